@@ -1,0 +1,1 @@
+"""Learn what in a few-shot prompt makes a language model answer well."""

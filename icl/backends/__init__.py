@@ -1,0 +1,1 @@
+"""Request -> Completion. The only code that imports torch, transformers or openai."""

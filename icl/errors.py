@@ -1,0 +1,41 @@
+"""The errors that a user may see. Their messages name the cause and the fix."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class UserError(Exception):
+    """A mistake that the user can mend; shown as a message, without a traceback."""
+
+
+class ModelError(UserError):
+    """A fault that every cell of one model would meet, such as a wrong key or no quota."""
+
+
+def did_you_mean(wrong: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, and one that lists them all."""
+    names = sorted(known)
+    nearest = difflib.get_close_matches(wrong, names, n=1)
+    guess = f"Did you mean '{nearest[0]}'? " if nearest else ""
+    return f"{guess}Available: {', '.join(names)}."
+
+
+def require(holds: bool, message: str) -> None:
+    if not holds:
+        raise UserError(message)
+
+
+def missing_extra(extra: str, purpose: str) -> UserError:
+    return UserError(
+        f"{purpose} needs the optional extra '{extra}'. "
+        f"Install it from the project's folder: pip install '.[{extra}]'"
+    )
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise missing_extra(extra, purpose) from error

@@ -1,0 +1,95 @@
+"""Words, sentences and answer normalisation, by language."""
+
+import re
+import string
+import unicodedata
+from functools import lru_cache
+
+Span = tuple[int, int]
+
+# The articles that MLQA's evaluation removes; English is the official SQuAD script's list.
+_ARTICLES = {
+    "en": r"\b(a|an|the)\b",
+    "es": r"\b(un|una|unos|unas|el|la|los|las)\b",
+    "de": r"\b(ein|eine|einen|einem|eines|einer|der|die|das|den|dem|des)\b",
+    "vi": r"\b(của|là|cái|chiếc|những)\b",
+    "ar": "ال",
+}
+_UNSPACED_LANGUAGES = frozenset({"zh", "ja", "th"})
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff"  # Thai, kana and Han
+_UNSPACED_WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
+_SPACED_WORD = re.compile(r"\S+")
+_DROP_ASCII_PUNCTUATION = str.maketrans("", "", string.punctuation)
+
+
+def is_unspaced(language: str) -> bool:
+    """Whether the language writes no spaces, so that each character counts as a word."""
+    return language in _UNSPACED_LANGUAGES
+
+
+def unspaced_share(text: str) -> float:
+    """The share of characters that belong to a script written without spaces."""
+    return len(re.findall(f"[{_UNSPACED}]", text)) / max(len(text), 1)
+
+
+@lru_cache(maxsize=1 << 16)
+def normalize(text: str, language: str = "en") -> str:
+    """An answer as it is compared: SQuAD's rules for English, MLQA's for other languages."""
+    text = text.lower().translate(_DROP_ASCII_PUNCTUATION)
+    if language != "en":
+        text = "".join(char for char in text if not _is_punctuation(char))
+    if language in _ARTICLES:
+        text = re.sub(_ARTICLES[language], " ", text)
+    return " ".join(_word_pattern(language).findall(text))
+
+
+def holds_answer(text: str, answer: str, language: str) -> bool:
+    """Whether the answer stands in the text as whole words, whatever their case."""
+    wanted = _loose_words(answer, language)
+    return bool(wanted) and f" {wanted} " in f" {_loose_words(text, language)} "
+
+
+def word_spans(text: str, language: str) -> list[Span]:
+    """Where the words are, less edge punctuation. Punctuation alone is not a word."""
+    spans = []
+    for match in _word_pattern(language).finditer(text):
+        start, end = match.span()
+        while start < end and _is_punctuation(text[start]):
+            start += 1
+        while start < end and _is_punctuation(text[end - 1]):
+            end -= 1
+        if start < end:
+            spans.append((start, end))
+    return spans
+
+
+@lru_cache(maxsize=4096)
+def sentence_spans(text: str, language: str) -> tuple[Span, ...]:
+    """Where the sentences are, less the white space around them."""
+    from sentencex import segment
+
+    # A lone line break is wrapping or a formula's subscript, not the end of a sentence.
+    unwrapped = re.sub(r"(?<![\r\n])\r?\n(?![\r\n])", lambda found: " " * len(found[0]), text)
+    spans: list[Span] = []
+    end = 0
+    for sentence in filter(None, map(str.strip, segment(language, unwrapped))):
+        start = unwrapped.index(sentence, end)
+        end = start + len(sentence)
+        if spans and not any(char.isalnum() for char in sentence):
+            start = spans.pop()[0]  # a stray quotation mark belongs to the sentence before it
+        spans.append((start, end))
+    return tuple(spans)
+
+
+@lru_cache(maxsize=4096)
+def _loose_words(text: str, language: str) -> str:
+    spaced = "".join(" " if _is_punctuation(char) else char for char in text)
+    return normalize(spaced, language)
+
+
+def _word_pattern(language: str) -> re.Pattern[str]:
+    return _UNSPACED_WORD if is_unspaced(language) else _SPACED_WORD
+
+
+def _is_punctuation(char: str) -> bool:
+    return char in string.punctuation or unicodedata.category(char).startswith("P")

@@ -1,0 +1,99 @@
+"""The vocabulary of a study. Everything else is written in these words."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Literal, NamedTuple
+
+NO_DEMOS = "no_demos"
+GOLD = "gold"
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """A question and its gold answers. `context` is None for closed-book data."""
+
+    id: str
+    question: str
+    answers: tuple[str, ...]  # empty only when the question is marked unanswerable
+    context: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Demonstration:
+    """An example as a prompt shows it. Perturbations return changed copies."""
+
+    id: str
+    question: str
+    answer: str
+    context: str | None
+    golds: tuple[str, ...]  # the true answers, whatever `answer` has become
+    bare: bool = False  # shown without the format's labels
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """The pool that demonstrations come from, and the questions to evaluate."""
+
+    name: str
+    pool: Sequence[Example]  # holds none of `questions`
+    questions: Sequence[Example]  # passage by passage, in the fixed order that `limit` cuts
+    fingerprint: str  # of the content of both
+    open_book: bool
+    language: str = "en"
+    no_answer: str | None = None  # what stands for "unanswerable", if the data has such questions
+
+
+class Message(NamedTuple):
+    role: str
+    content: str
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """One thing to ask a model. Equal requests are answered once."""
+
+    prompt: str  # for a chat model, only a readable copy of `messages`
+    stop: tuple[str, ...] = ("\n",)
+    messages: tuple[Message, ...] = ()  # empty for a base model
+    label: str = ""  # the format's answer label, which a chat model may echo
+    target: str | None = None  # a continuation whose log-probability is wanted
+
+
+# "reasoning": the token budget ran out before an answer began. "refused": a content filter.
+Finish = Literal["stop", "length", "reasoning", "refused"]
+
+
+@dataclass(frozen=True, slots=True)
+class Completion:
+    """What a model wrote, before any trimming."""
+
+    text: str
+    finish: Finish = "stop"
+    logprob: float | None = None
+    tokens_prompt: int = 0
+    tokens_generated: int = 0
+    tokens_computed: int = 0  # what went through the model for this answer and no earlier one
+    served_by: str | None = None  # the model's name as a server reported it
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """A request that got no usable reply. It is never scored or cached."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One point of the grid: its flat settings, which are all that can change a prediction."""
+
+    id: str
+    settings: Mapping[str, Any]
+
+    def __str__(self) -> str:
+        return "{model} {dataset} {perturbation} k={k}".format_map(self.settings)
+
+
+def defining_fields(component: Any) -> dict[str, Any]:
+    """A dataclass's settings, less those marked `compare=False` as unable to change a result."""
+    return {f.name: getattr(component, f.name) for f in fields(component) if f.compare}
