@@ -1,0 +1,61 @@
+"""What kind of thing an English answer is, from its form and its question's wording."""
+
+import re
+from typing import Literal
+
+Kind = Literal["date", "number", "person", "place", "other"]
+
+
+def _any_of(words: str) -> str:
+    return rf"\b(?:{'|'.join(words.split())})\b"
+
+
+_MONTH = _any_of(
+    "January February March April May June July August September October November December"
+)
+_NUMERAL = _any_of(
+    r"\d\S* zero one two three four five six seven eight nine ten eleven twelve \w{3,5}teen twenty"
+    " thirty forty fifty sixty seventy eighty ninety hundreds? thousands? millions? dozens? half"
+)
+_HEDGE = _any_of(
+    "about around approximately roughly nearly almost over under more less than at least up to"
+)
+_PLACES = _any_of(
+    "city cities town village country countries nation state continent island river lake ocean"
+    " sea mountain region province county capital place location area street territory"
+)
+_PEOPLE = _any_of(
+    "person man woman actor actress singer player author writer artist president king queen"
+    " emperor leader scientist character quarterback coach director founder father mother son wife"
+)
+_GROUPS = _any_of(
+    "the of and party company council university church army band united states government inc"
+)
+_WHICH = r"\b(?:what|which)(?:'s| is| was| are| were)?(?: the)?(?: name of(?: the)?)?(?: \S+){0,2}? "
+
+_DATE = re.compile(rf"\b(?:1\d|20)\d\ds?\b|{_MONTH}|\b(?:century|BCE?|AD|CE)\b")
+_QUANTITY = re.compile(rf"(?:{_HEDGE} )*[$£€~]?{_NUMERAL}", re.IGNORECASE)
+_NAME = re.compile(r"[A-ZÀ-Þ]\S*(?: (?:[a-z]{2,3} )?[A-ZÀ-Þ\"]\S*){0,4}")
+_ASKS_DATE = re.compile(rf"^when\b|\bwhen\W*$|{_WHICH}(?:year|date|century|decade|month)\b")
+_ASKS_NUMBER = re.compile(r"\bhow (?:many|much|long|old|far|big|tall|high|large)\b|\bpercent")
+_ASKS_PERSON = re.compile(rf"^who(?:m|se)?\b|\bwhom?\W*$|\b(?:by|to) whom?\b|{_WHICH}{_PEOPLE}")
+_ASKS_PLACE = re.compile(rf"^where\b|\bwhere\W*$|{_WHICH}{_PLACES}")
+
+
+def answer_kind(question: str, answer: str) -> Kind:
+    """A cheap guess. A doubtful answer is "other", which keeps the four named kinds pure."""
+    question, answer = " ".join(question.lower().split()), " ".join(answer.split())
+    is_short = len(answer.split()) <= 6
+    has_numeral = re.search(_NUMERAL, answer, re.IGNORECASE)
+    if _ASKS_NUMBER.search(question) and has_numeral:
+        return "number"
+    if _ASKS_DATE.search(question) and is_short and (_DATE.search(answer) or answer.isdigit()):
+        return "date"
+    if _ASKS_PERSON.search(question):
+        is_group = re.search(_GROUPS, answer, re.IGNORECASE)
+        return "person" if _NAME.fullmatch(answer) and not is_group else "other"
+    if _ASKS_PLACE.search(question) and answer != answer.lower():
+        return "place"
+    if is_short and _DATE.search(answer):
+        return "date"
+    return "number" if is_short and _QUANTITY.match(answer) else "other"
