@@ -4,7 +4,7 @@ import re
 
 from icl.types import Request
 
-_THINK_START, _THINK_END = "<think>", "</think>"
+THINK_START, THINK_END = "<think>", "</think>"
 
 
 def extract_prediction(text: str, request: Request) -> str:
@@ -22,7 +22,7 @@ def is_complete(text: str, request: Request) -> bool:
 
 def spent_on_reasoning(text: str, request: Request) -> bool:
     """Whether a chat model has reasoned and not yet begun its answer."""
-    reasoned = _THINK_START in text or _THINK_END in text
+    reasoned = THINK_START in text or THINK_END in text
     return bool(request.messages) and reasoned and not _answer_onward(text, request)
 
 
@@ -30,8 +30,8 @@ def _answer_onward(text: str, request: Request) -> str:
     """A base model answers at once. A chat model may reason, skip lines or echo the label."""
     if not request.messages:
         return text
-    text = text.split(_THINK_END, 1)[-1].lstrip()
-    if text.startswith(_THINK_START):
+    text = text.split(THINK_END, 1)[-1].lstrip()
+    if text.startswith(THINK_START):
         return ""
     labels = "|".join(re.escape(label) for label in (request.label.rstrip(":"), "Answer") if label)
     return re.sub(rf"^[*#\s]*(?:{labels})\**\s*:\**\s*", "", text, flags=re.IGNORECASE)

@@ -1,0 +1,1 @@
+"""Local models, through transformers. docs/architecture.md explains the decoder."""
