@@ -1,0 +1,23 @@
+"""What a user may choose about a report."""
+
+import math
+from dataclasses import dataclass
+
+from icl.errors import require
+
+LOGPROB = "logprob"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportOptions:
+    margin: float = 2.0  # points; a difference shown to be smaller is called equivalent
+    logprob_margin: float = 0.1  # the same for log-probability, in nats
+    figures: bool = True
+
+    def __post_init__(self) -> None:
+        for name in ("margin", "logprob_margin"):
+            value = getattr(self, name)
+            require(0 < value < math.inf, f"The report's {name} must be above 0, not {value}.")
+
+    def margin_of(self, measure: str) -> float:
+        return self.logprob_margin if measure == LOGPROB else self.margin
