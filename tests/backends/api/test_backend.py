@@ -1,0 +1,121 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from icl.backends.api.backend import OpenAIBackend
+from icl.errors import UserError
+from icl.types import Completion, Request
+from tests.backends.api.asking import CHAT, ask, questions
+
+
+def test_a_completion_is_greedy_and_keeps_the_usage_and_the_reported_name(server, backend):
+    server.served_by = "toy-0613"
+    assert ask(backend()) == Completion(" HELLO", "stop", None, 1, 1, 2, "toy-0613")
+    assert server.calls[0].body == {
+        "model": "toy",
+        "prompt": "hello",
+        "temperature": 0,
+        "max_tokens": 32,
+        "stop": ["\n"],
+    }
+
+
+def test_chat_sends_the_messages_and_no_stop(server, backend):
+    server.answer = lambda prompt: "\n\nParis"
+    assert ask(backend(api="chat")).text == "\n\nParis"
+    assert server.calls[0].body == {
+        "model": "toy",
+        "messages": [
+            {"role": "system", "content": "Be brief."},
+            {"role": "user", "content": "hello"},
+        ],
+        "temperature": 0,
+        "max_completion_tokens": 32,
+    }
+
+
+def test_extra_parameters_pass_through_and_null_leaves_one_out(server, backend):
+    ask(backend(extra={"options": {"think": False}, "temperature": None}))
+    assert server.calls[0].body["options"] == {"think": False}
+    assert "temperature" not in server.calls[0].body
+
+
+def test_reasoning_is_off_at_openai_unless_asked_for():
+    assert OpenAIBackend(name="m").body(CHAT)["reasoning_effort"] == "none"
+    asked = OpenAIBackend(name="m", extra={"reasoning_effort": "low"})
+    assert asked.body(CHAT)["reasoning_effort"] == "low"
+
+
+def test_at_most_four_stop_strings_are_sent(backend):
+    assert backend().body(Request("hello", stop=tuple("abcde")))["stop"] == list("abcd")
+
+
+def test_prompts_with_a_common_beginning_are_sent_together(server, backend):
+    list(backend(concurrency=1).complete([Request(p) for p in ("b 1", "a 2", "b 2", "a 1")]))
+    assert [call.prompt for call in server.calls] == ["a 1", "a 2", "b 1", "b 2"]
+
+
+def test_the_server_from_the_environment_is_recorded_and_asked(server, backend, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url + "/")
+    implicit = backend(base_url=None)
+    assert implicit.settings() == backend().settings()
+    assert json.loads(json.dumps(implicit.identity()))["base_url"] == server.url
+    assert ask(implicit).text == " HELLO"
+
+
+@pytest.mark.parametrize(
+    ("change", "in_cell", "in_cache_key"),
+    [
+        ({"name": "other"}, True, True),
+        ({"base_url": "http://127.0.0.1/v2"}, True, True),
+        ({"revision": 2}, True, True),
+        ({"api": "chat"}, True, True),
+        ({"extra": {"seed": 1}}, True, True),
+        ({"max_new_tokens": 8}, True, True),
+        ({"window": 100, "tokenizer": "some/name"}, True, False),
+        ({"concurrency": 1, "timeout": 1, "retries": 1, "api_key_env": "MY_KEY"}, False, False),
+        ({"price_in": 1, "price_out": 1, "label": "Toy"}, False, False),
+    ],
+)
+def test_only_what_can_change_an_answer_is_in_the_cache_key(backend, change, in_cell, in_cache_key):
+    assert (backend(**change).settings() != backend().settings()) == in_cell
+    assert (backend(**change).identity() != backend().identity()) == in_cache_key
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        ({"concurrency": 0}, "model.concurrency"),
+        ({"timeout": 0}, "model.timeout"),
+        ({"retries": -1}, "model.retries"),
+        ({"window": 32}, "model.window"),
+        ({"price_in": 1}, "model.price_out"),
+        ({"price_in": -1, "price_out": 1}, "model.price_in"),
+        ({"extra": {"max_tokens": 999}}, "model.max_new_tokens"),
+        ({"base_url": "127.0.0.1:8000"}, "model.base_url"),
+    ],
+)
+def test_a_bad_setting_is_named(backend, settings, named):
+    with pytest.raises(UserError, match=named):
+        backend(**settings)
+
+
+def test_prices_are_per_million_tokens(backend):
+    assert backend(price_in=2, price_out=10).price(500_000, 100_000) == 2
+    assert backend().price(1, 1) is None
+
+
+def test_a_window_without_a_tokenizer_says_once_that_counts_are_estimates(backend, caplog):
+    estimated = backend(name="estimated", window=100)
+    assert [estimated.context_window() for _ in range(2)] == [100, 100]
+    assert caplog.text.count("model.tokenizer") == 1
+
+
+def test_planning_calls_no_server_and_does_not_import_the_client(server, backend):
+    backend().check()
+    backend().window_needed(questions(3))
+    assert list(backend().complete([])) == server.calls == []
+    code = "import sys, icl.backends.api.backend; sys.exit('openai' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,0 +1,206 @@
+import random
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from email.utils import formatdate
+
+import pytest
+
+from icl.backends.api import faults, session
+from icl.errors import ModelError, UserError
+from icl.types import Completion, Failure
+from tests.backends.api.asking import CHAT, ask, questions
+from tests.server import DROP, HANG, Reply, error
+
+QUOTA = error(429, "You exceeded your current quota.", "insufficient_quota")
+
+
+def finish_threads_since(before):
+    for thread in set(threading.enumerate()) - before:
+        if "work" in thread.name:
+            thread.join()
+
+
+def test_as_many_requests_are_in_flight_as_allowed_and_no_more(server, backend):
+    together = threading.Barrier(6)
+    server.fault = lambda call: None if together.wait(20) >= 0 else DROP
+    assert len(dict(backend(concurrency=6).complete(questions(24)))) == 24
+    assert server.most_in_flight == 6
+
+
+@pytest.mark.parametrize("fault", [error(408), error(429), error(500), Reply("Bad", 502), DROP])
+def test_a_passing_fault_is_retried(server, backend, fault):
+    server.fault = lambda call: fault if call.number < 2 else None
+    assert ask(backend()).text == " HELLO"
+    assert len(server.calls) == 3
+
+
+def test_a_time_out_is_retried(server, backend):
+    server.fault = lambda call: HANG if call.number == 0 else None
+    assert ask(backend(timeout=0.3)).text == " HELLO"
+
+
+@pytest.mark.parametrize(("fault", "tries"), [(error(503), 3), (DROP, 3), (error(400), 1)])
+def test_a_request_that_keeps_failing_costs_no_other_its_answer(server, backend, fault, tries):
+    doomed, *others = questions(10)
+    server.fault = lambda call: fault if call.prompt == doomed.prompt else None
+    answers = dict(backend(retries=2).complete([doomed, *others]))
+    assert isinstance(answers[doomed], Failure)
+    assert all(isinstance(answers[request], Completion) for request in others)
+    assert len(server.calls) == 9 + tries
+
+
+def test_with_30_percent_of_requests_failing_2000_questions_get_the_clean_answers(server, backend):
+    def fail_at_random(call):
+        tries[call.prompt] += 1
+        dice = random.Random(f"{call.prompt} {tries[call.prompt]}")
+        return dice.choice([error(429), error(500), DROP]) if dice.random() < 0.3 else None
+
+    requests = questions(2000)
+    tries = {request.prompt: 0 for request in requests}
+    server.fault = fail_at_random
+    answers = dict(backend().complete(requests))
+    assert answers == {
+        r: Completion(f" {r.prompt.upper()}", "stop", None, 2, 2, 4, "toy") for r in requests
+    }
+    assert 2700 < len(server.calls) < 3000
+
+
+def test_waits_grow_and_are_never_shorter_than_retry_after(server, backend, monkeypatch):
+    class Clock(threading.Event):
+        def wait(self, timeout=None):
+            waits.append(timeout)
+
+    waits = []
+    monkeypatch.setattr(faults, "FIRST_WAIT", 0.5)
+    headers = [{}, {}, {"Retry-After": "soon"}, {"Retry-After": "30"}, {"Retry-After-Ms": "20000"}]
+    headers.append({"Retry-After": formatdate(time.time() + 200, usegmt=True)})
+    server.fault = lambda call: Reply("", 429, headers[call.number]) if call.number < 6 else None
+    model = backend()
+    list(session.Session(model.access, 9, 9, model.body, set(), Clock()).ask_all(questions(1), 1))
+    assert 0 < waits[0] < waits[1] < waits[2] <= 2
+    assert waits[3:] == [30, 20, pytest.approx(200, abs=60)]
+
+
+@pytest.mark.parametrize(
+    ("fault", "advice"),
+    [
+        (QUOTA, "quota .* is used up"),
+        (error(401), "model.api_key_env"),
+        (error(404, "The model `toy` does not exist.", "model_not_found"), "model.name"),
+        (error(400, "Invalid model name passed in."), "model.name"),
+        (Reply("", 429, {"Retry-After": "3600"}), "3600 s"),
+    ],
+)
+def test_a_fatal_error_keeps_the_answers_in_flight_and_sends_no_more(
+    server, backend, fault, advice
+):
+    server.latency = 0.02
+    server.fault = lambda call: fault if call.number >= 20 else None
+    answers = []
+    with pytest.raises(ModelError, match=advice):
+        answers.extend(backend(concurrency=8).complete(questions(200)))
+    assert len(answers) == 20
+    assert len(server.calls) <= 20 + 8
+
+
+def test_a_fatal_error_ends_the_wait_of_other_requests(server, backend):
+    replies = [Reply("", 429, {"Retry-After": "250"}), QUOTA]
+    server.fault = lambda call: replies[call.number]
+    with pytest.raises(ModelError, match="quota"):
+        list(backend(concurrency=2).complete(questions(9)))
+    assert len(server.calls) == 2
+
+
+def test_a_server_that_cannot_be_reached_is_fatal(backend):
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{not_listening.getsockname()[1]}/v1"
+        with pytest.raises(ModelError, match=r"Cannot reach .* model\.base_url"):
+            ask(backend(base_url=url, retries=10**6))
+
+
+def test_a_server_that_fails_everything_is_not_asked_everything(server, backend):
+    server.fault = lambda call: error(500)
+    with pytest.raises(UserError, match="in a row"):
+        list(backend(retries=0, concurrency=1).complete(questions(500)))
+    assert len(server.calls) == session.ERRORS_IN_A_ROW
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        error(400, "Please reduce the length of the messages.", "context_length_exceeded"),
+        error(400, "'max_completion_tokens' is too large: the maximum context length is 512."),
+        error(400, "the request exceeds the available context size"),
+        Reply("", 413),
+    ],
+)
+def test_too_long_names_the_window_and_spares_the_models_other_cells(server, backend, reply):
+    server.fault = lambda call: reply
+    with pytest.raises(UserError, match=r"model\.window") as raised:
+        ask(backend(api="chat"))
+    assert not isinstance(raised.value, ModelError)
+
+
+def reject(*parameters):
+    def fault(call):
+        for name in call.body.keys() & parameters:
+            return error(400, f"Unsupported parameter: '{name}' is not supported with this model.")
+        return None
+
+    return fault
+
+
+def test_rejected_parameters_are_left_out_from_then_on_with_one_warning(server, backend, caplog):
+    server.fault = reject("stop", "temperature")
+    answers = dict(backend(retries=0).complete(questions(20)))
+    assert all(isinstance(answer, Completion) for answer in answers.values())
+    server.calls.clear()
+    ask(backend())
+    assert [call.body.keys() for call in server.calls] == [{"model", "prompt", "max_tokens"}]
+    assert caplog.text.count("rejects 'stop'") == caplog.text.count("rejects 'temperature'") == 1
+
+
+def test_an_older_chat_server_gets_the_limit_as_max_tokens(server, backend):
+    server.fault = reject("max_completion_tokens")
+    assert isinstance(dict(backend(api="chat").complete([CHAT]))[CHAT], Completion)
+    assert server.calls[-1].body["max_tokens"] == 32
+
+
+def test_a_parameter_of_the_users_is_never_dropped(server, backend):
+    server.fault = reject("temperature")
+    with pytest.raises(ModelError, match=r"model\.extra\.temperature"):
+        ask(backend(extra={"temperature": 0.5}))
+
+
+def test_closing_the_generator_sends_no_more_and_waits_for_nothing(server, backend):
+    before, release = set(threading.enumerate()), threading.Event()
+    server.fault = lambda call: None if call.number == 0 or release.wait(20) else DROP
+    answers = backend(concurrency=4).complete(questions(100))
+    next(answers)
+    answers.close()
+    release.set()
+    finish_threads_since(before)
+    assert len(server.calls) <= 5
+
+
+def test_ctrl_c_ends_the_process_while_requests_hang(server):
+    asked = threading.Event()
+    server.fault = lambda call: asked.set() or HANG
+    code = (
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "from icl.backends.api.backend import OpenAIBackend, Request\n"
+        f"model = OpenAIBackend(name='toy', api='completions', base_url='{server.url}')\n"
+        "list(model.complete([Request('a'), Request('b')]))"
+    )
+    process = subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.DEVNULL)
+    try:
+        assert asked.wait(60)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == -signal.SIGINT
+    finally:
+        process.kill()
