@@ -1,0 +1,8 @@
+# TriviaQA, closed-book. A demonstration shows the answer's value; every alias scores.
+defaults:
+  - hub
+  - _self_
+
+label: trivia_qa
+name: mandarjoshi/trivia_qa
+config: unfiltered.nocontext

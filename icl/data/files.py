@@ -1,0 +1,89 @@
+"""Read a data file, whatever its format."""
+
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+
+from icl.data.arrow import parquet_rows
+from icl.data.encoding import decode
+from icl.data.examples import to_examples
+from icl.data.excel import excel_rows
+from icl.data.json_files import json_rows
+from icl.data.limits import check_size
+from icl.data.options import ReadOptions, Rows
+from icl.data.tables import delimited_rows
+from icl.errors import UserError, did_you_mean, require
+from icl.types import Example
+
+_OTHER_FORMATS = (b"\xd0\xcf\x11\xe0", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"%PDF", b"ARROW")
+_FORMATS = "Save it as JSON, JSON Lines, CSV, TSV, Excel (.xlsx) or Parquet, plain or gzipped."
+
+
+def read_examples(path: Path, options: ReadOptions, need_passages: bool = False) -> list[Example]:
+    """A file's questions in its order. `need_passages`: if any row has a passage, all must."""
+    try:
+        rows, is_table = _rows(path, options)
+        return to_examples(rows, str(path), options, need_passages=need_passages, is_table=is_table)
+    except MemoryError:
+        raise UserError(f"{path} does not fit in memory. Use a part of it.") from None
+
+
+def read_bytes(path: Path) -> bytes:
+    """A file's content, decompressed if it is gzipped."""
+    try:
+        check_size(path.stat().st_size, str(path))
+        with path.open("rb") as file:
+            require(file.seekable() and path.is_file(), f"{path} is not a regular file.")
+            data = file.read()
+        return _gunzip(data, str(path)) if data.startswith(b"\x1f\x8b") else data
+    except FileNotFoundError:
+        beside = sorted(found.name for found in path.parent.glob("[!.]*"))[:40]
+        hint = did_you_mean(path.name, beside) if beside else "Its folder is missing or empty."
+        raise UserError(f"There is no file {path}. {hint}") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UserError(f"{path} is a damaged gzip file ({error}). Fetch it again.") from None
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}. Name a readable file.") from None
+
+
+def _gunzip(data: bytes, name: str) -> bytes:
+    with gzip.open(io.BytesIO(data)) as file:
+        while file.read(1 << 22):  # measure first, so that too much is never held in memory
+            check_size(file.tell(), name)
+        size = file.tell()
+        file.seek(0)
+        return file.read(size)
+
+
+def _rows(path: Path, options: ReadOptions) -> tuple[Rows, bool]:
+    """The rows, and whether their cells are all text. The content decides, not the extension."""
+    data, name = read_bytes(path), str(path)
+    if data.startswith(b"PAR1"):
+        return _binary_rows(parquet_rows, "Parquet", data, name, options), False
+    if data.startswith(b"PK\x03\x04"):
+        return _binary_rows(excel_rows, "Excel", data, name, options), True
+    require(not data.startswith(_OTHER_FORMATS), f"{name} is in an unknown format. {_FORMATS}")
+    text = decode(data, name, options.encoding)
+    require(bool(text) and not text.isspace(), f"{name} is empty.")
+    is_named_json = bool({".json", ".jsonl", ".ndjson"} & set(map(str.lower, path.suffixes[-2:])))
+    if re.match(r'[\s\ufeff]*+(\[\s*+)?\{\s*+"', text) or (is_named_json and "{" in text[:1000]):
+        return json_rows(text, name, options), False
+    return delimited_rows(text, name, options), True
+
+
+def _binary_rows(
+    reader: Callable[[bytes, str, ReadOptions], Rows],
+    kind: str,
+    data: bytes,
+    name: str,
+    options: ReadOptions,
+) -> Rows:
+    try:
+        yield from reader(data, name, options)
+    except (UserError, MemoryError):
+        raise
+    except Exception as error:  # the libraries raise nearly every type on a damaged file
+        raise UserError(f"{name} is not a readable {kind} file ({error}). {_FORMATS}") from None

@@ -1,0 +1,109 @@
+"""Datasets from the Hugging Face hub."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from icl.data.arrow import BATCH, arrow_rows
+from icl.data.examples import to_examples
+from icl.data.local import read_files
+from icl.data.source import Source, Splits, full_path
+from icl.errors import UserError, require
+from icl.types import Example
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hub(Source):
+    name: str | None = None
+    config: str | None = None  # "{language}" in it stands for the language's code
+    revision: str | None = None
+    train_split: str | None = "train"
+    eval_split: str = "validation"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(bool(self.name), "dataset=hub needs a name, as in dataset.name=rajpurkar/squad.")
+
+    def real_name(self) -> str:
+        return f"{self.name}/{self._config()}" if self.config else str(self.name)
+
+    def read(self) -> Splits:
+        questions = self._examples(self.eval_split)
+        return self._examples(self.train_split) if self.train_split else None, questions
+
+    def _config(self) -> str | None:
+        return self.config and self.config.replace("{language}", self.language)
+
+    def _examples(self, split: str) -> list[Example]:
+        table, name = self._download(split), f"{self.real_name()} ({split})"
+        if table.info.builder_name == "csv":
+            log.warning(
+                "%s is stored as CSV, whose types the hub's loader guesses: 007 becomes 7. "
+                "To keep text as it is, download the files and use dataset=file.",
+                name,
+            )
+        rows = arrow_rows(table.with_format("arrow").iter(BATCH), name, self)
+        return to_examples(rows, name, self, need_passages=self.use_context)
+
+    def _download(self, split: str) -> Any:
+        import datasets
+
+        datasets.disable_progress_bars()
+        logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # a line for every retry
+        try:
+            return datasets.load_dataset(
+                self.name, self._config(), split=split, revision=self.revision
+            )
+        except Exception as error:  # the library has no one type for what can go wrong
+            cause = " ".join(str(error.__cause__ if not str(error) else error).split())[:400]
+            message = f"Cannot load the dataset {self.name}: {cause.rstrip('.')}. {_fix(error)}"
+            raise UserError(message) from error
+
+
+@dataclass(frozen=True, kw_only=True)
+class HubOrFolder(Hub):
+    """Read from `<data_dir>/<folder>/{train,eval}.*` where `data_dir` is set."""
+
+    data_dir: str | None = None
+    folder: str
+
+    def files(self) -> list[Path]:
+        if self.data_dir is None:
+            return []
+        folder = full_path(self.data_dir) / self.folder
+        return [_only_file(folder, "eval"), _only_file(folder, "train")]
+
+    def read(self) -> Splits:
+        return super().read() if self.data_dir is None else read_files(self)
+
+    def settings(self) -> dict[str, Any]:
+        local = {} if self.data_dir is None else {"data_dir": str(full_path(self.data_dir))}
+        return super().settings() | local
+
+
+def _only_file(folder: Path, stem: str) -> Path:
+    found = sorted(folder.glob(f"{stem}.*"))
+    require(
+        len(found) == 1,
+        f"data_dir needs exactly one file {folder / stem}.*, and there are "
+        f"{[path.name for path in found] or 'none'}. Without data_dir the hub is used.",
+    )
+    return found[0]
+
+
+def _fix(error: Exception) -> str:
+    said = str(error).lower()
+    if "gated" in said:
+        return "Accept its terms on the hub, then log in with `hf auth login` or set HF_TOKEN."
+    if isinstance(error, ConnectionError) or "connect" in said:
+        return "Check the network, HF_ENDPOINT and HF_HUB_OFFLINE, or use data_dir or dataset=file."
+    if "unknown split" in said:
+        return "Set dataset.eval_split and dataset.train_split (null holds out a share)."
+    if "config" in said:
+        return "Choose one with dataset.config."
+    if "scripts" in said:
+        return "Remote code is never run. Use a copy stored as Parquet, or dataset=file."
+    return "Check dataset.name and dataset.revision; for a private dataset, set HF_TOKEN."

@@ -1,0 +1,159 @@
+"""What every option of the `dataset` group shares."""
+
+import logging
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from icl.data.encoding import decode
+from icl.data.files import read_bytes
+from icl.data.options import ReadOptions
+from icl.data.splits import hold_out, passages_in_order, without_overlap
+from icl.errors import UserError, require
+from icl.hashing import fingerprint
+from icl.text import is_unspaced, unspaced_share
+from icl.types import Dataset, Example, defining_fields
+
+log = logging.getLogger(__name__)
+
+Splits = tuple[list[Example] | None, list[Example]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source(ReadOptions, ABC):
+    """Where a dataset comes from. A new kind needs only `read` and `real_name`."""
+
+    label: str | None = field(default=None, compare=False)
+    language: str = "en"
+    use_context: bool = True
+    exclude: tuple[str | int, ...] | str = ()
+    no_answer: str = "unanswerable"
+    holdout: float = 0.2
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "language", language_code(self.language))
+        if not isinstance(self.exclude, str):
+            object.__setattr__(self, "exclude", tuple(self.exclude))
+        require(0 < self.holdout < 1, f"dataset.holdout is {self.holdout}. Give a share like 0.2.")
+        is_one_line = self.no_answer.strip().splitlines() == [self.no_answer]
+        require(is_one_line, "dataset.no_answer must be one line of text, such as unanswerable.")
+
+    @abstractmethod
+    def read(self) -> Splits:
+        """The training examples (None to hold some out) and the evaluation examples."""
+
+    @abstractmethod
+    def real_name(self) -> str:
+        """The name that tables show where there is no label."""
+
+    def files(self) -> list[Path]:
+        """The local files that `read` opens."""
+        return []
+
+    def load(self) -> Dataset:
+        """The dataset. It is read once per process, and again if one of its files changes."""
+        return _load(self, self.label, self._excluded(), tuple(map(_stamp, self.files())))
+
+    def settings(self) -> dict[str, Any]:
+        """What defines the cell, as plain JSON values. Options left unset are left out."""
+        settings = defining_fields(self) | {"exclude": list(self._excluded())}
+        return {key: value for key, value in settings.items() if value is not None}
+
+    def _excluded(self) -> tuple[str, ...]:
+        ids: Sequence[str | int] = self.exclude
+        if isinstance(self.exclude, str):
+            path = full_path(self.exclude)
+            require(
+                os.path.isfile(path),
+                f"dataset.exclude names no file: {path}. For ids, write dataset.exclude=[ID,ID].",
+            )
+            ids = decode(read_bytes(path), str(path)).splitlines()
+        return tuple(sorted({str(each).strip() for each in ids} - {""}))
+
+
+def language_code(language: object) -> str:
+    """`zh-CN`, `ZH` and `zh_Hans` are all `zh`."""
+    found = re.fullmatch(r"([a-z]{2,3})([-_][\w-]+)?", str(language).strip().lower())
+    if found is None:
+        raise UserError(
+            f"The language {language!r} is not a code such as en, de or zh-CN. "
+            "In YAML, put quotes around Norwegian's 'no'."
+        )
+    return found[1]
+
+
+def full_path(name: str) -> Path:
+    return Path(os.path.realpath(os.path.expanduser(name)))
+
+
+def _stamp(path: Path) -> tuple[Path, int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None  # reading it will say what is wrong
+    return path, status.st_size, status.st_mtime_ns
+
+
+@lru_cache(maxsize=16)
+def _load(source: Source, label: str | None, excluded: tuple[str, ...], _stamps: object) -> Dataset:
+    name = label or source.real_name()
+    pool, questions = source.read()
+    if pool is None:
+        pool, questions = hold_out(questions, source.holdout)
+    questions = [question for passage in passages_in_order(questions) for question in passage]
+    # Before `exclude` and `use_context`, so that neither changes which demonstrations are drawn.
+    pool = without_overlap(pool, questions, source.language)
+    has_unanswerable = not all(each.answers for part in (pool, questions) for each in part)
+    questions = _without(excluded, questions, name)
+    if not source.use_context:
+        pool, questions = _closed_book(pool), _closed_book(questions)
+    open_book = questions[0].context is not None
+    require(
+        not pool or (pool[0].context is not None) == open_book,
+        f"In {name}, only the {'evaluation' if open_book else 'training'} data has passages. "
+        "Give them to both, or ask without: dataset.use_context=false.",
+    )
+    warn_if_unspaced(questions, name, source.language)
+    return Dataset(
+        name=name,
+        pool=pool,
+        questions=questions,
+        fingerprint=fingerprint(_content(pool), _content(questions)),
+        open_book=open_book,
+        language=source.language,
+        no_answer=source.no_answer if has_unanswerable else None,
+    )
+
+
+def _without(excluded: tuple[str, ...], questions: list[Example], name: str) -> list[Example]:
+    ids = set(excluded)
+    if unknown := sorted(ids.difference(question.id for question in questions)):
+        log.warning("dataset.exclude: %d ids are not in %s: %s", len(unknown), name, unknown[:5])
+    kept = [question for question in questions if question.id not in ids]
+    require(bool(kept), f"dataset.exclude leaves {name} no questions. Exclude fewer.")
+    return kept
+
+
+def _closed_book(examples: list[Example]) -> list[Example]:
+    return [each if each.context is None else replace(each, context=None) for each in examples]
+
+
+def warn_if_unspaced(questions: list[Example], name: str, language: str) -> None:
+    sample = "".join(each.question + "".join(each.answers) for each in questions[:500])
+    if not is_unspaced(language) and unspaced_share(sample) > 0.2:
+        log.warning(
+            "%s is written without spaces, so the rules for '%s' take a whole phrase for one "
+            "word, in F1 and in perturbations. Set dataset.language to zh, ja or th.",
+            *(name, language),
+        )
+
+
+def _content(examples: list[Example]) -> list[str]:
+    """Fingerprints of a thousand examples each, so that a large pool is never copied whole."""
+    chunks = (examples[start : start + 1000] for start in range(0, len(examples), 1000))
+    return [fingerprint([(e.id, e.question, e.answers, e.context) for e in c]) for c in chunks]
