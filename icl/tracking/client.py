@@ -1,0 +1,116 @@
+"""The calls to the wandb library."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from icl.records import Row
+from icl.tracking.content import Content
+from icl.tracking.options import WandbOptions
+
+if TYPE_CHECKING:
+    import wandb
+
+START_SECONDS, FINISH_SECONDS = 30.0, 120.0
+
+
+def has_key() -> bool:
+    """Whether W&B's credentials are set up. It neither prompts nor asks the server."""
+    with environment():
+        import wandb
+
+        if wandb.run is not None:  # a notebook's own run, during which `login` always says no
+            return not (wandb.run.offline or wandb.run.disabled)
+        return wandb.login(prompt=False, verify=False)
+
+
+def default_entity() -> str:
+    import wandb
+
+    return wandb.Api(timeout=int(START_SECONDS)).default_entity or ""
+
+
+def publish(
+    content: Content,
+    run_id: str,
+    mode: Literal["online", "offline"],
+    output_dir: Path,
+    options: WandbOptions,
+) -> None:
+    """Log one whole run. Sending an id again continues that run, and makes no second one."""
+    staging = output_dir.resolve() / "wandb" / "data"
+    staging.mkdir(parents=True, exist_ok=True)  # else wandb would fall back to a temporary folder
+    with environment(WANDB_DATA_DIR=str(staging)):
+        import wandb
+
+        with wandb.init(
+            id=run_id,
+            mode=mode,
+            resume="allow" if mode == "online" else None,
+            reinit="create_new",
+            dir=output_dir.resolve(),
+            project=options.project,
+            entity=options.entity,
+            tags=options.tags,
+            name=content.name,
+            group=content.group,
+            job_type=content.job_type,
+            config=dict(content.config),
+            settings=_settings(),
+        ) as run:
+            tables = {name: _table(rows) for name, rows in content.tables.items() if rows}
+            images = {f"figures/{path.stem}": wandb.Image(str(path)) for path in content.figures}
+            run.log({**content.point, **tables, **images})
+            run.summary.update(dict(content.summary))
+
+
+@contextmanager
+def environment(**variables: str) -> Iterator[None]:
+    """Set, for a while, what wandb reads only from the environment."""
+    variables |= {
+        "WANDB_SILENT": "true",
+        "WANDB_MODE": "online",  # each run is given its mode, and `login` works in no other
+        "WANDB_ERROR_REPORTING": os.environ.get("WANDB_ERROR_REPORTING", "false"),
+    }
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
+def _settings() -> "wandb.Settings":
+    import wandb
+
+    return wandb.Settings(
+        init_timeout=START_SECONDS,
+        finish_timeout=FINISH_SECONDS,
+        finish_timeout_raises=True,
+        silent=True,
+        symlink=False,
+        # A run is logged after the fact, so this process's console, machine and command line
+        # say nothing about it, and the last may hold a secret.
+        console="off",
+        save_code=False,
+        disable_git=True,
+        x_disable_meta=True,
+        x_disable_stats=True,
+        x_disable_machine_info=True,
+        x_save_requirements=False,
+    )
+
+
+def _table(rows: Sequence[Row]) -> "wandb.Table":
+    import wandb
+
+    # wandb cuts a table at these limits without a word.
+    wandb.Table.MAX_ROWS = max(wandb.Table.MAX_ROWS, len(rows))
+    wandb.Table.MAX_ARTIFACT_ROWS = max(wandb.Table.MAX_ARTIFACT_ROWS, len(rows))
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    data = [[row.get(column) for column in columns] for row in rows]
+    return wandb.Table(columns=list(columns), data=data)

@@ -1,0 +1,106 @@
+"""`wandb.json`: which W&B run holds a record or a summary, so that none is logged twice."""
+
+import json
+import logging
+import shutil
+import uuid
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from icl.records import write_json
+from icl.tracking import client
+from icl.tracking.content import Content
+from icl.tracking.options import WandbOptions
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Receipt:
+    run_id: str
+    fingerprint: str
+    state: Literal["begun", "offline", "online"]
+    project: str
+    entity: str | None
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Something that is to have exactly one run."""
+
+    output_dir: Path
+    receipt_path: Path
+    fingerprint: str
+    content: Callable[[], Content]  # built only if it is logged
+
+    def receipt(self) -> Receipt | None:
+        """The last receipt, which may be for what this entry has replaced."""
+        try:
+            return Receipt(**json.loads(self.receipt_path.read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return None
+
+    def is_logged(self) -> bool:
+        receipt = self.receipt()
+        return bool(
+            receipt and receipt.fingerprint == self.fingerprint and receipt.state != "begun"
+        )
+
+    def is_uploaded(self, options: WandbOptions) -> bool:
+        receipt = self.receipt()
+        if receipt is None or not self.is_logged() or receipt.project != options.project:
+            return False
+        # No entity means the account's default, which may well be the one that is named now.
+        same_entity = None in (receipt.entity, options.entity) or receipt.entity == options.entity
+        return same_entity and self._is_on_server(receipt)
+
+    def log(self, mode: Literal["online", "offline"], options: WandbOptions) -> None:
+        content, old = self.content(), self.receipt()
+        if old and old.fingerprint != self.fingerprint:
+            self._retire(old, content)
+            old = None
+        # The id is stored first, so that a second try after a kill or a failure is the same run.
+        run_id = old.run_id if old else uuid.uuid4().hex[:12]
+        receipt = Receipt(run_id, self.fingerprint, "begun", options.project, options.entity)
+        if old is None:
+            write_json(self.receipt_path, asdict(receipt))
+        if mode == "offline":
+            self._delete_offline_copies(receipt)
+        client.publish(content, run_id, mode, self.output_dir, options)
+        if mode == "online":
+            for copy in self._offline_copies(receipt):
+                _synced_mark(copy).touch()  # `wandb sync` now leaves it out
+        write_json(self.receipt_path, asdict(replace(receipt, state=mode)))
+
+    def _retire(self, old: Receipt, content: Content) -> None:
+        """A replaced record's run would be averaged with the new one as if it were a seed."""
+        if content.job_type == "cell" and self._is_on_server(old):
+            log.warning(
+                "'%s' has a new result. Delete the old one's W&B run, %s, from project '%s'.",
+                content.name,
+                old.run_id,
+                old.project,
+            )
+        self._delete_offline_copies(old)
+
+    def _is_on_server(self, receipt: Receipt) -> bool:
+        copies = self._offline_copies(receipt)
+        return receipt.state == "online" or any(_synced_mark(copy).exists() for copy in copies)
+
+    def _offline_copies(self, receipt: Receipt) -> list[Path]:
+        return list(self.output_dir.glob(f"wandb/offline-run-*-{receipt.run_id}*/*.wandb"))
+
+    def _delete_offline_copies(self, receipt: Receipt) -> None:
+        for copy in self._offline_copies(receipt):
+            shutil.rmtree(copy.parent)
+
+
+def has_offline_runs(output_dir: Path) -> bool:
+    copies = output_dir.glob("wandb/offline-run-*/*.wandb")
+    return any(not _synced_mark(copy).exists() for copy in copies)
+
+
+def _synced_mark(copy: Path) -> Path:
+    return copy.with_suffix(".wandb.synced")

@@ -1,0 +1,147 @@
+"""Logging a sweep: one run per cell and seed, and one for the summary. A failure only warns."""
+
+import logging
+import os
+import shlex
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from icl.errors import UserError
+from icl.hashing import fingerprint
+from icl.records import Record
+from icl.tracking import client
+from icl.tracking.content import record_content, summary_content
+from icl.tracking.options import WandbOptions
+from icl.tracking.receipts import Entry, has_offline_runs
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+OUTAGE_SECONDS = 30 * 60  # how long a study stays offline after the server has failed it
+
+log = logging.getLogger(__name__)
+_given_up: set[Path] = set()  # studies that this process could not log even offline
+
+
+def check(options: WandbOptions) -> None:
+    """Refuse `online` without a key before the sweep starts, and without asking the server."""
+    if options.mode == "online":
+        require_key("wandb.mode=online")
+
+
+def require_key(purpose: str) -> None:
+    fix = "Run `wandb login`, or set WANDB_API_KEY."
+    try:
+        found = client.has_key()
+    except Exception as error:
+        raise UserError(f"W&B's set-up is not valid ({describe(error)}). {fix}") from error
+    if not found:
+        raise UserError(f"{purpose} needs a W&B key, and there is none. {fix}")
+
+
+def log_record(record: Record, output_dir: Path, options: WandbOptions) -> None:
+    _log(record_entry(record, output_dir), options)
+
+
+def log_summary(
+    study: str,
+    output_dir: Path,
+    tables: Mapping[str, "DataFrame"],
+    figures: Sequence[Path],
+    options: WandbOptions,
+) -> None:
+    """Call it after `summary.csv` is written."""
+    _log(summary_entry(study, output_dir, tables, figures), options)
+
+
+def upload_hint(output_dir: Path, options: WandbOptions) -> str | None:
+    if _mode(options) == "disabled" or not has_offline_runs(output_dir):
+        return None
+    return f"W&B runs are offline. To upload them: wandb login && {_upload_command(output_dir)}"
+
+
+def record_entry(record: Record, output_dir: Path) -> Entry:
+    identity = [record.cell.get(key) for key in ("model_identity", "prompts_fingerprint")]
+    return Entry(
+        output_dir,
+        record.folder / "wandb.json",
+        fingerprint(identity, record.metrics),
+        lambda: record_content(record),
+    )
+
+
+def summary_entry(
+    study: str, output_dir: Path, tables: Mapping[str, "DataFrame"], figures: Sequence[Path]
+) -> Entry:
+    # The file stands for the tables, so that a sweep and a later upload agree on what is new.
+    source = output_dir / "summary.csv"
+    if source.exists():
+        identity = fingerprint(source.read_text(encoding="utf-8", errors="replace"))
+    else:
+        identity = fingerprint({name: table.to_csv() for name, table in tables.items()})
+    return Entry(
+        output_dir,
+        output_dir / "wandb" / "summary.json",
+        identity,
+        lambda: summary_content(study, tables, figures),
+    )
+
+
+def describe(error: Exception) -> str:
+    """An error of wandb's on one line."""
+    text = " ".join(str(error).split()) or type(error).__name__
+    key = os.environ.get("WANDB_API_KEY", "").strip()
+    return (text.replace(key, "***") if key else text)[:300]
+
+
+def _log(entry: Entry, options: WandbOptions) -> None:
+    mode = _mode(options)
+    if mode == "disabled" or entry.output_dir in _given_up or entry.is_logged():
+        return
+    try:
+        if mode == "offline" or not _log_online(entry, options):
+            entry.log("offline", options)
+    except Exception as error:
+        _given_up.add(entry.output_dir)
+        log.warning(
+            "W&B logging failed and has stopped (%s). No result is lost; log them later with: %s",
+            describe(error),
+            _upload_command(entry.output_dir),
+        )
+
+
+def _log_online(entry: Entry, options: WandbOptions) -> bool:
+    # A file, so that no other worker of the sweep waits for the same time-out.
+    outage = entry.output_dir / "wandb" / "outage"
+    if _is_recent(outage):
+        return False
+    try:
+        if not client.has_key():
+            return False
+        entry.log("online", options)
+    except Exception as error:
+        if not _is_recent(outage):
+            outage.parent.mkdir(parents=True, exist_ok=True)
+            outage.touch()
+            log.warning("Could not log to W&B online (%s). Logging offline.", describe(error))
+        return False
+    return True
+
+
+def _is_recent(outage: Path) -> bool:
+    return outage.exists() and time.time() - outage.stat().st_mtime < OUTAGE_SECONDS
+
+
+def _mode(options: WandbOptions) -> str:
+    if options.mode != "auto":
+        return options.mode
+    inherited = os.environ.get("WANDB_MODE", "")
+    return {"offline": "offline", "dryrun": "offline", "disabled": "disabled"}.get(
+        inherited, "auto"
+    )
+
+
+def _upload_command(output_dir: Path) -> str:
+    return f"icl-wandb upload {shlex.quote(str(output_dir))}"

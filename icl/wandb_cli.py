@@ -1,0 +1,106 @@
+"""`icl-wandb`: upload a finished study to W&B, or make its dashboard there."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.progress import track
+
+from icl.errors import UserError, require
+from icl.records import Record, find_records
+from icl.tracking import client, runs
+from icl.tracking.options import WandbOptions
+from icl.tracking.receipts import Entry
+from icl.tracking.workspace import build_views
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    try:
+        records = find_records(args.folder / "cells")
+        require(bool(records), f"{args.folder} holds no finished cell. Give a study's output_dir.")
+        options = _destination(records, args)
+        runs.require_key(f"icl-wandb {args.command}")
+        args.action(args.folder, records, options)
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def upload(folder: Path, records: Sequence[Record], options: WandbOptions) -> None:
+    entries = [runs.record_entry(record, folder) for record in records]
+    if (folder / "summary.csv").exists():
+        entries.append(_summary_entry(folder, records[-1].cell["study"]))
+    missing = [entry for entry in entries if not entry.is_uploaded(options)]
+    for done, entry in enumerate(track(missing, "Uploading", disable=not sys.stdout.isatty())):
+        try:
+            entry.log("online", options)
+        except Exception as error:
+            raise UserError(
+                f"The upload stopped after {done} of {len(missing)} runs, at {entry.receipt_path}: "
+                f"{runs.describe(error)}\nRun the same command again to go on."
+            ) from error
+    there = len(entries) - len(missing)
+    print(f"Uploaded {len(missing)} runs to project '{options.project}'; {there} were there.")
+
+
+def workspace(folder: Path, records: Sequence[Record], options: WandbOptions) -> None:
+    try:
+        with client.environment():
+            entity = options.entity or client.default_entity()
+            for view in build_views(records, entity, options.project):
+                print(f"{view.name}: {view.save().url}")
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(
+            f"W&B did not save the view: {runs.describe(error)}\n"
+            f"Check --entity and --project, and that {folder} has been uploaded."
+        ) from error
+
+
+def _summary_entry(folder: Path, study: str) -> Entry:
+    import pandas as pd
+
+    text = dict.fromkeys(("study", "model", "dataset", "perturbation"), str)
+    tables = {}
+    for path in filter(Path.exists, (folder / "summary.csv", folder / "results.csv")):
+        try:
+            tables[path.stem] = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
+        except ValueError as error:
+            raise UserError(f"{path} is damaged ({error}). Rebuild it with icl-report.") from error
+    return runs.summary_entry(study, folder, tables, sorted(folder.glob("figures/*.png")))
+
+
+def _destination(records: Sequence[Record], args: argparse.Namespace) -> WandbOptions:
+    """The `wandb` settings of the study's latest job, unless the command line has others."""
+    latest = max(records, key=lambda record: (record.folder / "metrics.json").stat().st_mtime)
+    used = latest.cell["config"].get("wandb", {})
+    return WandbOptions(
+        project=args.project or used.get("project", WandbOptions.project),
+        entity=args.entity or used.get("entity"),
+        tags=tuple(used.get("tags", ())),
+    )
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="icl-wandb", description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    for action, purpose in (
+        (upload, "upload the runs that W&B does not have yet"),
+        (workspace, "save a view of scores against k for each model and dataset"),
+    ):
+        command = commands.add_parser(action.__name__, help=purpose, description=purpose)
+        command.set_defaults(action=action)
+        command.add_argument("folder", type=Path, metavar="DIR", help="a study's output_dir")
+        command.add_argument("--project", help="default: the study's wandb.project")
+        command.add_argument("--entity", help="default: the study's wandb.entity, else your own")
+    return parser
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,29 @@
+"""Small records to log."""
+
+from icl.hashing import fingerprint
+from icl.records import seed_folder, write_record
+from icl.types import Cell
+
+
+def make_record(output_dir, *, seed=0, em=50.0, n=2, study="pilot", wandb=None, **changes):
+    settings = {"model": "org/gpt2", "dataset": "sample", "perturbation": "gold", "k": 4}
+    settings |= {"limit": None, "model.dtype": "float32", "model.max_new_tokens": 32} | changes
+    cell = Cell(fingerprint(settings), settings)
+    facts = {key: settings[key] for key in ("model", "dataset", "perturbation", "k")}
+    facts |= {"study": study, "seed": seed, "cell_id": cell.id, "settings": settings}
+    facts |= {"config": {"wandb": wandb or {}}, "prompts_fingerprint": fingerprint(cell.id, seed)}
+    predictions = [
+        {
+            "id": f"q{index}",
+            "question": "Which agent?",
+            "answers": ["007", "Bond"],
+            "prediction": "007",
+            "em": 1.0,
+            "f1": 1.0,
+            "control": {"prediction": "Q", "em": 0.0, "f1": 0.0} if index % 2 else None,
+        }
+        for index in range(n)
+    ]
+    metrics = {"n": n, "unanswered": 0, "measures": ["em", "f1", "logprob"], "k_shown": 3.5}
+    metrics |= {"em": em, "f1": em + 5, "logprob": -2.5}
+    return write_record(seed_folder(output_dir, cell, seed), facts, predictions, metrics)
