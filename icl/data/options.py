@@ -15,7 +15,7 @@ Rows = Iterator[Row]
 USUAL_NAMES = {
     "question": ("question", "questions", "question_text", "query", "q", "prompt", "input"),
     "answer": (
-        *("answers", "answer", "answer_s", "answers_text", "answer_text", "gold_answers"),
+        *("answers", "answer", "answers_text", "answer_text", "gold_answers"),
         *("golden_answers", "gold_answer", "correct_answer", "gold", "a", "target", "output"),
     ),
     "context": (
