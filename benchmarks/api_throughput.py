@@ -1,6 +1,7 @@
 """How near the API backend comes to the ideal rate: python -m benchmarks.api_throughput"""
 
 import argparse
+import multiprocessing
 import time
 
 from icl.backends.api.backend import OpenAIBackend
@@ -25,14 +26,16 @@ def main() -> None:
     parser.add_argument("--latency", type=float, default=0.1, help="seconds")
     args = parser.parse_args()
     ideal = args.concurrency / args.latency
-    with Server(latency=args.latency) as server:
-        for api in ("completions", "chat"):
-            backend = OpenAIBackend(
-                name="toy", api=api, base_url=server.url, concurrency=args.concurrency
-            )
-            requests_per_second(backend, 1)  # importing the client is not timed
-            rate = requests_per_second(backend, args.requests)
-            print(f"{api}: {rate:.0f} requests/s, {rate / ideal:.0%} of the ideal {ideal:.0f}")
+    # In a process of its own, the server does not compete for the client's interpreter lock.
+    server = Server(latency=args.latency)
+    multiprocessing.get_context("fork").Process(target=server.serve_forever, daemon=True).start()
+    for api in ("completions", "chat"):
+        backend = OpenAIBackend(
+            name="toy", api=api, base_url=server.url, concurrency=args.concurrency
+        )
+        requests_per_second(backend, 1)  # importing the client is not timed
+        rate = requests_per_second(backend, args.requests)
+        print(f"{api}: {rate:.0f} requests/s, {rate / ideal:.0%} of the ideal {ideal:.0f}")
 
 
 if __name__ == "__main__":

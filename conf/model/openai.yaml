@@ -8,7 +8,7 @@ api_key_env: null  # the variable with the key; null is OPENAI_API_KEY for OpenA
 revision: null  # any tag; change it when the weights behind the name change, to ask afresh
 max_new_tokens: 32  # reasoning counts towards it
 window: null  # the context length; when set, demonstrations are dropped to fit
-tokenizer: null  # a hub name or folder, for exact token counts; null is a high estimate
+tokenizer: null  # a hub name or folder, for exact token counts; null is a cautious estimate
 extra: {}  # more request parameters: +model.extra.seed=0; a null leaves one of ours out
 concurrency: 8  # requests in flight, per job
 timeout: 120  # seconds to wait for a reply

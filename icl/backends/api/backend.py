@@ -126,7 +126,7 @@ class OpenAIBackend(Backend):
 
 
 def _estimate_tokens(request: Request) -> int:
-    """Errs high: a token for three letters or spaces, one for any other byte, and a template."""
+    """Meant to err high: a token for three letters or spaces, and one for any other byte."""
     text = request.prompt.encode()
     others = len(re.sub(rb"[A-Za-z ]+", b"", text))
     template = 32 + 5 * len(request.messages) if request.messages else 1
@@ -136,7 +136,7 @@ def _estimate_tokens(request: Request) -> int:
 @cache
 def _warn_of_estimate(name: str) -> None:
     log.warning(
-        "Token counts for %s are a high estimate, so more demonstrations may be dropped than "
+        "Token counts for %s are a cautious estimate, so more demonstrations may be dropped than "
         "model.window requires. Set model.tokenizer for exact counts.",
         name,
     )

@@ -38,6 +38,7 @@ _SIGNS = (
     (Fault.KEY, (400,), r"api.key"),
     (Fault.MODEL, (404, 405), ""),
     (Fault.MODEL, _INVALID, _NO_MODEL),
+    (Fault.MODEL, _INVALID, r"chat.template"),  # a base model, asked through chat
     (Fault.TRANSIENT, (408, 409, 429, *range(500, 600)), ""),
 )
 

@@ -24,6 +24,7 @@ Answer = Completion | Failure
 
 LONGEST_WAIT = 300  # seconds of Retry-After
 FIRST_CONTACT_RETRIES = 2  # a mistyped address should not take a minute to fail
+QUIET_RETRIES = 4  # after these, the user hears why nothing moves
 ERRORS_IN_A_ROW = 50  # requests that end in an error before the rest are given up
 
 # The parameters that we can do without, and what follows.
@@ -58,6 +59,7 @@ class Session:
     _stopped: threading.Event = field(default_factory=threading.Event)
     _fatal: Exception | None = None
     _reached: bool = False
+    _warned: bool = False
     _errors_in_a_row: int = 0
 
     def ask_all(
@@ -112,6 +114,9 @@ class Session:
                 )
             if is_last:
                 return self._give_up(f"{outcome.reason} (tried {attempt + 1} times)")
+            if (attempt >= QUIET_RETRIES or outcome.after > 10) and not self._warned:
+                self._warned = True
+                log.warning("Still retrying requests to %s. %s", self.access.url, outcome.reason)
             self._stopped.wait(max(faults.backoff(attempt), outcome.after))
             attempt += 1
         return None

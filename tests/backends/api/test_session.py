@@ -38,6 +38,12 @@ def test_a_passing_fault_is_retried(server, backend, fault):
     assert len(server.calls) == 3
 
 
+def test_long_retrying_is_explained_once(server, backend, caplog):
+    server.fault = lambda call: error(500, "Out of memory.") if call.number < 8 else None
+    assert ask(backend()).text == " HELLO"
+    assert caplog.text.count("Out of memory.") == 1
+
+
 def test_a_time_out_is_retried(server, backend):
     server.fault = lambda call: HANG if call.number == 0 else None
     assert ask(backend(timeout=0.3)).text == " HELLO"
@@ -92,6 +98,7 @@ def test_waits_grow_and_are_never_shorter_than_retry_after(server, backend, monk
         (error(401), "model.api_key_env"),
         (error(404, "The model `toy` does not exist.", "model_not_found"), "model.name"),
         (error(400, "Invalid model name passed in."), "model.name"),
+        (Reply({"detail": "tokenizer.chat_template is not set"}, 400), "model.api"),
         (Reply("", 429, {"Retry-After": "3600"}), "3600 s"),
     ],
 )
