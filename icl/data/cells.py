@@ -4,9 +4,11 @@ import ast
 import json
 import re
 import warnings
+from itertools import accumulate
 from typing import Any
 
-from icl.errors import UserError
+from icl.data.limits import MAX_NESTING
+from icl.errors import UserError, require
 
 _STRING = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 _LOOKS_NESTED = re.compile(r"""[\[({]\s*(['"]|\{\s*['"]|np\.str_\().*[\])}]|\[\]""", re.DOTALL)
@@ -32,16 +34,19 @@ def parse_cell(text: str, plural: bool = False) -> Any:
         return text
     if found := _ONE_PLAIN_STRING.fullmatch(text):
         return [found[1]]
+    unquoted = re.sub(_STRING, "", text, flags=re.DOTALL)
+    depth = max(accumulate((char in "[({") - (char in "])}") for char in unquoted))
+    require(depth <= MAX_NESTING, f"a cell is nested deeper than the limit of {MAX_NESTING}.")
     try:
         return json.loads(text, parse_int=str, parse_float=str)
-    except (ValueError, RecursionError):
+    except ValueError:
         source = _STRING_AND_GAP.sub(lambda found: found[1] + ("," if found[2] else ""), text)
     try:
         with warnings.catch_warnings(action="ignore"):  # about stray backslashes
             value = _literal(ast.parse(source, mode="eval").body, source)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         if text.startswith(("['", '["')) and text.endswith(("']", '"]')):
-            raise UserError(f"{text!r:.80} is not a readable list. Mend its quotes") from None
+            raise UserError(f"{text!r:.80} is not a readable list. Mend its quotes.") from None
         return text
     return text if isinstance(value, str) else value
 

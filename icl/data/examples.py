@@ -46,6 +46,8 @@ def to_examples(
     if faults:
         log.warning("Left out %d bad rows. The first is %s", len(faults), faults[0])
     if need_passages and first_without_passage:
+        if not any(reader.passages) and any("context" in each for each in reader.paths.values()):
+            log.warning("%s: every passage is blank, so the questions are closed-book.", name)
         return _all_or_no_passages(examples, first_without_passage, options)
     return examples
 
@@ -78,7 +80,7 @@ class _RowReader:
         question = self._text(values["question"], "question")
         require(bool(question), "the question is empty. Fill it in or remove the row.")
         context = self._passage(values["context"]) if "context" in values else None
-        answers = self._answers(values, plural=paths["answer"][0].lower().endswith("s"))
+        answers = self._answers(values, column=plain_name("".join(paths["answer"])))
         return Example(self._id(values.get("id"), question, context), question, answers, context)
 
     def _find_columns(self, row: Mapping[str, Any]) -> Paths:
@@ -110,8 +112,8 @@ class _RowReader:
     def _text(self, value: Any, role: str) -> str:
         if type(value) is not str:
             if isinstance(value, Guessed):
-                advice = "To keep what you type, format the column as Text."
-                self._warn("guessed", f"a date or styled number was read as '{value}'. {advice}")
+                advice = "To keep what you type, format cells as Text."
+                self._warn("guessed", f"a date, styled number or error reads '{value}'. {advice}")
             value = _spelling(value, role)
         if len(value) > MAX_FIELD:
             raise UserError(f"the {role} is over the limit of {MAX_FIELD:,} characters. Cut it.")
@@ -127,12 +129,14 @@ class _RowReader:
         text = self._text(value, "context")
         return self.passages.setdefault(text, text) or None
 
-    def _answers(self, values: Mapping[str, Any], plural: bool) -> tuple[str, ...]:
+    def _answers(self, values: Mapping[str, Any], column: str) -> tuple[str, ...]:
         value = values["answer"]
         if type(value) is str:
             value = self._text(value, "answer")
             if self.is_table:
-                value = parse_cell(value, plural)
+                parsed = parse_cell(value, plural=column.endswith("s"))
+                is_other_json = any(isinstance(part, dict) for part in _flatten(parsed))
+                value = value if is_other_json else parsed
             elif looks_nested(value):
                 self._warn("list", f"{value!r:.60} is a string, and so one answer, not a list.")
         texts = [self._text(answer, "answer") for answer in _flatten(value)]
@@ -141,8 +145,8 @@ class _RowReader:
             require(mark.lower() in _TRUTH, f"write true or false for unanswerable, not {mark!r}.")
             if _TRUTH[mark.lower()]:
                 return ()
-        elif isinstance(value, dict) and value.get("text") == []:
-            return ()  # SQuAD 2.0's own mark
+        elif not texts and (isinstance(value, dict) or column == "answerstext"):
+            return ()  # SQuAD 2.0's own mark: nothing in answers.text
         require(bool(answers), "the answer is blank. Fill it in, or set is_impossible to true.")
         return answers
 
@@ -173,6 +177,8 @@ def _spelling(value: Any, role: str) -> str:
             f"the {role} is not text but {value!r:.80}. "
             f"Name the part that is, as in dataset.{role}_column=COLUMN.text or COLUMN.0."
         )
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")  # pandas turns whole numbers beside a blank to floats
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 

@@ -22,7 +22,7 @@ _ESCAPE = re.compile(r"_x(00[01][0-9A-F]|005F)_")  # how a workbook stores contr
 
 
 class Guessed(str):
-    """A date or a styled number: Excel kept its value, and not the text that was typed."""
+    """A date, a styled number or an error: Excel did not keep the text that was typed."""
 
 
 def excel_rows(data: bytes, name: str, options: ReadOptions) -> Rows:
@@ -36,7 +36,7 @@ def excel_rows(data: bytes, name: str, options: ReadOptions) -> Rows:
         records = _records(sheet, name)
         for _, cells in islice(records, HEADER_WITHIN):
             if options.is_header(cells):
-                tables[sheet.title] = table_rows(cells, records, options)
+                tables[sheet.title] = table_rows(name, cells, records)
                 break
             seen.append(cells)
     if not tables:
@@ -66,7 +66,7 @@ def _shown(cell: Any) -> str:
     match value := cell.value:
         case None:
             return ""
-        case str():
+        case str() if cell.data_type != "e":
             return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), value)
         case bool():
             return str(value).upper()

@@ -35,9 +35,8 @@ def read_bytes(path: Path) -> bytes:
     """A file's content, decompressed if it is gzipped."""
     try:
         check_size(path.stat().st_size, str(path))
-        with path.open("rb") as file:
-            require(file.seekable() and path.is_file(), f"{path} is not a regular file.")
-            data = file.read()
+        require(path.is_file(), f"{path} is a folder or a device. Name a file.")
+        data = path.read_bytes()
         return _gunzip(data, str(path)) if data.startswith(b"\x1f\x8b") else data
     except FileNotFoundError:
         beside = sorted(found.name for found in path.parent.glob("[!.]*"))[:40]

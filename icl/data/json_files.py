@@ -65,8 +65,9 @@ def json_values(text: str, name: str) -> Iterator[tuple[str, Any]]:
 
 def _is_short_line(text: str, start: int) -> bool:
     """Whether this is a row of JSON Lines with too few brackets to need a scan."""
-    line = text[start : text.find("\n", start, start + 10_000) + 1 or start].rstrip()
-    return line.endswith("}") and line.count("{") + line.count("[") <= MAX_NESTING
+    line = text[start : text.find("\n", start, start + 10_000) + 1 or start]
+    opened = line.count("{") + line.count("[")
+    return 0 < opened == line.count("}") + line.count("]") <= MAX_NESTING
 
 
 def _object_lines(text: str, position: int, line: int, name: str) -> list[int]:
@@ -97,73 +98,65 @@ def _rows(where: str, value: Any, options: ReadOptions) -> Rows:
     if isinstance(value, list):
         for item in value:
             yield from _rows(where, item, options)
-        return
-    if not isinstance(value, Located):
+    elif not isinstance(value, Located):
         raise UserError(f'{where}: expected {{"question": …, "answer": …}}, not {value!r:.60}.')
-    where, keys = value.where, {plain_name(key): key for key in value}
+    elif isinstance(value.get(options.question_column or "question"), str):
+        yield value.where, value
+    else:
+        yield from _unwrap(value, options)
+
+
+def _unwrap(value: Located, options: ReadOptions) -> Rows:
+    keys = {plain_name(key): key for key in value}
+    if list(keys) == ["header"]:  # MRQA's first line
+        return
     if "qas" in keys:
-        yield from _passage_rows(value, keys["qas"], options)
-    elif "paragraphs" in keys and "question" not in keys:
-        yield from _rows(where, value[keys["paragraphs"]], options)
-    elif keys.keys() != {"header"}:  # MRQA's first line
-        yield from _plain_rows(value, keys, options)
+        yield from _under_passage(value, keys["qas"], options)
+    elif columns := _columns(value, options):
+        for index in next(iter(columns.values())):
+            yield f"{value.where}, row {index}", {name: columns[name][index] for name in columns}
+    elif value and all(_is_row(part, options) for part in value.values()):
+        for key, row in value.items():
+            yield row.where, row if options.find("id", row) else row | {"id": key}
+    elif inner := _inner_list(value, options):
+        yield from _rows(value.where, value[inner], options)
+    else:
+        yield value.where, value
 
 
-def _passage_rows(passage: Located, qas: str, options: ReadOptions) -> Rows:
+def _under_passage(passage: Located, qas: str, options: ReadOptions) -> Rows:
     """SQuAD's and MRQA's questions, each with the passage that they stand under."""
     shared = {key: value for key, value in passage.items() if key not in (qas, "id")}
     for where, question in _rows(passage.where, passage[qas], options):
-        marked = {"answers": {"text": []}} if question.get("answers") == [] else {}
-        yield where, shared | question | marked
+        unanswerable = {"answers": {"text": []}} if question.get("answers") == [] else {}
+        yield where, shared | question | unanswerable
 
 
-def _plain_rows(value: Located, keys: dict[str, str], options: ReadOptions) -> Rows:
-    parts = list(value.values())
-    nested = [part for part in parts if isinstance(part, list | dict) and part]
-    if not nested or not all(isinstance(value[key], list | dict) for key in _asked(keys, options)):
-        yield value.where, value
-    elif options.is_header(list(value)):
-        yield from _by_column(value, options)
-    elif len(nested) == len(parts) and all(_is_row(part, options) for part in parts):
-        yield from ((row.where, row) for row in parts)  # keyed by id or by index
-    else:
-        lists = [key for key, part in value.items() if _holds_rows(part, options)]
-        require(len(lists) < 2, f"{value.where} holds several sets: {lists}. Give each a file.")
-        yield from _rows(value.where, value[lists[0]], options) if lists else [(value.where, value)]
+def _columns(table: Located, options: ReadOptions) -> dict[str, dict[Any, Any]]:
+    """The cells of a table written as {column: values}, as pandas does; else nothing."""
+    columns = {}
+    for name, cells in table.items():
+        if not isinstance(cells, list | dict):
+            return {}
+        columns[name] = cells if isinstance(cells, dict) else dict(enumerate(cells))
+    is_rectangle = len({tuple(cells) for cells in columns.values()}) == 1
+    return columns if is_rectangle and options.is_header(list(table)) else {}
 
 
-def _asked(keys: dict[str, str], options: ReadOptions) -> list[str]:
-    """The question's column, if there is one. The usual name is tried first, for speed."""
-    if "question" in keys and options.question_column is None:
-        return [keys["question"]]
-    return [path[0] for path in options.find("question", keys.values())[:1]]
+def _inner_list(value: Located, options: ReadOptions) -> str | None:
+    """The key of a wrapper's rows, such as SQuAD's `data` and `paragraphs`."""
+    if options.find("answer", value):
+        return None
+    lists = [
+        key
+        for key, part in value.items()
+        if isinstance(part, list) and all(isinstance(item, dict) for item in part)
+    ]
+    sets = [key for key in lists if value[key] and _is_row(value[key][0], options)]
+    require(len(sets) < 2, f"{value.where} holds several sets: {sets}. Give each its own file.")
+    usual = [key for key in lists if plain_name(key) in ("data", "paragraphs")]
+    return next(iter(sets or usual), None)
 
 
 def _is_row(value: Any, options: ReadOptions) -> bool:
     return isinstance(value, dict) and bool(options.find("question", value))
-
-
-def _holds_rows(value: Any, options: ReadOptions) -> bool:
-    first = value[0] if isinstance(value, list) and value else None
-    return _is_row(first, options) or (
-        isinstance(first, dict) and bool({"paragraphs", "qas"} & set(map(plain_name, first)))
-    )
-
-
-def _by_column(table: Located, options: ReadOptions) -> Rows:
-    """A table as {column: values}, which is how pandas writes JSON unless told otherwise."""
-    columns = {
-        name: {str(index): cell for index, cell in enumerate(cells)}
-        if isinstance(cells, list)
-        else cells
-        for name, cells in table.items()
-        if isinstance(cells, list | dict)
-    }
-    question, *steps = options.find("question", table)[0]
-    answer = options.find("answer", table)[0][0]
-    if steps or answer not in columns or columns[question].keys() != columns[answer].keys():
-        yield table.where, table  # one row, whose question is nested
-        return
-    for index in columns[question]:
-        row = {name: cells.get(index) for name, cells in columns.items()}
-        yield f"{table.where}, row {index}", row

@@ -106,12 +106,12 @@ def _load(source: Source, label: str | None, excluded: tuple[str, ...], _stamps:
     if pool is None:
         pool, questions = hold_out(questions, source.holdout)
     questions = [question for passage in passages_in_order(questions) for question in passage]
-    # Before `exclude` and `use_context`, so that neither changes which demonstrations are drawn.
+    if not source.use_context:
+        pool, questions = _closed_book(pool), _closed_book(questions)
+    # Before `exclude`, so that leaving a question out does not change the demonstrations.
     pool = without_overlap(pool, questions, source.language)
     has_unanswerable = not all(each.answers for part in (pool, questions) for each in part)
     questions = _without(excluded, questions, name)
-    if not source.use_context:
-        pool, questions = _closed_book(pool), _closed_book(questions)
     open_book = questions[0].context is not None
     require(
         not pool or (pool[0].context is not None) == open_book,

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -77,7 +78,8 @@ def _leaks(twins: list[Example], asked: list[Example], language: str) -> list[Ex
 
 
 def _gist(text: str) -> str:
-    return " ".join(_PUNCTUATION.sub(" ", text.casefold()).split()) or text
+    folded = unicodedata.normalize("NFC", text).casefold()
+    return " ".join(_PUNCTUATION.sub(" ", folded).split()) or text
 
 
 def _digest(text: str) -> bytes:

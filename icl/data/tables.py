@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from icl.data.cells import looks_nested
-from icl.data.limits import MAX_FIELD
+from icl.data.limits import MAX_COLUMNS, MAX_FIELD
 from icl.data.options import ReadOptions, Rows
-from icl.errors import UserError
+from icl.errors import UserError, require
 
 HEADER_WITHIN = 50  # lines of titles and notes that may stand above the header
 _SEPARATORS = "\t,;|"
@@ -22,24 +22,36 @@ def delimited_rows(text: str, name: str, options: ReadOptions) -> Rows:
     top = [line[:100_000] for line in islice(_lines(text), HEADER_WITHIN)]
     skip, separator, header = _find_header(top, name, options)
     quoted = separator != "\t" or _quotes_pair_up(text, name, skip)
-    return table_rows(header, _records(text, name, skip, separator, quoted), options)
+    records = _records(text, name, skip, separator, quoted)
+    return table_rows(name, header, _aligned(records, header, options))
 
 
-def table_rows(header: list[str], records: Records, options: ReadOptions) -> Rows:
-    names = [name.strip() for name in header]
-    while not names[-1]:
-        names.pop()
+def table_rows(name: str, header: list[str], records: Records) -> Rows:
+    require(len(header) <= MAX_COLUMNS, f"{name} is over the limit of {MAX_COLUMNS:,} columns.")
+    names = [cell.strip() for cell in header]
     # A repeated name stays apart, so that using it can be reported.
-    names = [name + " " * names[:index].count(name) for index, name in enumerate(names)]
+    names = [cell + " " * names[:index].count(cell) for index, cell in enumerate(names)]
     for where, cells in records:
-        if not "".join(cells).strip() or cells == header:
-            continue
-        if "".join(cells[len(names) :]).strip():
-            raise UserError(
-                f"{where} has {len(cells)} cells, but the header names {len(names)}. Name every "
-                "column, and put double quotes around text that holds the separator."
-            )
-        yield where, dict(zip(names, cells + [""] * (len(names) - len(cells)), strict=False))
+        if "".join(cells).strip() and cells != header:
+            yield where, dict(zip(names, cells + [""] * (len(names) - len(cells)), strict=False))
+
+
+def _aligned(records: Records, header: list[str], options: ReadOptions) -> Records:
+    """Refuse a row that an unquoted separator has shifted. Trailing separators are harmless."""
+    named = max(index for index, cell in enumerate(header, 1) if cell.strip())
+    last = header[named - 1 : named]
+    # A shift pushes a required last column over the edge, but a blank optional one hides it.
+    shift_shows = options.find("question", last) or options.find("answer", last)
+    width = 0
+    for where, cells in records:
+        if "".join(cells).strip():
+            width = width or max(len(cells), len(header))
+            if "".join(cells[named:]).strip() or (len(cells) > width and not shift_shows):
+                raise UserError(
+                    f"{where} has {len(cells)} cells, but the header names {named}. Name every "
+                    "column, and put double quotes around text that holds the separator."
+                )
+            yield where, cells
 
 
 def no_header(name: str, candidates: Iterable[list[str]], options: ReadOptions) -> UserError:

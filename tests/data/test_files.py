@@ -1,0 +1,207 @@
+import datetime
+import gzip
+import json
+import re
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from icl.data import limits
+from icl.errors import UserError
+from tests.data.writers import WRITERS, read
+
+PLAIN = "question,answer\nWo?,Köln\n"
+ROW = '{"question": "Wo?", "answer": "Köln"}'
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        PLAIN.encode("utf-8-sig"),
+        PLAIN.encode("utf-16"),
+        PLAIN.encode("utf-16-be"),
+        PLAIN.encode("utf-32"),
+        PLAIN.encode("cp1252"),
+        gzip.compress(PLAIN.encode()),
+        PLAIN.replace("\n", "\r"),
+        PLAIN + "question,answer\n",
+        'My 5" quiz, 2024\n\n Question | ANSWER |notes\n||\nWo?|Köln|x\n',
+        "sep=;\nquestion;answer\nWo?;Köln;;\n",
+        ',Question Text,Gold Answer\n0, "Wo?", "Köln"\n',
+        "Wo?\t['Köln']\n",
+        f"\n\n{ROW}\r\n\r\n",
+        f'{{"name": "quiz", "questions": [{ROW}]}}',
+        f'{{"first": {ROW}}}',
+        '{"question": ["Wo?"], "answer": ["Köln"]}',
+        '{" Question": "Wo?", "ANSWERS": {"text": ["Köln"], "answer_start": [0]}}',
+    ],
+)
+def test_files_are_read_as_people_save_them(tmp_path, content):
+    [example] = read(tmp_path / "quiz.TXT", content)
+    assert (example.question, example.answers, example.context) == ("Wo?", ("Köln",), None)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["007", "NA", "1.10", "TRUE", "nan", "Paris, France", "[1, 2]", "[sic]", '{"a": 1}', '("A")'],
+)
+def test_a_cell_that_is_no_list_is_one_answer_as_typed(tmp_path, text):
+    pd.DataFrame({"question": ["Q"], "answer": [text]}).to_csv(tmp_path / "a.csv")
+    assert read(tmp_path / "a.csv")[0].answers == (text,)
+
+
+@pytest.mark.parametrize(
+    ("value", "answers"),
+    [
+        (["it's", 'a "b", c'], ("it's", 'a "b", c')),
+        (np.array(["one", "two's"]), ("one", "two's")),
+        ([np.str_("one"), np.str_("two")], ("one", "two")),
+        ([1988, 1.5], ("1988", "1.5")),
+        ({"text": np.array(["a", "b"], dtype=object), "answer_start": np.array([1])}, ("a", "b")),
+        ([{"text": "a", "answer_start": -1}], ("a",)),
+        ({"text": [], "answer_start": []}, ()),
+    ],
+)
+def test_lists_are_read_as_pandas_writes_them(tmp_path, value, answers):
+    pd.DataFrame([{"question": "Q", "answers": value}]).to_csv(tmp_path / "a.csv")
+    assert read(tmp_path / "a.csv")[0].answers == answers
+
+
+def test_a_json_number_is_its_own_spelling(tmp_path):
+    [example] = read(tmp_path / "a.json", '{"id": 0, "question": "Q", "answer": [1.10, 1e3, 0]}')
+    assert (example.id, example.answers) == ("0", ("1.10", "1e3", "0"))
+
+
+def test_quotation_marks_are_text_in_a_tsv_without_quoting(tmp_path):
+    found = read(tmp_path / "a.tsv", 'question\tanswer\n"Help" is by?\tThem\n"Open\t5"\n')
+    assert [example.question for example in found] == ['"Help" is by?', '"Open']
+
+
+def test_nested_columns_can_be_named(tmp_path):
+    row = {"in": {"ask": "Q"}, "out": [{"s": "a"}, {"s": "b"}], "docs": ["first", "second"]}
+    names = {"question_column": "in.ask", "answer_column": "out.s", "context_column": "docs.1"}
+    [example] = read(tmp_path / "a.jsonl", json.dumps(row), **names)
+    assert (example.question, example.answers, example.context) == ("Q", ("a", "b"), "second")
+
+
+def test_a_workbook_reads_as_it_shows(tmp_path, caplog):
+    cells = [(7, "000"), (1.1, "0.00"), (0.125, "0%"), (1234, "#,##0"), (True, "General")]
+    cells += [(0.1 + 0.2, "General"), (datetime.date(2024, 2, 1), "d/m/yy")]
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("Quiz")
+    for row in (["A title"], [], ["Question", "Answer"]):
+        sheet.append(row)
+    for value, style in cells:
+        sheet.append(["Q", value, "a note at the side"])
+        sheet.cell(sheet.max_row, 2).number_format = style
+    book.save(tmp_path / "a.xlsx")
+    answers = [example.answers[0] for example in read(tmp_path / "a.xlsx")]
+    assert answers == ["007", "1.10", "13%", "1,234", "TRUE", "0.3", "2024-02-01"]
+    assert "reads '2024-02-01'" in caplog.text
+    with pytest.raises(UserError, match="Did you mean 'Quiz'"):
+        read(tmp_path / "a.xlsx", sheet="quiz")
+
+
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        (PLAIN.encode("cp1252"), "Windows-1252"),
+        ("question,answer,output\nQ,a,b\n", "dataset.answer_column"),
+        ("question,answer,context\nQ,a,\n", "every passage is blank"),
+        (f"question,answer,body\nQ,a,{'word ' * 50}\n", "is 'body' the passage"),
+        ('{"question": "Q", "answer": "[\'a\', \'b\']"}', "not a list"),
+    ],
+)
+def test_a_guess_is_never_silent(tmp_path, caplog, content, warning):
+    read(tmp_path / "a", content)
+    assert warning in caplog.text
+
+
+@pytest.mark.parametrize(("text", "encoding"), [("Москва", "cp1251"), ("北京大学", "gb18030")])
+def test_another_script_needs_its_encoding_named(tmp_path, text, encoding):
+    content = f"question,answer\nQ,{text}\n".encode(encoding)
+    with pytest.raises(UserError, match=r"line 2 .*dataset\.encoding"):
+        read(tmp_path / "a.csv", content)
+    assert read(tmp_path / "a.csv", encoding=encoding)[0].answers == (text,)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("question,answer\n", "holds no questions"),
+        ("Title\nquestoin;answer\n", "Did you mean 'questoin'? Available: answer, questoin"),
+        ("question,answer,Answer\nQ,a,b\n", "two columns are named"),
+        ('question,answer\n"Two\nlines",a\n ,b\n', "line 4: the question is empty"),
+        ("question,answer\nQ,\n", "line 2: the answer is blank"),
+        ("question,answer\nQ,Paris, France\n", "line 2 has 3 cells"),
+        ("question,answer,notes\nQ,a,\nQ,Paris, France,\n", "line 3 has 4 cells"),
+        ('question,answer\nQ,"open\nR,b\n', "line 2 cannot be read"),
+        ("question,answer\nQ,['it's']\n", "not a readable list"),
+        ("question,answer\nQ,['a' 'b' ... 'z']\n", "not a readable list"),
+        ("id,question,answer\n1,Q,a\n1,R,b\n", "line 3: the id '1' is used twice"),
+        ("question,answer,context\nQ,a,P\nR,b,\n", "1 of 2 rows have no passage"),
+        ("question,answer,is_impossible\nQ,a,maybe\n", "true or false"),
+        (PLAIN.encode() + b"Q,\xe9\n", "line 3 is not UTF-8"),
+        (f'{ROW}\n\n{{"question": "Q", "answer": []}}\n', "line 3: the answer is blank"),
+        (f'[\n{ROW},\n{{"question": "Q",\n"answer": NaN}}]', "line 3: the answer is blank"),
+        (f'{ROW}\n{{"question": "Q" "answer": "a"}}\n', "line 2, column 18 is not valid JSON"),
+        ('{"question": "\\ud83d", "answer": "a"}', "lone surrogate"),
+        ('{"question": "Q", "answer": "a", "answer": "b"}', "the key 'answer' twice"),
+        ('{"question": "Q", "answer": {"first": "a"}}', "dataset.answer_column"),
+        ('{"story": "P", "questions": ["Q"], "answers": ["a"]}', "the question is not text"),
+        (f'{{"train": [{ROW}], "test": [{ROW}]}}', "several sets"),
+        (gzip.compress(PLAIN.encode())[:-9], "damaged gzip"),
+        (b"\xd0\xcf\x11\xe0 an old workbook", "Excel (.xlsx)"),
+    ],
+)
+def test_a_mistake_is_named_with_its_place(tmp_path, content, message):
+    with pytest.raises(UserError, match=re.escape(message)) as caught:
+        read(tmp_path / "quiz", content)
+    assert str(tmp_path / "quiz") in str(caught.value)
+
+
+def test_a_missing_file_is_named_with_those_that_exist(tmp_path):
+    (tmp_path / "quiz.csv").touch()
+    with pytest.raises(UserError, match=r"Did you mean 'quiz\.csv'"):
+        read(tmp_path / "quis.csv")
+
+
+def test_bad_rows_are_skipped_only_on_request_and_counted(tmp_path, caplog):
+    content = "question,answer,context\nQ,a,P\n,b,P\nR,,P\nS,c,\n"
+    assert len(read(tmp_path / "a.csv", content, skip_bad_rows=True)) == 1
+    assert "Left out 2 bad rows" in caplog.text
+    assert "1 of 2 rows have no passage" in caplog.text
+
+
+def test_repeated_rows_get_distinct_ids(tmp_path):
+    first, second = read(tmp_path / "a.csv", "question,answer\nQ,a\nQ,a\n")
+    assert second.id == f"{first.id}-2"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        json.dumps({"question": "Q" * (limits.MAX_FIELD + 1), "answer": "a"}),
+        f"question,answer\n{'Q' * (limits.MAX_FIELD + 1)},a\n",
+        "question,answer" + ",x" * limits.MAX_COLUMNS + "\nQ,a\n",
+        '{"question": "Q", "answer": ' + "[" * 101 + "]" * 101 + "}\n",
+        '{"question": "Q", "answer": ' + "[" * 100_000,
+        "question\tanswer\nQ\t['a', " + "[" * 900 + "]" * 901,
+    ],
+    ids=["json field", "csv field", "columns", "nesting", "endless nesting", "nesting in a cell"],
+)
+def test_input_past_a_limit_is_refused(tmp_path, content):
+    with pytest.raises(UserError, match="limit"):
+        read(tmp_path / "a", content)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.JSONL.GZ", "a.xlsx", "a.parquet"])
+def test_size_is_counted_after_decompression(tmp_path, monkeypatch, name):
+    WRITERS[name](tmp_path / name, [{"question": "Q" * 10_000, "answer": "a"}] * 30)
+    monkeypatch.setattr(limits, "MAX_BYTES", 100_000)
+    with pytest.raises(UserError, match="limit of 100,000 bytes"):
+        read(tmp_path / name)

@@ -1,0 +1,151 @@
+"""The real `datasets` library, on local copies in each dataset's schema and on a local server."""
+
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import datasets
+import huggingface_hub
+import pandas as pd
+import pytest
+from hydra import compose, initialize_config_dir
+from hydra.utils import instantiate
+
+from icl.errors import UserError
+
+CONF = Path(__file__).parents[2] / "conf"
+
+
+def squad(n, answers=("first", "second")):
+    spans = {"text": list(answers), "answer_start": [0] * len(answers)}
+    return {"id": str(n), "context": f"Passage {n}.", "question": f"Q{n}?", "answers": spans}
+
+
+def squad_v2(n):
+    return squad(n, ["first", "second"] if n % 2 else []) | {"title": "T"}
+
+
+def nq(n):
+    return {"question": f"Q{n}?", "answer": ["first", "second"]}
+
+
+def web_questions(n):
+    return {"url": "u", "question": f"Q{n}?", "answers": ["first", "second"]}
+
+
+def trivia_qa(n):
+    answer = {"aliases": ["second", "first"], "normalized_aliases": ["x"], "value": "first"}
+    pages = {"title": ["T"], "wiki_context": [""]}
+    return {"question": f"Q{n}?", "question_id": f"tc_{n}", "entity_pages": pages, "answer": answer}
+
+
+@pytest.fixture(autouse=True)
+def offline(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
+    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+
+
+def option(name, *overrides):
+    with initialize_config_dir(str(CONF), version_base=None):
+        config = compose(overrides=[f"+dataset={name}", "+data_dir=null", *overrides])
+    return instantiate(config.dataset)
+
+
+def local_copy(repository, config, splits, row):
+    """A folder named like the repository is found before the hub is asked."""
+    Path(repository, config).mkdir(parents=True)
+    card = f"---\nconfigs:\n- config_name: {config}\n  data_files:\n"
+    for index, split in enumerate(splits):
+        file = f"{config}/{split}-00000-of-00001.parquet"
+        pd.DataFrame(map(row, range(10 * index, 10 * index + 10))).to_parquet(
+            Path(repository, file)
+        )
+        card += f"  - split: {split}\n    path: {file}\n"
+    Path(repository, "README.md").write_text(card + "---\n")
+
+
+BOTH = ["train", "validation"]
+
+
+@pytest.mark.parametrize(
+    ("name", "repository", "config", "splits", "row"),
+    [
+        ("squad", "rajpurkar/squad", "plain_text", BOTH, squad),
+        ("squad_v2", "rajpurkar/squad_v2", "squad_v2", BOTH, squad_v2),
+        ("nq", "google-research-datasets/nq_open", "nq_open", BOTH, nq),
+        ("trivia_qa", "mandarjoshi/trivia_qa", "unfiltered.nocontext", BOTH, trivia_qa),
+        ("web_questions", "stanfordnlp/web_questions", "default", ["train", "test"], web_questions),
+    ],
+)
+def test_a_preset_reads_its_schema(name, repository, config, splits, row):
+    local_copy(repository, config, splits, row)
+    data = option(name).load()
+    assert (data.name, data.open_book) == (name, name.startswith("squad"))
+    assert [example.question for example in data.pool] == [f"Q{n}?" for n in range(10)]
+    assert {example.question for example in data.questions} == {f"Q{n}?" for n in range(10, 20)}
+    expected = {("first", "second"), ()} if name == "squad_v2" else {("first", "second")}
+    assert {example.answers for example in data.questions} == expected
+    assert (data.no_answer is not None) == (name == "squad_v2")
+
+
+def test_xquad_follows_the_language_and_holds_out_a_pool():
+    local_copy("google/xquad", "xquad.zh", ["validation"], squad)
+    data = option("xquad", "dataset.language=zh-CN").load()
+    assert (data.language, len(data.pool), len(data.questions)) == ("zh", 2, 8)
+
+
+def test_any_dataset_is_read_by_its_columns_and_shows_its_real_name():
+    local_copy("lab/quiz", "main", BOTH, lambda n: {"ask": f"Q{n}", "key": {"best": "007"}})
+    columns = ["dataset.question_column=ask", "dataset.answer_column=key.best"]
+    data = option("hub", "dataset.name=lab/quiz", *columns).load()
+    assert (data.name, data.questions[0].answers) == ("lab/quiz", ("007",))
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("dataset.eval_split=dev", "validation.*dataset.eval_split"),
+        ("dataset.config=other", "main.*dataset.config"),
+        ("dataset.answer_column=gold", "Available: answer, question"),
+        ("dataset.name=lab/elsewhere", "HF_HUB_OFFLINE"),
+    ],
+)
+def test_a_wrong_hub_setting_names_what_exists(override, message):
+    local_copy("lab/quiz", "main", BOTH, nq)
+    with pytest.raises(UserError, match=message):
+        option("hub", "dataset.name=lab/quiz", override).load()
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "message"),
+    [(404, "RepoNotFound", "Check dataset.name"), (403, "GatedRepo", "Accept its terms")],
+)
+def test_a_refusal_by_the_hub_gets_one_message(monkeypatch, status, code, message):
+    class Refuse(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(status)
+            self.send_header("X-Error-Code", code)
+            self.end_headers()
+
+        do_HEAD = do_GET
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Refuse) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setattr(
+            datasets.config, "HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}"
+        )
+        monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", datasets.config.HF_ENDPOINT)
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+        monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
+        with pytest.raises(UserError, match=message):
+            option("hub", "dataset.name=lab/private").load()
+        server.shutdown()
+
+
+def test_a_data_dir_without_the_files_says_what_it_needs():
+    with pytest.raises(UserError, match=r"nq/eval\.\*"):
+        option("nq", "data_dir=nowhere").load()
