@@ -1,11 +1,11 @@
 """A study's records, gathered into cells, and its cells into panels that can be paired."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -108,6 +108,11 @@ class CellResult:
     def mean(self, metric: str) -> float:
         return fmean(self.per_seed(metric) or [np.nan])
 
+    def spread(self, metric: str) -> float:
+        """The standard deviation over seeds."""
+        values = self.per_seed(metric)
+        return stdev(values) if len(values) > 1 else np.nan
+
 
 @dataclass(eq=False)
 class Panel:
@@ -117,8 +122,12 @@ class Panel:
     no_demos: CellResult | None
 
     @property
+    def all_cells(self) -> list[CellResult]:
+        return [self.no_demos, *self.cells] if self.no_demos else self.cells
+
+    @property
     def any_cell(self) -> CellResult:
-        return self.no_demos if self.no_demos and not self.cells else self.cells[0]
+        return self.all_cells[-1]
 
     @property
     def name(self) -> str:
@@ -148,6 +157,7 @@ def load_study(folders: Sequence[Path]) -> Study:
     names = ", ".join(map(str, folders))
     require(bool(records), f"There is no finished cell under {names}. Run a sweep into it first.")
     settings, warnings = _tell_apart(records)
+    warnings += _mixed_servers(records)
     by_cell = group_by(zip(settings, records, strict=True), lambda pair: without(pair[0]))
     labels = label_cells([pairs[0][0] for pairs in by_cell.values()])
     cells = []
@@ -194,6 +204,16 @@ def _tell_apart(records: Sequence[Record]) -> tuple[list[dict[str, Any]], list[s
                     + f" but differ in {' or '.join(fields)}. They are kept apart, by {name}."
                 )
     return settings, list(dict.fromkeys(warnings))
+
+
+def _mixed_servers(records: Sequence[Record]) -> Iterator[str]:
+    for model, own in group_by(records, lambda record: record.cell["model"]).items():
+        names = sorted({name for record in own for name in record.metrics.get("served_by") or []})
+        if len(names) > 1:
+            yield (
+                f"The answers of {model} came from several models ({', '.join(names)}), "
+                "so a difference between its cells may be a difference between those."
+            )
 
 
 def _fullest(copies: Sequence[Record]) -> Record:

@@ -63,6 +63,14 @@ class Contrast:
     p: float = math.nan
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def is_short(self) -> bool:
+        return any(cell.is_short for pair in self.pairs for cell in pair[:2])
+
+    @property
+    def is_idle(self) -> bool:
+        return all(pair.cell.changed_nothing for pair in self.pairs)
+
 
 class Comparison(NamedTuple):
     """One perturbation against one baseline, in one panel and one measure."""
@@ -73,6 +81,12 @@ class Comparison(NamedTuple):
     measure: str
     headline: Contrast
     parts: list[Contrast]  # one for each k
+
+    @property
+    def is_main(self) -> bool:
+        """Whether it sets a perturbation against gold, or gold against no demonstrations."""
+        is_gold = self.headline.pairs[0].cell.perturbation == GOLD
+        return self.baseline == (NO_DEMOS if is_gold else GOLD)
 
 
 def compare_study(study: Study, options: ReportOptions) -> list[Comparison]:
@@ -151,17 +165,17 @@ def _compare_series(panel: Panel, name: str, measure: str) -> Iterator[Compariso
         SMALLER_K: [Pair(telling[-1], cell) for cell in telling[:-1]],
     }
     for baseline, pairs in by_baseline.items():
-        parts = [_part(pair, measure) for pair in pairs if pair.baseline.seeds(measure)]
+        parts = [cell_contrast(pair, measure) for pair in pairs if pair.baseline.seeds(measure)]
         if not parts:
             continue
         headline = parts[0] if baseline == SMALLER_K else _average(parts, measure)
         if baseline == GOLD:
             for each in (headline, *parts):
-                each.gold_gain = _gold_gain(panel, each.pairs, measure)
+                note_gold_gain(each, panel, measure)
         yield Comparison(panel, name, baseline, measure, headline, parts)
 
 
-def _part(pair: Pair, measure: str) -> Contrast:
+def cell_contrast(pair: Pair, measure: str) -> Contrast:
     part = contrast([pair], measure)
     if pair.cell.changed_nothing:
         part.prompts, part.notes = None, [CHANGED_NOTHING]
@@ -187,8 +201,8 @@ def same_prompts(one: CellResult, other: CellResult) -> bool:
     return bool(both) and all(ours.prompts == theirs.prompts for ours, theirs in both)
 
 
-def _gold_gain(panel: Panel, pairs: Sequence[Pair], measure: str) -> float:
+def note_gold_gain(found: Contrast, panel: Panel, measure: str) -> None:
     def score(cell: CellResult | None) -> float:
         return cell.scores[measure].mean if cell and measure in cell.scores else math.nan
 
-    return fmean(score(pair.baseline) for pair in pairs) - score(panel.no_demos)
+    found.gold_gain = fmean(score(pair.baseline) for pair in found.pairs) - score(panel.no_demos)

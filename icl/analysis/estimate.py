@@ -25,26 +25,25 @@ class Estimate:
     by_seeds: float = math.nan
     by_questions: float = math.nan
     by_both: float = math.nan
-    df: float = math.nan  # NaN where there is no interval: all questions are on one passage
-
-    @property
-    def error(self) -> float:
-        return math.sqrt(self.by_seeds + self.by_questions + self.by_both)
+    # (standard error, degrees of freedom) of each t test that a claim has to pass.
+    # Empty if all questions are on one passage, which gives no interval.
+    tests: tuple[tuple[float, float], ...] = ()
 
     @property
     def interval(self) -> tuple[float, float]:
-        reach = float(stdtrit(self.df, 1 - ALPHA / 2)) * self.error
+        reaches = (float(stdtrit(df, 1 - ALPHA / 2)) * error for error, df in self.tests)
+        reach = max(reaches, default=math.nan)
         return self.mean - reach, self.mean + reach
 
     def p_different(self) -> float:
-        return 2 * self._tail(abs(self.mean)) if self.df > 0 else 1.0
+        return min(2 * self._tail(abs(self.mean)), 1.0)
 
     def p_equivalent(self, margin: float) -> float:
         """The larger p-value of the two one-sided tests."""
-        return self._tail(margin - abs(self.mean)) if self.df > 0 else 1.0
+        return self._tail(margin - abs(self.mean))
 
     def _tail(self, distance: float) -> float:
-        return float(stdtr(self.df, -distance / self.error))
+        return max((float(stdtr(df, -distance / error)) for error, df in self.tests), default=1.0)
 
 
 def estimate(values: Floats, passages: Ints, unit: float = 100.0) -> Estimate | None:
@@ -63,34 +62,32 @@ def estimate(values: Floats, passages: Ints, unit: float = 100.0) -> Estimate | 
     values = np.where(scored, values, 0.0)
     mean = float((weights * values).sum())
     # What each seed and passage adds to the error of the mean: (seeds, passages).
-    shares = np.stack([np.bincount(passages, row) for row in weights * (values - mean)])
+    shares = np.array([np.bincount(passages, row) for row in weights * (values - mean)], float)
     shares = shares[:, np.bincount(passages) > 0]
     if shares.shape[1] < 2:
         return Estimate(mean, seeds, questions)
-    by_seeds, by_questions, by_both, df = _two_way(shares)
-    shortfall = _least_variance(values, unit) - (by_seeds + by_questions + by_both)
-    if shortfall > 0:
-        by_questions += shortfall
-        df = max(df, shares.shape[1] - 1) if by_seeds == 0 else df
-    return Estimate(mean, seeds, questions, by_seeds, by_questions, by_both, df)
+    of_seeds, of_passages, of_rest = _two_way(shares)
+    of_passages = max(of_passages, _least_variance(values, unit))
+    # Each margin's variance holds the residual's once more. Neither part may be negative.
+    parts = max(of_seeds - of_rest, 0.0), max(of_passages - of_rest, 0.0), of_rest
+    seed_df, passage_df = max(seeds - 1, 1), shares.shape[1] - 1
+    spread = of_seeds**2 / seed_df + of_passages**2 / passage_df + of_rest**2 / seed_df / passage_df
+    tests = [(math.sqrt(sum(parts)), max(sum(parts) ** 2 / spread, min(seed_df, passage_df)))]
+    if of_seeds > 0:
+        # A few seeds often agree by chance, and Satterthwaite's formula then trusts them too much.
+        tests.append((math.sqrt(of_seeds), seed_df))
+    return Estimate(mean, seeds, questions, *parts, tuple(tests))
 
 
-def _two_way(shares: Floats) -> tuple[float, float, float, float]:
-    """The crossed random-effects variance, with Satterthwaite's degrees of freedom."""
+def _two_way(shares: Floats) -> tuple[float, float, float]:
+    """The mean's variance as judged from the seeds, from the passages and from the residual."""
     seeds, passages = shares.shape
     of_passages = float(passages * shares.sum(axis=0).var(ddof=1))
     if seeds == 1:
-        return 0.0, of_passages, 0.0, passages - 1
-    of_seeds = float(seeds * shares.sum(axis=1).var(ddof=1))
+        return 0.0, of_passages, 0.0
     rest = shares - shares.mean(axis=0) - shares.mean(axis=1, keepdims=True) + shares.mean()
-    rest_df = (seeds - 1) * (passages - 1)
-    of_rest = float((rest**2).sum() * shares.size / rest_df)
-    # Each margin's variance holds the residual's once more. Neither part may be negative.
-    by_seeds, by_questions = max(of_seeds - of_rest, 0.0), max(of_passages - of_rest, 0.0)
-    spread = of_seeds**2 / (seeds - 1) + of_passages**2 / (passages - 1) + of_rest**2 / rest_df
-    total = by_seeds + by_questions + of_rest
-    df = total**2 / spread if spread > 1e-40 else passages - 1
-    return by_seeds, by_questions, of_rest, max(df, min(seeds, passages) - 1)
+    of_rest = float((rest**2).sum() * shares.size / (seeds - 1) / (passages - 1))
+    return float(seeds * shares.sum(axis=1).var(ddof=1)), of_passages, of_rest
 
 
 def _least_variance(values: Floats, unit: float) -> float:

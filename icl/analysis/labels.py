@@ -24,7 +24,7 @@ class Label(NamedTuple):
 
 def label_cells(study: Sequence[Settings]) -> list[Label]:
     """A label for each cell's settings. Only what varies within the study is named."""
-    peers = defaultdict(list)
+    peers: dict[tuple[str, str | None], list[Settings]] = defaultdict(list)
     for settings in study:
         for group in {group_of(key) for key in settings}:
             peers[group, None].append(settings)

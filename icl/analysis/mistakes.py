@@ -1,14 +1,11 @@
 """How wrong answers fail."""
 
 from collections.abc import Iterable
-from functools import lru_cache
 
 from icl.records import Row
 from icl.text import normalize
 
 KINDS = ("empty", "holds_gold", "cut_off", "copied", "not_in_passage", "other")
-
-_normalize = lru_cache(maxsize=2**16)(normalize)  # cells repeat their golds and most answers
 
 
 def count_mistakes(rows: Iterable[Row], language: str) -> dict[str, int]:
@@ -24,8 +21,8 @@ def _kind(row: Row, language: str) -> str:
     if not row["prediction"]:
         return "empty"
     if row["f1"] > 0:
-        said = f" {_normalize(row['prediction'], language)} "
-        if any(f" {_normalize(gold, language)} " in said for gold in row["answers"]):
+        said = f" {normalize(row['prediction'], language)} "
+        if any(f" {normalize(gold, language)} " in said for gold in row["answers"]):
             return "holds_gold"
     if row["finish"] == "length":
         return "cut_off"

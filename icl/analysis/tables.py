@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from statistics import stdev
 from typing import Any
 
 import pandas as pd
 
 from icl.analysis.cells import CHANGED_NOTHING, CellResult, Study, group_by
 from icl.analysis.contrasts import ONE_DRAW, SMALLER_K, Comparison, Contrast, same_prompts
+from icl.analysis.evidence import Flips
 from icl.analysis.labels import AXES
 from icl.analysis.mistakes import KINDS
 from icl.analysis.options import LOGPROB
@@ -46,10 +46,9 @@ def summary_table(study: Study, comparisons: Sequence[Comparison]) -> pd.DataFra
         row |= {"k_shown": cell.k_shown, "changed": cell.mean("changed")}
         row |= {"controls": cell.mean("controls"), "flags": cell_flags(cell, twins.get(cell))}
         for measure in study.measures:
-            values = cell.per_seed(measure)
             low, high = score_interval(cell, measure)
             row |= {measure: cell.mean(measure), f"{measure}_low": low, f"{measure}_high": high}
-            row[f"{measure}_std"] = stdev(values) if len(values) > 1 else math.nan
+            row[f"{measure}_std"] = cell.spread(measure)
             for baseline in (GOLD, NO_DEMOS):
                 part = parts.get((cell, measure, baseline), Contrast([]))
                 row |= difference_columns(f"{measure}_vs_{baseline}", part)
@@ -83,6 +82,16 @@ def mistakes_table(study: Study) -> pd.DataFrame:
     rows = [
         identity(cell) | {"em": cell.mean("em"), **mistake_shares(cell), "flags": cell_flags(cell)}
         for cell in study.cells
+    ]
+    return _frame(rows, study, AXES)
+
+
+def flips_table(study: Study, flips: Sequence[Flips]) -> pd.DataFrame:
+    """The flipped answers that the page holds."""
+    rows = [
+        identity(each.pair.cell) | {"seed": each.seed, **row, "flags": cell_flags(each.pair.cell)}
+        for each in flips
+        for row in each.rows
     ]
     return _frame(rows, study, AXES)
 
@@ -124,13 +133,12 @@ def cell_flags(cell: CellResult, twin: CellResult | None = None) -> str:
 
 
 def contrast_flags(contrast: Contrast) -> str:
-    is_short = any(cell.is_short for pair in contrast.pairs for cell in pair[:2])
-    return _flags(is_short, all(pair.cell.changed_nothing for pair in contrast.pairs))
+    return _flags(contrast.is_short, contrast.is_idle)
 
 
 def find_twins(study: Study) -> dict[CellResult, CellResult]:
     """For each cell whose prompts are those of an earlier cell of its panel, that cell."""
-    twins = {}
+    twins: dict[CellResult, CellResult] = {}
     for panel in study.panels:
         for first, *rest in group_by(panel.cells, lambda cell: cell.first.prompts).values():
             twins |= {cell: first for cell in rest if same_prompts(cell, first)}

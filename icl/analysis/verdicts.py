@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from icl.analysis.estimate import ALPHA, Estimate
 
@@ -80,17 +80,17 @@ def _corrected(
 
 def what_would_settle(found: Estimate, distance: float, comparisons: int, seeded: bool) -> str:
     """The sample that would show a gap of `distance`, if the spread stays as it was measured."""
-    if math.isnan(found.df):
+    if not found.tests:
         return "needs questions on more passages"
+    levels = np.array([1 - ALPHA / 2 / comparisons, POWER])
 
     def suffices(more_seeds: float, more_questions: float) -> bool:
         of_seeds = (found.by_seeds + found.by_both / more_questions) / more_seeds
-        variance = of_seeds + found.by_questions / more_questions
-        df = found.df * more_questions
-        if found.seeds > 1 and of_seeds > 0:
-            df = (found.seeds * more_seeds - 1) * (variance / of_seeds) ** 2
-        quantiles = stdtrit(df, np.array([1 - ALPHA / 2 / comparisons, POWER]))
-        return bool(quantiles.sum() * math.sqrt(variance) < distance)
+        reach = ndtri(levels).sum() * math.sqrt(of_seeds + found.by_questions / more_questions)
+        if found.seeds > 1:
+            quantiles = stdtrit(found.seeds * more_seeds - 1, levels)
+            reach = max(reach, quantiles.sum() * math.sqrt(of_seeds))
+        return bool(reach < distance)
 
     def seeds(times: float) -> str:
         return f"about {math.ceil(found.seeds * times)} seeds"

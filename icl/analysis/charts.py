@@ -1,0 +1,39 @@
+"""What a figure shows, apart from how it is drawn."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+
+class Look(NamedTuple):
+    colour: str
+    marker: str
+
+
+class Point(NamedTuple):
+    mean: float
+    low: float
+    high: float
+    is_short: bool = False  # k_shown is below k
+    is_idle: bool = False  # the perturbation changed nothing
+    verdict: str = ""
+
+
+class Series(NamedTuple):
+    """A row of a bar chart or forest plot, where x is 0, or a curve."""
+
+    name: str
+    look: Look
+    points: Mapping[tuple[str, float], Point]  # by measure and x
+    is_minor: bool = False
+
+
+class Chart(NamedTuple):
+    title: str
+    measures: Sequence[str]
+    series: Sequence[Series]
+    no_demos: Mapping[str, float]  # where the no-demonstration line goes, by measure
+    baseline: str = ""  # what the values are differences from, if they are
+    margins: Mapping[str, float] = {}
+    x_label: str = ""  # empty for a chart of rows
+    x_ticks: Mapping[float, str] = {}
+    joined: bool = True

@@ -1,0 +1,94 @@
+"""What lies behind the numbers: each perturbation's prompt, and the answers that it flipped."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from icl.analysis.cells import CellResult, Draw, Panel
+from icl.analysis.contrasts import Comparison, Pair
+from icl.records import PREDICTIONS, Row
+
+MOST_FLIPS = 10_000  # over the whole study, which keeps the page small
+LONGEST_TEXT = 300
+
+
+class PromptDiff(NamedTuple):
+    cell: CellResult
+    pieces: list[tuple[str, str]]  # ("del", "ins" or "span", text)
+
+
+class Flips(NamedTuple):
+    """The questions that one cell and its baseline got differently right, at one seed."""
+
+    pair: Pair
+    seed: int
+    lost: int
+    gained: int
+    rows: list[dict[str, str]]
+
+
+def prompt_diffs(panel: Panel) -> Iterator[PromptDiff]:
+    """For each perturbation, the shortest example prompt in which it changed something."""
+    for cells in panel.series.values():
+        examples = [
+            (cell, draw.record.cell["example"]) for cell in cells for draw in cell.draws.values()
+        ]
+        changed = (both for both in examples if both[1]["prompt"] != both[1]["gold_prompt"])
+        cell, example = next(changed, examples[0])
+        yield PromptDiff(cell, _diff(example["gold_prompt"], example["prompt"]))
+
+
+def find_flips(comparisons: Sequence[Comparison]) -> list[Flips]:
+    pairs = [
+        part.pairs[0]
+        for comparison in comparisons
+        if comparison.measure == "em" and comparison.is_main
+        for part in comparison.parts
+        if part.verdict
+    ]
+    return [_flips(pair, max(MOST_FLIPS // len(pairs), 1)) for pair in pairs]
+
+
+def _flips(pair: Pair, most: int) -> Flips:
+    seed, (ours, theirs) = next(iter(pair.draws("em").items()))
+    change = np.nan_to_num(pair.difference("em", ours, theirs))
+    flipped = np.flatnonzero(change)[:most].tolist()
+    rows = []
+    both = zip(_rows(ours, flipped), _rows(theirs, flipped), strict=True)
+    for index, (after, before) in zip(flipped, both, strict=True):
+        baseline = after["control"] if pair.matched and after["control"] else before
+        texts = {
+            "change": "gained" if change[index] > 0 else "lost",
+            "id": after["id"],
+            "question": after["question"],
+            "answers": " | ".join(dict.fromkeys(after["answers"])),
+            "before": baseline["prediction"],
+            "after": after["prediction"],
+        }
+        rows.append({key: _shorten(text) for key, text in texts.items()})
+    return Flips(pair, seed, int((change < 0).sum()), int((change > 0).sum()), rows)
+
+
+def _rows(draw: Draw, indices: Sequence[int]) -> list[Row]:
+    """Read again, since the text of a whole study is too much to keep in memory."""
+    lines = (draw.record.folder / PREDICTIONS).read_bytes().splitlines()
+    return [json.loads(lines[index]) for index in indices]
+
+
+def _shorten(text: str) -> str:
+    return text if len(text) <= LONGEST_TEXT else text[:LONGEST_TEXT] + "…"
+
+
+@lru_cache(maxsize=256)  # models share their prompts
+def _diff(old: str, new: str) -> list[tuple[str, str]]:
+    before, after = (re.findall(r"\n|[^\S\n]*\S+|[^\S\n]+", text) for text in (old, new))
+    pieces = []
+    for kind, i, j, m, n in SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
+        removed, added = "".join(before[i:j]), "".join(after[m:n])
+        pieces += [("span", added)] if kind == "equal" else [("del", removed), ("ins", added)]
+    return [piece for piece in pieces if piece[1]]
