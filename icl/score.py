@@ -88,17 +88,32 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+class _AsFlags(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return _with_flags(record.getMessage())
+
+
+def _with_flags(message: str) -> str:
+    """The readers name their settings as `dataset.id_column`, which here is `--id-column`."""
+    for name in ("language", *vars(ReadOptions())):
+        message = message.replace(f"dataset.{name}", f"--{name.replace('_', '-')}")
+    return "icl-score: " + message.replace("--skip-bad-rows=true", "--skip-bad-rows")
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     given = vars(_parser().parse_args(argv))
     data, predictions = given.pop("data"), given.pop("predictions")
     language, no_answer = given.pop("language"), given.pop("no_answer")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_AsFlags())
+    logging.basicConfig(handlers=[handler])
     try:
         language = language_code(language)
         examples = read_examples(data, ReadOptions(**given))
         warn_if_unspaced(examples, str(data), language)
         result = score_predictions(examples, read_predictions(predictions), language, no_answer)
     except UserError as error:
-        sys.exit(f"icl-score: {error}")
+        sys.exit(_with_flags(str(error)))
     print(json.dumps(result))
 
 

@@ -52,6 +52,8 @@ def test_language_columns_and_abstention_are_options(run):
     data = "id,frage,antwort,is_impossible\n1,Wer?,der Hund,\n2,Wo?,,true\n"
     answers = [{"1": "„Hund“", "2": "keine"}]
     columns = ["--question-column", "frage", "--answer-column", "antwort"]
+    with pytest.raises(SystemExit, match="--question-column=NAME"):
+        run(data, answers)
     assert run(data, answers, *columns)["em"] == 0
     assert run(data, answers, *columns, "--language", "DE", "--no-answer", "keine")["em"] == 100
 

@@ -10,7 +10,7 @@ from typing import Any
 from icl.data.limits import MAX_NESTING
 from icl.errors import UserError, require
 
-_STRING = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
+_STRING = r"""'(?:[^'\\]++|\\.)*+'?|"(?:[^"\\]++|\\.)*+"?"""
 _LOOKS_NESTED = re.compile(r"""[\[({]\s*(['"]|\{\s*['"]|np\.str_\().*[\])}]|\[\]""", re.DOTALL)
 _ONE_PLAIN_STRING = re.compile(r"\['([^'\\]*)'\]")
 # NumPy writes no commas, and Python would join the strings on either side into one.
@@ -43,7 +43,7 @@ def parse_cell(text: str, plural: bool = False) -> Any:
         source = _STRING_AND_GAP.sub(lambda found: found[1] + ("," if found[2] else ""), text)
     try:
         with warnings.catch_warnings(action="ignore"):  # about stray backslashes
-            value = _literal(ast.parse(source, mode="eval").body, source)
+            value = _literal(ast.parse(source, mode="eval").body)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         if text.startswith(("['", '["')) and text.endswith(("']", '"]')):
             raise UserError(f"{text!r:.80} is not a readable list. Mend its quotes.") from None
@@ -51,20 +51,20 @@ def parse_cell(text: str, plural: bool = False) -> Any:
     return text if isinstance(value, str) else value
 
 
-def _literal(node: ast.expr | None, source: str) -> Any:
+def _literal(node: ast.expr | None) -> Any:
     """Read an expression without running it."""
     match node:
         case ast.Constant(value=str() | None as value):
             return value
         case ast.Constant(value=int() | float()) | ast.UnaryOp():
-            return ast.get_source_segment(source, node)
+            return ast.unparse(node)
         case ast.Name(id="nan"):
             return None
         case ast.List(elts=items) | ast.Tuple(elts=items):
-            return [_literal(item, source) for item in items]
+            return [_literal(item) for item in items]
         case ast.Dict(keys=keys, values=values):
             pairs = zip(keys, values, strict=True)
-            return {str(_literal(key, source)): _literal(value, source) for key, value in pairs}
+            return {str(_literal(key)): _literal(value) for key, value in pairs}
         case ast.Call(func=ast.Name(id="array") | ast.Attribute(attr="str_"), args=[first]):
-            return _literal(first, source)
+            return _literal(first)
     raise ValueError("not a literal")

@@ -110,16 +110,15 @@ class _RowReader:
         return value
 
     def _text(self, value: Any, role: str) -> str:
-        if type(value) is not str:
-            if isinstance(value, Guessed):
-                advice = "To keep what you type, format cells as Text."
-                self._warn("guessed", f"a date, styled number or error reads '{value}'. {advice}")
-            value = _spelling(value, role)
-        if len(value) > MAX_FIELD:
+        if isinstance(value, Guessed):
+            advice = "To keep what you type, format cells as Text."
+            self._warn("guessed", f"a date, styled number or error reads '{value}'. {advice}")
+        text = value if isinstance(value, str) else _spelling(value, role)
+        if len(text) > MAX_FIELD:
             raise UserError(f"the {role} is over the limit of {MAX_FIELD:,} characters. Cut it.")
-        if not value.isascii() and _SURROGATE.search(value):
+        if not text.isascii() and _SURROGATE.search(text):
             raise UserError(f"the {role} holds half a character (a lone surrogate). Remove it.")
-        return value.strip()
+        return text.strip()
 
     def _passage(self, value: Any) -> str | None:
         if isinstance(value, list) and value and isinstance(value[0], dict):
@@ -131,7 +130,7 @@ class _RowReader:
 
     def _answers(self, values: Mapping[str, Any], column: str) -> tuple[str, ...]:
         value = values["answer"]
-        if type(value) is str:
+        if isinstance(value, str):
             value = self._text(value, "answer")
             if self.is_table:
                 parsed = parse_cell(value, plural=column.endswith("s"))

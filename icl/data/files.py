@@ -58,7 +58,7 @@ def _gunzip(data: bytes, name: str) -> bytes:
 
 
 def _rows(path: Path, options: ReadOptions) -> tuple[Rows, bool]:
-    """The rows, and whether their cells are all text. The content decides, not the extension."""
+    """The rows, and whether their cells are all text. A missing extension does no harm."""
     data, name = read_bytes(path), str(path)
     if data.startswith(b"PAR1"):
         return _binary_rows(parquet_rows, "Parquet", data, name, options), False
@@ -67,8 +67,8 @@ def _rows(path: Path, options: ReadOptions) -> tuple[Rows, bool]:
     require(not data.startswith(_OTHER_FORMATS), f"{name} is in an unknown format. {_FORMATS}")
     text = decode(data, name, options.encoding)
     require(bool(text) and not text.isspace(), f"{name} is empty.")
-    is_named_json = bool({".json", ".jsonl", ".ndjson"} & set(map(str.lower, path.suffixes[-2:])))
-    if re.match(r'[\s\ufeff]*+(\[\s*+)?\{\s*+"', text) or (is_named_json and "{" in text[:1000]):
+    is_named_json = re.search(r"\.(json|jsonl|ndjson)(\.gz)?$", name, re.IGNORECASE)
+    if is_named_json or re.match(r'[\s\ufeff]*+(\[\s*+)?\{\s*+"', text):
         return json_rows(text, name, options), False
     return delimited_rows(text, name, options), True
 

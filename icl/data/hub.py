@@ -58,7 +58,7 @@ class Hub(Source):
                 self.name, self._config(), split=split, revision=self.revision
             )
         except Exception as error:  # the library has no one type for what can go wrong
-            cause = " ".join(str(error.__cause__ if not str(error) else error).split())[:400]
+            cause = " ".join(str(error).split())[:400] or type(error).__name__
             message = f"Cannot load the dataset {self.name}: {cause.rstrip('.')}. {_fix(error)}"
             raise UserError(message) from error
 

@@ -128,8 +128,9 @@ def _under_passage(passage: Located, qas: str, options: ReadOptions) -> Rows:
     """SQuAD's and MRQA's questions, each with the passage that they stand under."""
     shared = {key: value for key, value in passage.items() if key not in (qas, "id")}
     for where, question in _rows(passage.where, passage[qas], options):
-        unanswerable = {"answers": {"text": []}} if question.get("answers") == [] else {}
-        yield where, shared | question | unanswerable
+        if question.get("answers") == []:
+            question["answers"] = {"text": []}  # unanswerable, as the hub spells it
+        yield where, shared | question
 
 
 def _columns(table: Located, options: ReadOptions) -> dict[str, dict[Any, Any]]:

@@ -47,6 +47,7 @@ class ReadOptions:
     def find(self, role: str, columns: Iterable[str]) -> list[tuple[str, ...]]:
         """The paths that could hold a role, best first: a column, then steps into its value."""
         wanted = self.named(role)
+        paths: list[tuple[str, ...]]
         if wanted is None:
             paths = [(name,) for name in USUAL_NAMES[role]]
         else:

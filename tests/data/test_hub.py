@@ -1,5 +1,7 @@
 """The real `datasets` library, on local copies in each dataset's schema and on a local server."""
 
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -119,31 +121,40 @@ def test_a_wrong_hub_setting_names_what_exists(override, message):
         option("hub", "dataset.name=lab/quiz", override).load()
 
 
-@pytest.mark.parametrize(
-    ("status", "code", "message"),
-    [(404, "RepoNotFound", "Check dataset.name"), (403, "GatedRepo", "Accept its terms")],
-)
-def test_a_refusal_by_the_hub_gets_one_message(monkeypatch, status, code, message):
-    class Refuse(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(status)
-            self.send_header("X-Error-Code", code)
-            self.end_headers()
+class Refuse(BaseHTTPRequestHandler):
+    def do_GET(self):
+        status, code = (403, "GatedRepo") if "gated" in self.path else (404, "RepoNotFound")
+        self.send_response(status)
+        self.send_header("X-Error-Code", code)
+        self.end_headers()
 
-        do_HEAD = do_GET
+    do_HEAD = do_GET
 
+
+LOAD_EACH = """
+from icl.data.hub import Hub
+from icl.errors import UserError
+for name in ("lab/unknown", "lab/gated"):
+    try:
+        Hub(name=name).load()
+    except UserError as error:
+        print(error)
+"""
+
+
+def test_an_unknown_and_a_gated_dataset_each_get_one_message(tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), Refuse) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        monkeypatch.setattr(
-            datasets.config, "HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}"
-        )
-        monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", datasets.config.HF_ENDPOINT)
-        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
-        monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", False)
-        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
-        with pytest.raises(UserError, match=message):
-            option("hub", "dataset.name=lab/private").load()
+        environment = {  # the libraries read the endpoint on import, so this needs a new process
+            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+            "HF_HOME": str(tmp_path),
+            "PYTHONPATH": str(CONF.parent),
+        }
+        output = subprocess.check_output([sys.executable, "-c", LOAD_EACH], env=environment)
         server.shutdown()
+    unknown, gated = output.decode().splitlines()
+    assert "Check dataset.name" in unknown
+    assert "Accept its terms" in gated
 
 
 def test_a_data_dir_without_the_files_says_what_it_needs():
