@@ -29,16 +29,23 @@ _PEOPLE = _any_of(
     " emperor leader scientist character quarterback coach director founder father mother son wife"
 )
 _GROUPS = _any_of(
-    "the of and party company council university church army band united states government inc"
+    "the and party company council university church army band united states government inc"
 )
-_WHICH = r"\b(?:what|which)(?:'s| is| was| are| were)?(?: the)?(?: name of(?: the)?)?(?: \S+){0,2}? "
+# "Which city", "what is the largest Irish city"; the words between hold no verb or preposition.
+_WHICH = (
+    r"\b(?:what|which)(?:(?:'s| is| was| are| were) the(?: name of the)?)?"
+    r"(?: (?!(?:is|was|do|does|did|the|of|in|an?)\b)\S+){0,3}? "
+)
 
 _DATE = re.compile(rf"\b(?:1\d|20)\d\ds?\b|{_MONTH}|\b(?:century|BCE?|AD|CE)\b")
-_QUANTITY = re.compile(rf"(?:{_HEDGE} )*[$£€~]?{_NUMERAL}", re.IGNORECASE)
-_NAME = re.compile(r"[A-ZÀ-Þ]\S*(?: (?:[a-z]{2,3} )?[A-ZÀ-Þ\"]\S*){0,4}")
+_QUANTITY = re.compile(rf"(?:{_HEDGE} )*[$£€~-]?{_NUMERAL}(?!['–-][a-z])", re.IGNORECASE)
+_NAME = re.compile(r"[A-ZÀ-Þ][^\s\d]*(?: (?:[a-z]{2,3} ){0,2}[A-ZÀ-Þ\"]\S*){0,4}")
 _ASKS_DATE = re.compile(rf"^when\b|\bwhen\W*$|{_WHICH}(?:year|date|century|decade|month)\b")
 _ASKS_NUMBER = re.compile(r"\bhow (?:many|much|long|old|far|big|tall|high|large)\b|\bpercent")
-_ASKS_PERSON = re.compile(rf"^who(?:m|se)?\b|\bwhom?\W*$|\b(?:by|to) whom?\b|{_WHICH}{_PEOPLE}")
+_ASKS_PERSON = re.compile(
+    rf"^who(?:m|se)?\b|\bwhom?\W*$|\b(?:by|to) whom?\b|{_WHICH}{_PEOPLE}(?!-)"
+)
+_ASKS_TEAM = re.compile(r"\b(?:bowl|cup|world series|championship|team|war|battle)\b")
 _ASKS_PLACE = re.compile(rf"^where\b|\bwhere\W*$|{_WHICH}{_PLACES}")
 
 
@@ -52,10 +59,12 @@ def answer_kind(question: str, answer: str) -> Kind:
     if _ASKS_DATE.search(question) and is_short and (_DATE.search(answer) or answer.isdigit()):
         return "date"
     if _ASKS_PERSON.search(question):
-        is_group = re.search(_GROUPS, answer, re.IGNORECASE)
+        is_group = re.search(_GROUPS, answer, re.IGNORECASE) or (
+            _ASKS_TEAM.search(question) and re.search(r"\b(?:won|winner|play|beat)\b", question)
+        )
         return "person" if _NAME.fullmatch(answer) and not is_group else "other"
-    if _ASKS_PLACE.search(question) and answer != answer.lower():
+    if _ASKS_PLACE.search(question) and is_short and answer != answer.lower():
         return "place"
-    if is_short and _DATE.search(answer):
+    if len(answer.split()) <= 3 and _DATE.search(answer):
         return "date"
     return "number" if is_short and _QUANTITY.match(answer) else "other"

@@ -1,6 +1,7 @@
 """The calls to the wandb library."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,11 +15,12 @@ if TYPE_CHECKING:
     import wandb
 
 START_SECONDS, FINISH_SECONDS = 30.0, 120.0
+_LOST_DATA = re.compile(r'"ERROR","msg":"((?:sender|filestream|runupserter|runfiles): [^"\\]*)')
 
 
 def has_key() -> bool:
     """Whether W&B's credentials are set up. It neither prompts nor asks the server."""
-    with environment():
+    with environment(WANDB_MODE="online"):  # `login` looks for no key in another mode
         import wandb
 
         if wandb.run is not None:  # a notebook's own run, during which `login` always says no
@@ -45,7 +47,7 @@ def publish(
     with environment(WANDB_DATA_DIR=str(staging)):
         import wandb
 
-        with wandb.init(
+        run = wandb.init(
             id=run_id,
             mode=mode,
             resume="allow" if mode == "online" else None,
@@ -59,11 +61,20 @@ def publish(
             job_type=content.job_type,
             config=dict(content.config),
             settings=_settings(),
-        ) as run:
+        )
+        exit_code = 1
+        try:  # not `with run`, which prints the traceback of a failure
             tables = {name: _table(rows) for name, rows in content.tables.items() if rows}
             images = {f"figures/{path.stem}": wandb.Image(str(path)) for path in content.figures}
             run.log({**content.point, **tables, **images})
             run.summary.update(dict(content.summary))
+            exit_code = 0
+        finally:
+            run.finish(exit_code)
+    # When the server refuses part of a run, wandb finishes as usual and tells only its own log.
+    own_log = Path(run.settings.log_internal)
+    if own_log.exists() and (lost := _LOST_DATA.search(own_log.read_text("utf-8", "replace"))):
+        raise ConnectionError(lost[1])
 
 
 @contextmanager
@@ -71,7 +82,6 @@ def environment(**variables: str) -> Iterator[None]:
     """Set, for a while, what wandb reads only from the environment."""
     variables |= {
         "WANDB_SILENT": "true",
-        "WANDB_MODE": "online",  # each run is given its mode, and `login` works in no other
         "WANDB_ERROR_REPORTING": os.environ.get("WANDB_ERROR_REPORTING", "false"),
     }
     before = {name: os.environ[name] for name in variables if name in os.environ}
@@ -91,6 +101,9 @@ def _settings() -> "wandb.Settings":
         init_timeout=START_SECONDS,
         finish_timeout=FINISH_SECONDS,
         finish_timeout_raises=True,
+        # Some requests outlast `finish_timeout`, for as long as they are retried.
+        x_graphql_timeout_seconds=START_SECONDS,
+        x_graphql_retry_max=3,
         silent=True,
         symlink=False,
         # A run is logged after the fact, so this process's console, machine and command line
@@ -113,4 +126,7 @@ def _table(rows: Sequence[Row]) -> "wandb.Table":
     wandb.Table.MAX_ARTIFACT_ROWS = max(wandb.Table.MAX_ARTIFACT_ROWS, len(rows))
     columns = list(dict.fromkeys(key for row in rows for key in row))
     data = [[row.get(column) for column in columns] for row in rows]
-    return wandb.Table(columns=list(columns), data=data)
+    try:
+        return wandb.Table(columns=list(columns), data=data)
+    except TypeError:  # a column of both numbers and text; this costs the table its column types
+        return wandb.Table(columns=list(columns), data=data, allow_mixed_types=True)

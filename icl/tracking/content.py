@@ -61,6 +61,11 @@ def summary_content(
     )
 
 
+def view_id(cell: Row) -> str:
+    """Shared by the runs of one study, model and dataset."""
+    return fingerprint(cell["study"], cell["model"], cell["dataset"])[:12]
+
+
 def _config(cell: Row) -> dict[str, Any]:
     settings = _without_secrets(cell["settings"])
     # W&B reads a dot as nesting, so `model.dtype` would collide with `model`.
@@ -69,7 +74,7 @@ def _config(cell: Row) -> dict[str, Any]:
     config |= {key: cell.get(key) for key in ("data_fingerprint", "questions_fingerprint")}
     config["resolved_revision"] = cell.get("model_revision")
     curve = _curve(settings)
-    return config | {"curve": curve, "cell": f"{curve} k={cell['k']}"}
+    return config | {"view": view_id(cell), "curve": curve, "cell": f"{curve} k={cell['k']}"}
 
 
 def _curve(settings: Row) -> str:

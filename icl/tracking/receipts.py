@@ -68,6 +68,8 @@ class Entry:
             write_json(self.receipt_path, asdict(receipt))
         if mode == "offline":
             self._delete_offline_copies(receipt)
+            if old:  # wandb keeps the id of a failed try locked until this process ends
+                run_id += "-again"
         client.publish(content, run_id, mode, self.output_dir, options)
         if mode == "online":
             for copy in self._offline_copies(receipt):

@@ -1,40 +1,52 @@
 """Saved W&B views that average seeds and nothing else."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from icl.errors import import_extra
 from icl.records import Record
+from icl.tracking.content import view_id
 
-_SCOPE = ("study", "model", "dataset")
+_EXTRA = ("workspace", "icl-wandb workspace")
 _MOST_RUNS = 1000  # a panel draws only ten unless it is told otherwise
 
 
 def build_views(records: Sequence[Record], entity: str, project: str) -> list[Any]:
     """One view per study, model and dataset: a panel cannot filter runs, but a view can."""
-    ws = import_extra("wandb_workspaces.workspaces", "workspace", "icl-wandb workspace")
-    measures: dict[tuple[str, ...], dict[str, None]] = {}
+    ws = import_extra("wandb_workspaces.workspaces", *_EXTRA)
+    views: dict[str, list[Record]] = {}
     for record in records:
-        scope = tuple(record.cell[key] for key in _SCOPE)
-        measures.setdefault(scope, {}).update(dict.fromkeys(record.metrics["measures"]))
+        views.setdefault(view_id(record.cell), []).append(record)
     return [
         ws.Workspace(
             entity=entity,
             project=project,
-            name=" ".join(scope),
-            sections=[ws.Section(name=name, panels=_panels(name), is_open=True) for name in names],
+            name=_title(members[0]),
+            sections=[
+                ws.Section(name=measure, panels=_panels(measure), is_open=True)
+                for measure in _measures(members)
+            ],
+            # By fingerprint, since the library's filters garble a name with "=" or a quote in it.
             runset_settings=ws.RunsetSettings(
-                filters=[ws.Config(key) == value for key, value in zip(_SCOPE, scope, strict=True)],
-                groupby=[ws.Config("curve")],
+                filters=f"Config('view') == '{view}'", groupby=[ws.Config("curve")]
             ),
         )
-        for scope, names in measures.items()
+        for view, members in views.items()
     ]
 
 
-def _panels(measure: str) -> list[Any]:
-    import wandb_workspaces.reports.v2 as wr
+def _title(record: Record) -> str:
+    title = "{study} {model} {dataset}".format_map(record.cell)
+    return re.sub(r"[^\w./-]+", " ", title)  # W&B refuses symbols here
 
+
+def _measures(records: Sequence[Record]) -> list[str]:
+    return list(dict.fromkeys(name for record in records for name in record.metrics["measures"]))
+
+
+def _panels(measure: str) -> list[Any]:
+    wr = import_extra("wandb_workspaces.reports.v2", *_EXTRA)
     mean = {"groupby_aggfunc": "mean", "groupby_rangefunc": "minmax"}
     return [
         wr.LinePlot(
