@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import wandb
 
 START_SECONDS, FINISH_SECONDS = 30.0, 120.0
-_LOST_DATA = re.compile(r'"ERROR","msg":"((?:sender|filestream|runupserter|runfiles): [^"\\]*)')
+_LOST_DATA = re.compile(r'"ERROR\S*","msg":"((?:sender|filestream|runupserter|runfiles): [^"\\]*)')
 
 
 def has_key() -> bool:
@@ -102,7 +102,7 @@ def _settings() -> "wandb.Settings":
         finish_timeout=FINISH_SECONDS,
         finish_timeout_raises=True,
         # Some requests outlast `finish_timeout`, for as long as they are retried.
-        x_graphql_timeout_seconds=START_SECONDS,
+        x_graphql_timeout_seconds=START_SECONDS / 2,
         x_graphql_retry_max=3,
         silent=True,
         symlink=False,
