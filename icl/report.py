@@ -39,9 +39,9 @@ def _report(folders: Sequence[Path], out_dir: Path, options: ReportOptions) -> N
 
 
 def _compare(folders: Sequence[Path], cells: Sequence[str], options: ReportOptions) -> None:
-    from icl.analysis.cells import load_study
     from icl.analysis.compare import compare_cells
     from icl.analysis.export import markdown
+    from icl.analysis.loading import load_study
 
     study = load_study(folders)
     _warn(study.warnings)

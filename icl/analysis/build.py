@@ -7,12 +7,13 @@ from pathlib import Path
 import pandas as pd
 
 from icl.analysis import tables, views
-from icl.analysis.cells import Study, group_by, load_study
+from icl.analysis.cells import Study, group_by
 from icl.analysis.contrasts import Comparison, compare_study
 from icl.analysis.evidence import find_flips, prompt_diffs
 from icl.analysis.export import Table, latex, markdown, write_csv
 from icl.analysis.figures import draw_figures
 from icl.analysis.findings import find
+from icl.analysis.loading import load_study
 from icl.analysis.options import ReportOptions
 from icl.analysis.page import write_page
 from icl.analysis.variants import Variants, find_variants

@@ -1,39 +1,24 @@
 """A study's records, gathered into cells, and its cells into panels that can be paired."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from statistics import fmean, stdev
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from icl.analysis.estimate import Estimate, Floats, Ints, estimate
-from icl.analysis.labels import Label, Settings, label_cells, perturbation_order, without
-from icl.analysis.mistakes import count_mistakes
+from icl.analysis.labels import Label, Settings
 from icl.analysis.options import LOGPROB
-from icl.errors import UserError, require
-from icl.hashing import fingerprint
-from icl.records import Record, find_records
+from icl.records import Record
 from icl.types import GOLD, NO_DEMOS
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
 CHANGED_NOTHING = "changed nothing"
-# What can differ under equal settings: the name it is given if it does, its fields in
-# cell.json, and the groups of settings over which it has to be constant.
-HIDDEN_DIFFERENCES = (
-    ("model.identity", ("model_identity",), ("k", "perturbation", "selection")),
-    (
-        "dataset.fingerprint",
-        ("data_fingerprint", "questions_fingerprint"),
-        ("k", "perturbation", "selection"),
-    ),
-    ("perturbation.word_list", ("words_fingerprint",), ("k",)),
-)
 
 
 class Draw(NamedTuple):
@@ -150,26 +135,6 @@ class Study(NamedTuple):
     warnings: list[str]
 
 
-def load_study(folders: Sequence[Path]) -> Study:
-    for folder in folders:
-        require(folder.is_dir(), f"{folder} is not a folder. Give a sweep's output_dir.")
-    records = find_records(*folders)
-    names = ", ".join(map(str, folders))
-    require(bool(records), f"There is no finished cell under {names}. Run a sweep into it first.")
-    settings, warnings = _tell_apart(records)
-    warnings += _mixed_servers(records)
-    by_cell = group_by(zip(settings, records, strict=True), lambda pair: without(pair[0]))
-    labels = label_cells([pairs[0][0] for pairs in by_cell.values()])
-    cells = []
-    for label, pairs in zip(labels, by_cell.values(), strict=True):
-        by_seed = group_by((record for _, record in pairs), lambda record: int(record.cell["seed"]))
-        draws = {seed: _read_draw(_fullest(by_seed[seed])) for seed in sorted(by_seed)}
-        cells.append(CellResult(pairs[0][0], label, draws))
-    cells.sort(key=_reading_order)
-    measures = (name for cell in cells for draw in cell.draws.values() for name in draw.scores)
-    return Study(cells, _panels(cells), list(dict.fromkeys(measures)), warnings)
-
-
 def group_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     groups = defaultdict(list)
     for item in items:
@@ -184,75 +149,3 @@ def unit_of(measure: str) -> float:
 def as_one_draw(values: Floats) -> Floats:
     """Seeds with identical prompts are one draw, however often it was run."""
     return np.asarray(np.ma.masked_invalid(values).mean(axis=0, keepdims=True).filled(np.nan))
-
-
-def _tell_apart(records: Sequence[Record]) -> tuple[list[dict[str, Any]], list[str]]:
-    """Each record's settings, with one more wherever equal settings hide a difference."""
-    settings = [dict(record.cell["settings"]) for record in records]
-    warnings = []
-    for name, fields, free in HIDDEN_DIFFERENCES:
-        marks = [fingerprint(*map(record.cell.get, fields))[:6] for record in records]
-        keys = [without(record.cell["settings"], *free) for record in records]
-        for peers in group_by(range(len(records)), keys.__getitem__).values():
-            if len({marks[index] for index in peers}) > 1:
-                for index in peers:
-                    settings[index][name] = marks[index]
-                warnings.append(
-                    "Records of {model} on {dataset} have equal settings".format_map(
-                        settings[peers[0]]
-                    )
-                    + f" but differ in {' or '.join(fields)}. They are kept apart, by {name}."
-                )
-    return settings, list(dict.fromkeys(warnings))
-
-
-def _mixed_servers(records: Sequence[Record]) -> Iterator[str]:
-    for model, own in group_by(records, lambda record: record.cell["model"]).items():
-        names = sorted({name for record in own for name in record.metrics.get("served_by") or []})
-        if len(names) > 1:
-            yield (
-                f"The answers of {model} came from several models ({', '.join(names)}), "
-                "so a difference between its cells may be a difference between those."
-            )
-
-
-def _fullest(copies: Sequence[Record]) -> Record:
-    return max(copies, key=lambda record: len(record.metrics["measures"]))
-
-
-def _read_draw(record: Record) -> Draw:
-    rows = record.predictions()
-    numbers: dict[str, int] = {}
-    scores, controls = {}, {}
-    try:
-        passages = np.array([numbers.setdefault(row["passage"], len(numbers)) for row in rows])
-        for measure in record.metrics["measures"]:
-            own = [row[measure] for row in rows]
-            matched = [row["control"] and row["control"][measure] for row in rows]
-            scores[measure] = np.array(own, dtype=float) * unit_of(measure)
-            controls[measure] = np.array(matched, dtype=float) * unit_of(measure)
-        mistakes = count_mistakes(rows, record.cell["settings"].get("dataset.language") or "en")
-    except (KeyError, TypeError, ValueError) as error:
-        raise UserError(
-            f"{record.folder} is damaged ({error!r}). Delete it and run the sweep again."
-        ) from error
-    return Draw(record, passages, scores, controls, mistakes)
-
-
-def _reading_order(cell: CellResult) -> tuple[Any, ...]:
-    numbers = [value for value in cell.label.varying.values() if isinstance(value, int | float)]
-    order = perturbation_order(cell.perturbation)
-    return cell.label.panel, order, numbers, cell.label.perturbation, cell.k
-
-
-def _panels(cells: Sequence[CellResult]) -> list[Panel]:
-    def zero_shot(cell: CellResult) -> str:
-        return without(cell.settings, "k", "perturbation", "selection")
-
-    baselines = {zero_shot(cell): cell for cell in cells if cell.k == 0}
-    few_shot = group_by(
-        (cell for cell in cells if cell.k > 0), lambda c: without(c.settings, "k", "perturbation")
-    )
-    panels = [Panel(group, baselines.get(zero_shot(group[0]))) for group in few_shot.values()]
-    used = {panel.no_demos for panel in panels}
-    return panels + [Panel([], cell) for cell in baselines.values() if cell not in used]

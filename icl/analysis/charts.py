@@ -7,6 +7,7 @@ from typing import NamedTuple
 class Look(NamedTuple):
     colour: str
     marker: str
+    line: str
 
 
 class Point(NamedTuple):

@@ -39,18 +39,16 @@ def save(chart: Chart, path: Path) -> None:
 
 
 def _rows(chart: Chart) -> Figure:
-    left = 0.25 + LETTER * max(len(series.name) for series in chart.series) * 1.1
-    gap = 0.85 if chart.baseline else 0.3
+    left = 0.25 + LETTER * max(len(series.name) for series in chart.series)
+    gap = 0.92 if chart.baseline else 0.3
     height = max(len(chart.series), 3) * ROW * (1 if chart.baseline else 1.4)
     figure, plots = _frame(chart, [], left, gap, gap, 0.45, height)
     for measure, plot in plots.items():
         edge = plot.get_yaxis_transform()
         for row, series in enumerate(chart.series):
+            font: dict[str, Any] = {"size": 7, "color": "#666666"} if series.is_minor else {}
             if plot is figure.axes[0]:
-                weight = "bold" if chart.baseline and not series.is_minor else "normal"
-                plot.text(
-                    -0.03, row, series.name, ha="right", va="center", weight=weight, transform=edge
-                )
+                plot.text(-0.03, row, series.name, ha="right", va="center", transform=edge, **font)
             if not (point := series.points.get((measure, 0))):
                 continue
             colour = series.look.colour
@@ -59,10 +57,7 @@ def _rows(chart: Chart) -> Figure:
             plot.plot([point.low, point.high], [row, row], color=colour, linewidth=1.2)
             _mark(plot, point.mean, row, point, series)
             if point.verdict:
-                shade = "#666666" if series.is_minor else "black"
-                plot.text(
-                    1.02, row, point.verdict, va="center", size=7, color=shade, transform=edge
-                )
+                plot.text(1.02, row, point.verdict, va="center", transform=edge, **font)
         plot.set(yticks=[], ylim=(len(chart.series) - 0.4, -0.6), xlabel=_axis(chart, measure))
         plot.locator_params(axis="x", nbins=5)
         plot.grid(axis="x")
@@ -76,8 +71,8 @@ def _rows(chart: Chart) -> Figure:
 
 def _curves(chart: Chart) -> Figure:
     legend = [
-        Line2D([], [], color=s.look.colour, marker=s.look.marker, markersize=4, label=s.name)
-        for s in chart.series
+        Line2D([], [], color=colour, marker=marker, ls=line * chart.joined, ms=4, label=name)
+        for name, (colour, marker, line), *_ in chart.series
     ]
     longest = max(map(len, chart.x_ticks.values())) * LETTER
     is_slanted = longest * len(chart.x_ticks) > PLOT_WIDTH
@@ -93,7 +88,8 @@ def _curves(chart: Chart) -> Figure:
             points = {x + shift: p for (m, x), p in sorted(series.points.items()) if m == measure}
             colour, xs = series.look.colour, list(points)
             if chart.joined:
-                plot.plot(xs, [p.mean for p in points.values()], color=colour, linewidth=1.2)
+                means = [point.mean for point in points.values()]
+                plot.plot(xs, means, color=colour, linestyle=series.look.line, linewidth=1.2)
             lows, highs = [p.low for p in points.values()], [p.high for p in points.values()]
             plot.vlines(xs, lows, highs, color=colour, linewidth=0.8, alpha=0.7)
             for x, point in points.items():
@@ -151,7 +147,7 @@ def _key(chart: Chart) -> list[Line2D]:
 
 
 def _mark(plot: Axes, x: float, y: float, point: Point, series: Series) -> None:
-    colour, marker = series.look
+    colour, marker, _ = series.look
     plot.plot(
         x,
         y,

@@ -1,6 +1,5 @@
 """What lies behind the numbers: each perturbation's prompt, and the answers that it flipped."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
@@ -9,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icl.analysis.cells import CellResult, Draw, Panel
+from icl.analysis.cells import CellResult, Panel
 from icl.analysis.contrasts import Comparison, Pair
-from icl.records import PREDICTIONS, Row
+from icl.analysis.loading import read_rows
 
 MOST_FLIPS = 10_000  # over the whole study, which keeps the page small
 LONGEST_TEXT = 300
@@ -59,7 +58,8 @@ def _flips(pair: Pair, most: int) -> Flips:
     change = np.nan_to_num(pair.difference("em", ours, theirs))
     flipped = np.flatnonzero(change)[:most].tolist()
     rows = []
-    both = zip(_rows(ours, flipped), _rows(theirs, flipped), strict=True)
+    # Read again, since the text of a whole study is too much to keep in memory.
+    both = zip(read_rows(ours.record, flipped), read_rows(theirs.record, flipped), strict=True)
     for index, (after, before) in zip(flipped, both, strict=True):
         baseline = after["control"] if pair.matched and after["control"] else before
         texts = {
@@ -72,12 +72,6 @@ def _flips(pair: Pair, most: int) -> Flips:
         }
         rows.append({key: _shorten(text) for key, text in texts.items()})
     return Flips(pair, seed, int((change < 0).sum()), int((change > 0).sum()), rows)
-
-
-def _rows(draw: Draw, indices: Sequence[int]) -> list[Row]:
-    """Read again, since the text of a whole study is too much to keep in memory."""
-    lines = (draw.record.folder / PREDICTIONS).read_bytes().splitlines()
-    return [json.loads(lines[index]) for index in indices]
 
 
 def _shorten(text: str) -> str:

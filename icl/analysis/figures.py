@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import cycle
+from itertools import chain, cycle
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ from icl.types import GOLD, NO_DEMOS
 # Okabe and Ito's colours for the paper's perturbations, and Paul Tol's muted ones for the rest.
 PAPER_COLOURS = ("#555555", "#E69F00", "#0072B2", "#D55E00", "#CC79A7", "#009E73", "#56B4E9")
 MORE_COLOURS = ("#332288", "#882255", "#117733", "#999933", "#AA4499", "#44AA99", "#CC6677")
-MARKERS = "osD^vP*<>Xph"
+MARKERS, LINES = "osD^vP<>*", ("-", ":", "-.")
 KINDS = ("scores", "by_k", "differences", "dose", *(f"by_{group}" for group in GROUPS))
 MOST_ROWS = 40  # a longer forest plot shows the headlines only
 
@@ -71,15 +71,19 @@ def draw_figures(
 
 
 def choose_looks(study: Study) -> Looks:
-    """A colour for each perturbation, and a marker that tells its variants apart too."""
+    """A colour for each perturbation. Its variants share it, and differ in marker and line."""
+    labels = {name: [name] for name in PAPER_ORDER}
     cells = sorted(study.cells, key=lambda cell: perturbation_order(cell.perturbation))
-    names = dict.fromkeys([*PAPER_ORDER, *(cell.perturbation for cell in cells)])
-    colours = dict(zip(names, [*PAPER_COLOURS, *MORE_COLOURS * len(names)], strict=False))
-    labels = {name: name for name in names} | {c.label.perturbation: c.perturbation for c in cells}
-    return {
-        label: Look(colours[name], marker)
-        for (label, name), marker in zip(labels.items(), cycle(MARKERS), strict=False)
-    }
+    for name, own in group_by(cells, lambda cell: cell.perturbation).items():
+        labels[name] = list(dict.fromkeys(cell.label.perturbation for cell in own))
+    looks = {}
+    colours = chain(PAPER_COLOURS, cycle(MORE_COLOURS))
+    for index, (name, colour) in enumerate(zip(labels, colours, strict=False)):
+        for variant, label in enumerate(labels[name]):
+            marker = MARKERS[(index + variant) % len(MARKERS)]
+            looks[label] = Look(colour, marker, LINES[variant % len(LINES)])
+        looks.setdefault(name, looks[labels[name][0]])
+    return looks
 
 
 def _charts(

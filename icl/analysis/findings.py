@@ -96,10 +96,13 @@ def _effects(panel: Panel, comparisons: Sequence[Comparison]) -> Iterator[str]:
             continue
         if versus[GOLD] and all(c.headline.verdict != HURTS for c in versus[GOLD]):
             del versus[NO_DEMOS]  # it matters where a loss may have cancelled gold's gain
-        for baseline, each in versus.items():
-            if each:
-                yield f"Against {BASELINES[baseline]}, {name} {predicate(each)}."
-        if not any(versus.values()) and (cell := cells[-1]).scores:
+        if any(versus.values()):
+            yield " ".join(
+                f"Against {BASELINES[baseline]}, {name} {predicate(each)}."
+                for baseline, each in versus.items()
+                if each
+            )
+        elif (cell := cells[-1]).scores:
             scores = (
                 f"{measure_name(m)} {with_interval(found.mean, score_interval(cell, m), m)}"
                 for m, found in sorted(cell.scores.items())

@@ -12,6 +12,9 @@ from icl.analysis.cells import Study
 from icl.analysis.findings import VERBS
 from icl.records import write_atomically
 
+# A verdict, or the numbers that follow it.
+EMPHASIS = re.compile(rf"((?<= )(?:{'|'.join(VERBS)})(?= )|\([+−]\d[^()]*\))")
+
 
 def write_page(path: Path, study: Study, **parts: Any) -> None:
     """`parts` are the template's other variables."""
@@ -23,7 +26,7 @@ def write_page(path: Path, study: Study, **parts: Any) -> None:
         lstrip_blocks=True,
     )
     environment.filters["base64"] = lambda file: base64.b64encode(file.read_bytes()).decode()
-    environment.filters["split_at_verdicts"] = re.compile(rf" ({'|'.join(VERBS)})(?= )").split
+    environment.filters["split_for_emphasis"] = EMPHASIS.split
     template = environment.get_template("report.html.j2")
     write_atomically(path, template.generate(study=study, **_provenance(study), **parts))
 

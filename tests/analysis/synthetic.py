@@ -1,5 +1,9 @@
 """Studies with known truth, written in the stored format."""
 
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
 import numpy as np
 
 from icl.hashing import fingerprint
@@ -11,33 +15,34 @@ KEEPS = {"format": "yes", "label_space": "partly", "input_distribution": "yes", 
 
 
 def write_cell(
-    folder,
-    perturbation="gold",
-    k=4,
-    score=40.0,
+    folder: Path,
+    perturbation: str = "gold",
+    k: int = 4,
+    score: float = 40.0,
     *,
-    seeds=(0, 1, 2),
-    n=200,
-    settings=None,
-    prompts=None,
-    edit=None,
-    cell=None,
-    metrics=None,
-    measures=("em", "f1"),
-):
+    seeds: Iterable[int] = (0, 1, 2),
+    n: int = 200,
+    settings: Mapping[str, Any] | None = None,
+    prompts: Callable[[int], object] | None = None,
+    edit: Callable[[int, dict[str, Any]], None] | None = None,
+    cell: Mapping[str, Any] | None = None,
+    metrics: Mapping[str, Any] | None = None,
+    measures: Sequence[str] = ("em", "f1"),
+) -> None:
     """A cell whose EM is about `score`. `prompts(seed)` names its prompts, which fix its answers.
 
     `edit(index, row)` may change a question's row; `cell` and `metrics` override those files.
     """
     name = "no_demos" if k == 0 else perturbation
-    flat = {"model": "tiny", "dataset": "quiz", "perturbation": name, "k": k, "limit": n}
-    flat |= {"prompt": "default"} | ({"selection": "random"} if k else {}) | (settings or {})
+    flat: dict[str, Any] = {"model": "tiny", "dataset": "quiz", "perturbation": name, "k": k, "limit": n}
+    flat |= {"prompt": "default"} | ({"selection": "random"} if k else {}) | dict(settings or {})
     point = Cell(fingerprint(flat), flat)
     for seed in seeds:
         shown = fingerprint(prompts(seed) if prompts else (flat, seed if k else 0))
         rows = _rows(n, score, k, name, shown)
-        for index, row in enumerate(rows if edit else []):
-            edit(index, row)
+        if edit:
+            for index, row in enumerate(rows):
+                edit(index, row)
         scored = [row for row in rows if row["em"] is not None]
         means = {
             m: (1 if m == "logprob" else 100) * sum(r[m] for r in scored) / len(scored)
@@ -74,10 +79,10 @@ def write_cell(
             "served_by": [],
         }
         place = seed_folder(folder, point, seed)
-        write_record(place, about | (cell or {}), rows, totals | (metrics or {}))
+        write_record(place, about | dict(cell or {}), rows, totals | dict(metrics or {}))
 
 
-def _rows(n, score, k, name, prompts):
+def _rows(n: int, score: float, k: int, name: str, prompts: str) -> list[dict[str, Any]]:
     # Most questions are as hard in every cell; for the rest, luck depends on the prompts.
     hardness = np.random.default_rng(0).random(n)
     luck = np.random.default_rng(int(prompts, 16)).random((3, n))
