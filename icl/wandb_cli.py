@@ -68,7 +68,8 @@ def _summary_entry(folder: Path, study: str) -> Entry:
 
     text = dict.fromkeys(("study", "model", "dataset", "perturbation"), str)
     tables = {}
-    for path in filter(Path.exists, (folder / "summary.csv", folder / "results.csv")):
+    paths = (folder / name for name in ("summary.csv", "results.csv", "tables/headlines.csv"))
+    for path in filter(Path.exists, paths):
         try:
             tables[path.stem] = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
         except ValueError as error:

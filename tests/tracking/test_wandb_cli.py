@@ -24,7 +24,9 @@ def wandb_sync(*args):
 def write_summary(study):
     table = pd.DataFrame({"model": ["org/gpt2"], "em": [50.0]})
     table.to_csv(study / "summary.csv", index=False)
-    return {"summary": table}
+    (study / "tables").mkdir()
+    table.to_csv(study / "tables" / "headlines.csv", index=False)
+    return {"summary": table, "headlines": table}
 
 
 def test_a_study_run_without_wandb_is_uploaded_once_to_its_project(server, tmp_path, capsys):
@@ -34,7 +36,7 @@ def test_a_study_run_without_wandb_is_uploaded_once_to_its_project(server, tmp_p
     assert {project for project, _ in server.runs} == {"mine"}
     cell, summary = server.runs.values()
     assert (cell["summary"]["em"], cell["tags"]) == (50, ["a"])
-    assert summary["summary"]["summary"]["nrows"] == 1
+    assert [summary["summary"][name]["nrows"] for name in tables] == [1, 1]
     server.requests.clear()
     assert main(["upload", str(tmp_path)]) == 0
     log_summary("pilot", tmp_path, tables, [], WandbOptions())
