@@ -74,6 +74,11 @@ def write_prompts(folder: Path, cell: Row, prompts: Iterable[Row]) -> None:
     _write_lines(folder / PROMPTS, prompts)
 
 
+def retire(record: Record) -> None:
+    """Make a record count as unfinished. Its predictions stay until they are replaced."""
+    (record.folder / METRICS).unlink(missing_ok=True)
+
+
 def read_record(folder: Path) -> Record | None:
     """The folder's record; None if it is unfinished or damaged."""
     if not (folder / METRICS).exists():

@@ -50,17 +50,12 @@ def holds_answer(text: str, answer: str, language: str) -> bool:
 
 
 def word_spans(text: str, language: str) -> list[Span]:
-    """Where the words are, less edge punctuation. Punctuation alone is not a word."""
-    spans = []
-    for match in _word_pattern(language).finditer(text):
-        start, end = match.span()
-        while start < end and _is_punctuation(text[start]):
-            start += 1
-        while start < end and _is_punctuation(text[end - 1]):
-            end -= 1
-        if start < end:
-            spans.append((start, end))
-    return spans
+    """Where the words are, each with the punctuation that touches it."""
+    return [match.span() for match in _word_pattern(language).finditer(text)]
+
+
+def trim_punctuation(text: str) -> str:
+    return text.strip("".join(filter(_is_punctuation, text)))
 
 
 @lru_cache(maxsize=4096)

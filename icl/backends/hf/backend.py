@@ -1,4 +1,4 @@
-"""The backend for any model that transformers can load. Heavy imports wait until they are needed."""
+"""The backend for any model that transformers can load. Heavy imports are lazy."""
 
 import logging
 import re
@@ -86,6 +86,9 @@ class HuggingFaceBackend(Backend):
         if self.decoder == "plain" or self._config.is_encoder_decoder:
             return super().distinct_tokens(requests)
         return count_nodes(self._tokens.encode(requests))
+
+    def price(self, tokens_in: int, tokens_out: int) -> float:
+        return 0.0
 
     def complete(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Completion]]:
         from icl.backends.hf.loading import LoadOptions, load

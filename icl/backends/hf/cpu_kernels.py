@@ -1,5 +1,7 @@
 """Faster float32 layers for the CPU. They compute what the layers that they replace compute."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
@@ -17,8 +19,8 @@ class PackedLinear(nn.Module):
         self.bias = bias
 
     def forward(self, hidden: Tensor) -> Tensor:
-        product = torch.ops.mkldnn._linear_pointwise(hidden, self.packed, self.bias, "none", [], "")
-        return product  # type: ignore[no-any-return]
+        linear: Callable[..., Tensor] = torch.ops.mkldnn._linear_pointwise
+        return linear(hidden, self.packed, self.bias, "none", [], "")
 
 
 def use_fast_layers(model: nn.Module) -> None:

@@ -1,5 +1,6 @@
 """Where a model runs, and how much room it has there."""
 
+import os
 from typing import Any
 
 import psutil
@@ -10,7 +11,8 @@ from icl.errors import ModelError
 
 def automatic_device() -> str:
     if torch.cuda.is_available():
-        return "cuda"
+        # Workers that share a machine are numbered, and take its GPUs in turn.
+        return f"cuda:{int(os.environ.get('ICL_WORKER', 0)) % torch.cuda.device_count()}"
     return "mps" if torch.backends.mps.is_available() else "cpu"
 
 

@@ -1,0 +1,51 @@
+defaults:
+  - _self_
+  - model: gpt2
+  - dataset: sample
+  - perturbation: gold
+  - k: "4"
+  - prompt: default
+  - selection: random
+  - _launcher: null  # follows hydra/launcher
+  - experiment: null
+  - override hydra/sweeper: planning
+  - override hydra/help: icl
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seeds: [0, 1, 2]  # a list, or one number
+limit: null  # the number of evaluation questions; null is all
+data_dir: null  # read squad and nq from <data_dir>/<name>/{train,eval}.* and not the hub
+logprob: false  # also measure the log-probability of the gold answer
+metrics: {}  # your own: +metrics.NAME=module.function
+unanswered: fail  # or exclude: leave out questions lost to a content filter or to reasoning
+
+study: ${now:%Y-%m-%d_%H-%M-%S}  # use a name again to resume or extend its study
+output_dir: outputs/${study}
+cache_dir: outputs/cache  # null turns the prediction cache off
+dry_run: false  # only write the prompts and say what they will cost
+max_cost: null  # run only the cells whose worst case fits this much money
+
+wandb:
+  mode: auto  # online with a key, else offline; or online, offline, disabled
+  project: icl
+  entity: null
+  tags: []
+
+report:
+  margin: 2.0  # points of EM or F1 within which two cells are equivalent
+  logprob_margin: 0.1  # the same for the log-probability, in nats
+  figures: true
+
+hydra:
+  job:
+    name: icl
+    chdir: false
+  run:
+    dir: ${output_dir}
+  sweep:
+    dir: ${output_dir}
+    subdir: .jobs/${hydra.job.num}
+  callbacks:
+    preflight:
+      _target_: icl.cli.sweeper.Preflight

@@ -1,0 +1,6 @@
+defaults:
+  - hf
+  - _self_
+
+name: EleutherAI/pythia-6.9b
+label: pythia_6_9b

@@ -1,0 +1,6 @@
+defaults:
+  - hf
+  - _self_
+
+name: HuggingFaceTB/SmolLM2-360M
+label: smollm2_360m

@@ -1,0 +1,5 @@
+defaults:
+  - default
+  - _self_
+
+instruction: Answer each question in a few words.

@@ -1,0 +1,7 @@
+defaults:
+  - default
+  - _self_
+
+template: "{context} Q: {question} A: {answer}"
+closed_book: "Q: {question} A: {answer}"
+separator: " | "

@@ -1,0 +1,5 @@
+defaults:
+  - default
+  - _self_
+
+template: "Question: {question}\nContext: {context}\nAnswer: {answer}"

@@ -1,0 +1,5 @@
+defaults:
+  - default
+  - _self_
+
+template: "C: {context}\nQ: {question}\nA: {answer}"

@@ -1,0 +1,1 @@
+"""Configuration in, typed settings out. The only code that imports Hydra."""

@@ -1,0 +1,95 @@
+"""From overrides to the jobs of a grid."""
+
+from collections.abc import Mapping, Sequence
+from itertools import islice, product
+from math import prod
+from pathlib import Path
+
+from hydra.core.config_store import ConfigStore
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.errors import HydraException
+
+from icl.errors import UserError, require
+from icl.settings import MOST_DEMONSTRATIONS
+
+MOST_JOBS = 10_000
+
+_PACKAGE = Path(__file__).parent.parent
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+
+
+def prepare(overrides: Sequence[str]) -> list[str]:
+    """The overrides as Hydra needs them: it takes only strings as a group's options."""
+    prepared = []
+    for text in overrides:
+        override = _parse(text)
+        if override.key_or_group == "k" and not override.is_delete():
+            text = "k=" + ",".join(f"'{_register_k(value)}'" for value in _values(override))
+        elif override.key_or_group == "experiment" and override.is_sweep_override():
+            raise UserError(
+                "An experiment is a whole grid, so only one runs at a time. "
+                "Run them one after the other, with the same study=NAME."
+            )
+        prepared.append(text)
+    return prepared
+
+
+def expand(params: Mapping[str, object], overrides: Sequence[str]) -> list[list[str]]:
+    """Each job's overrides. Those given replace the experiment's `params` of the same key."""
+    axes: dict[str, list[str]] = {}
+    for text in prepare([*(f"{key}={value}" for key, value in params.items()), *overrides]):
+        override = _parse(text)
+        key, is_swept = override.get_key_element(), override.is_sweep_override()
+        axes[key.lstrip("+")] = [f"{key}={v}" for v in _values(override)] if is_swept else [text]
+    size = prod(map(len, axes.values()))
+    require(size <= MOST_JOBS, f"The grid has {size:,} jobs; the limit is {MOST_JOBS:,}. Split it.")
+    return [list(job) for job in product(*axes.values())]
+
+
+def is_swept(override: str) -> bool:
+    return _parse(override).is_sweep_override()
+
+
+def _parse(text: str) -> Override:
+    try:
+        return OverridesParser.create().parse_override(text)
+    except HydraException as error:
+        key, equals, value = text.partition("=")
+        require(bool(equals), f"'{text}' is not an override. Write key=value, without spaces.")
+        if "://" in value:
+            value = "..."  # an address may hold credentials
+        raise UserError(
+            f"Hydra cannot read the value of {key}. Put text with spaces, brackets, commas or "
+            f"accents in two pairs of quotes: \"{key}='{value}'\""
+        ) from error
+
+
+def _values(override: Override) -> list[str]:
+    if not override.is_sweep_override():
+        return [override.get_value_element_as_str()]
+    key = override.key_or_group
+    require(override.is_discrete_sweep(), f"{key} needs a list or a range(), not an interval.")
+    if override.is_choice_sweep() or override.is_range_sweep():
+        values = list(islice(override.sweep_string_iterator(), MOST_JOBS + 1))
+    else:
+        from hydra.core.global_hydra import GlobalHydra
+
+        override.config_loader = GlobalHydra.instance().config_loader()
+        values = [name for name in override.sweep_string_iterator() if not name.startswith("_")]
+    require(bool(values), f"The sweep over {key} has no values.")
+    require(len(values) <= MOST_JOBS, f"{key} has over {MOST_JOBS:,} values, a grid's limit.")
+    return values
+
+
+def _register_k(value: str) -> int:
+    digits = value.strip("'\"")
+    require(
+        digits.isdecimal() and int(digits) <= MOST_DEMONSTRATIONS,
+        f"k must be a whole number from 0 to {MOST_DEMONSTRATIONS}, not {value}. "
+        "For several, write -m k=1,2,4.",
+    )
+    k = int(digits)
+    if not (CONF / "k" / f"{k}.yaml").exists():
+        ConfigStore.instance().store(group="k", name=str(k), node={"k": k}, package="_global_")
+    return k

@@ -1,0 +1,56 @@
+"""Hydra's and OmegaConf's errors, said as a cause and a fix."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import DictConfig
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+
+from icl.errors import UserError, did_you_mean, missing_extra
+
+_LAUNCHER_EXTRAS = {"joblib": "joblib", "submitit_slurm": "slurm", "submitit_local": "slurm"}
+
+
+@contextmanager
+def as_user_errors() -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException) as error:
+        raise _explain(error) from error
+
+
+def _explain(error: Exception) -> UserError:
+    message, cause = str(error), error.__cause__
+    if isinstance(error, MissingConfigException) and error.missing_cfg_file:
+        group, _, option = error.missing_cfg_file.rpartition("/")
+        if group == "hydra/launcher" and option in _LAUNCHER_EXTRAS:
+            return missing_extra(_LAUNCHER_EXTRAS[option], f"hydra/launcher={option}")
+        options = [name for name in error.options or () if not name.startswith("_")]
+        return UserError(f"Unknown {group or 'config'} '{option}'. {did_you_mean(option, options)}")
+    if isinstance(error, MissingMandatoryValue):
+        return UserError(f"Set {error.full_key}: this option has no default for it.")
+    if found := re.match(r"Could not override '([^']*)'\.\nTo append", message):
+        return _unknown_key(
+            found[1], getattr(cause, "parent_node", None), getattr(cause, "key", "")
+        )
+    if found := re.match(r"Ambiguous value for argument '([^=]*)=", message):
+        return UserError(
+            f"{found[1]} has several values. To sweep over them, add -m. "
+            "For a list, use [brackets]; for text with commas, \"key='two pairs, of quotes'\"."
+        )
+    return UserError(message.split("\n\nConfig search path")[0].split("\n    full_key")[0])
+
+
+def _unknown_key(key: str, parent: object, missing: str) -> UserError:
+    keys = [str(name) for name in parent] if isinstance(parent, DictConfig) else []
+    known = [name for name in keys if not name.startswith("_") and name != "hydra"]
+    if "." not in key:
+        return UserError(f"Unknown key {key}. {did_you_mean(missing, [*known, 'experiment'])}")
+    if not known:
+        return UserError(f"Unknown key {key}. To add it, write +{key}=...")
+    return UserError(
+        f"Unknown key {key}. {did_you_mean(missing, known)} A dotted key must exist in every "
+        "swept option; if only some have it, run twice into one study (the same study=NAME)."
+    )

@@ -1,0 +1,157 @@
+"""From a composed configuration to `Settings`, each value checked against its type hint."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import is_dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, get_type_hints
+
+import hydra
+from omegaconf import DictConfig, OmegaConf
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from icl.analysis.options import ReportOptions
+from icl.backends.base import Backend
+from icl.data import Source
+from icl.errors import UserError, did_you_mean, require
+from icl.prompting.formats import PromptFormat
+from icl.prompting.perturbation import Perturbation
+from icl.prompting.selection import Selection
+from icl.settings import Settings
+from icl.tracking.options import WandbOptions
+
+JOB_KEY = "_job"  # how the sweeper tells a worker its number and its board
+_LENIENT = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
+_DEEPEST_PARTS = 8
+
+
+def to_settings(config: DictConfig, hydra_config: DictConfig) -> Settings:
+    choices = hydra_config.runtime.choices
+    tree = {str(key): _resolved(config, key) for key in config if key not in ("hydra", JOB_KEY)}
+    values = dict(tree)
+    seeds = tree["seeds"] if isinstance(tree["seeds"], list) else [tree["seeds"]]
+    values["seeds"] = _checked(Settings, "", {"seeds": seeds})["seeds"]
+    for key in ("output_dir", "cache_dir"):
+        values[key] = None if tree[key] is None else Path(str(tree[key])).expanduser().absolute()
+    built = {
+        "model": _build(Backend, "model", _relabelled("model", tree, choices)),
+        "dataset": _build(Source, "dataset", _relabelled("dataset", tree, choices)),
+        "prompt": _build(PromptFormat, "prompt", {"name": choices.prompt, **tree["prompt"]}),
+        "selection": _build(
+            Selection, "selection", {"name": choices.selection, **tree["selection"]}
+        ),
+        "perturbation": _perturbation({"name": choices.perturbation, **tree["perturbation"]}),
+        "metrics": {name: _metric(name, node) for name, node in tree["metrics"].items()},
+        "wandb": _build(WandbOptions, "wandb", tree["wandb"]),
+        "report": _build(ReportOptions, "report", tree["report"]),
+    }
+    plain = _checked(Settings, "", {key: values[key] for key in values.keys() - built.keys()})
+    overrides = tuple(text for text in hydra_config.overrides.task if JOB_KEY + "=" not in text)
+    return Settings(**plain, **built, config=tree, overrides=overrides)
+
+
+def _resolved(config: DictConfig, key: Any) -> Any:
+    value = config[key]
+    is_nested = OmegaConf.is_config(value)
+    return (
+        OmegaConf.to_container(value, resolve=True, throw_on_missing=True) if is_nested else value
+    )
+
+
+def _relabelled(group: str, tree: Mapping[str, Any], choices: DictConfig) -> dict[str, Any]:
+    """A preset that is pointed at another model or dataset must not keep its label in tables."""
+    node, preset = dict(tree[group]), _option(group, choices[group])
+    if node.get("name") != preset.get("name") and node.get("label") == preset.get("label"):
+        node.pop("label", None)
+    return node
+
+
+def _build(base: type, key: str, node: Mapping[str, Any]) -> Any:
+    """An instance of the node's `_target_`, or else of `base`."""
+    values = dict(node)
+    target = _locate(values.pop("_target_"), key) if "_target_" in values else base
+    require(
+        isinstance(target, type) and issubclass(target, base) and not inspect.isabstract(target),
+        f"{key}._target_ must name a complete subclass of {base.__module__}.{base.__name__}.",
+    )
+    return target(**_checked(target, f"{key}.", values, complete=True))
+
+
+def _perturbation(node: Mapping[str, Any], depth: int = 0) -> Perturbation:
+    require(depth < _DEEPEST_PARTS, f"perturbation.parts nests over {_DEEPEST_PARTS} deep.")
+    require("_target_" in node, "A perturbation needs a _target_: the dotted name of its function.")
+    options = dict(node)
+    function = _locate(options.pop("_target_"), "perturbation")
+    common = {key: options.pop(key) for key in ("name", "rate") if key in options}
+    parts = {}
+    if "parts" in options and "parts" in inspect.signature(function).parameters:
+        listed = options.pop("parts")
+        require(bool(listed) and isinstance(listed, list), "perturbation.parts must list some.")
+        parts["parts"] = [_perturbation(_part(part), depth + 1) for part in listed]
+    options = _checked(function, "perturbation.", options, given=2, complete=not parts)
+    common = _checked(Perturbation, "perturbation.", common)
+    return Perturbation(function=function, options=options | parts, **common)
+
+
+def _part(part: Any) -> dict[str, Any]:
+    """A part is an option's name, or `{name: ..., setting: ...}`."""
+    node = part if isinstance(part, dict) else {"name": part}
+    require(
+        "name" in node, "Each of perturbation.parts needs a name, as in {name: repeat, times: 2}."
+    )
+    return node if "_target_" in node else _option("perturbation", str(node["name"])) | node
+
+
+def _metric(name: str, node: Any) -> Callable[..., Any]:
+    options = dict(node) if isinstance(node, dict) else {"_target_": node}
+    function = _locate(options.pop("_target_", None), f"metrics.{name}")
+    return partial(function, **_checked(function, f"metrics.{name}.", options, 2, complete=True))
+
+
+def _option(group: str, name: str) -> dict[str, Any]:
+    """An option as its YAML has it, before any override."""
+    search_path = hydra.core.global_hydra.GlobalHydra.instance().config_loader().get_search_path()
+    return _load_option(group, name, tuple(entry.path for entry in search_path.get_path()))
+
+
+@cache
+def _load_option(group: str, name: str, search_path: tuple[str, ...]) -> dict[str, Any]:
+    option: Any = OmegaConf.to_container(hydra.compose(overrides=[f"+{group}={name}"]))
+    return dict(option.get(group, {}))
+
+
+def _locate(target: Any, key: str) -> Any:
+    try:
+        return hydra.utils.get_object(target)
+    except (ImportError, ValueError, AttributeError) as error:
+        raise UserError(
+            f"{key}._target_={target} cannot be imported ({error.__cause__ or error}). "
+            "Its module must be in the --config-dir folder, the working folder or PYTHONPATH."
+        ) from error
+
+
+def _checked(
+    target: Any, prefix: str, values: Mapping[str, Any], given: int = 0, complete: bool = False
+) -> dict[str, Any]:
+    """The values as the target's parameters want them. Its first `given` come from elsewhere."""
+    parameters = dict(list(inspect.signature(target).parameters.items())[given:])
+    for key, parameter in parameters.items() if complete else ():
+        require(key in values or parameter.default is not parameter.empty, f"Set {prefix}{key}.")
+    checked = {}
+    for key, value in values.items():
+        require(key in parameters, f"Unknown key {prefix}{key}. {did_you_mean(key, parameters)}")
+        try:
+            checked[key] = _adapter(target, key).validate_python(value)
+        except ValidationError as error:
+            problem = error.errors()[0]["msg"].replace("Input should", "it should")
+            raise UserError(f"{prefix}{key} cannot be {value!r}: {problem}.") from None
+        is_misread = isinstance(value, bool) and not isinstance(checked[key], bool)
+        require(not is_misread, f"{prefix}{key} cannot be {str(value).lower()}: it takes a number.")
+    return checked
+
+
+@cache
+def _adapter(target: Any, key: str) -> TypeAdapter[Any]:
+    hinted = target.__init__ if isinstance(target, type) and not is_dataclass(target) else target
+    return TypeAdapter(get_type_hints(hinted, include_extras=True).get(key, Any), config=_LENIENT)

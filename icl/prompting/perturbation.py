@@ -1,0 +1,184 @@
+"""What a perturbation is: a function, what it declares about itself, and its settings."""
+
+import random
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from typing import Any, TypeVar
+
+from icl.errors import did_you_mean, require
+from icl.hashing import fingerprint, generator
+from icl.prompting.words import english_words
+from icl.text import normalize
+from icl.types import Dataset, Demonstration, Example
+
+COMPONENTS = ("format", "label_space", "input_distribution", "mapping")
+PARTS = ("context", "question", "answer", "bare")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What a perturbation may draw on. It never sees the query."""
+
+    dataset: Dataset
+    seed: int
+    shown: Sequence[Demonstration]  # all of this prompt's demonstrations, unperturbed
+    rng: random.Random  # for this seed, function and demonstration alone
+
+    @property
+    def language(self) -> str:
+        return self.dataset.language
+
+    def is_wrong(self, answer: str, demo: Demonstration) -> bool:
+        """Whether an answer says something, and matches none of the demonstration's golds."""
+        said = normalize(answer, self.language)
+        return bool(said) and all(said != normalize(gold, self.language) for gold in demo.golds)
+
+    def draw_example(self, suits: Callable[[Example], bool]) -> Example | None:
+        """A random pool example of those that suit; None if none does."""
+        pool = self.dataset.pool
+        for _ in range(200):
+            if suits(example := self.rng.choice(pool)):
+                return example
+        suitable = list(filter(suits, pool))
+        return self.rng.choice(suitable) if suitable else None
+
+
+@dataclass(frozen=True)
+class Traits:
+    changes: Collection[str] = PARTS
+    breaks: Collection[str] | None = None  # None: not declared
+    weakens: Collection[str] = ()
+    breaks_closed_book: Collection[str] = ()
+    needs_passage: bool = False
+    together: bool = False
+
+
+def perturbation(
+    *,
+    changes: Collection[str],
+    breaks: Collection[str],
+    weakens: Collection[str] = (),
+    breaks_closed_book: Collection[str] = (),
+    needs_passage: bool = False,
+    together: bool = False,
+) -> Callable[[Function], Function]:
+    """Declare a function `(demonstration, scene, **options) -> demonstration`.
+
+    `changes` names the fields that it may change; `breaks` and `weakens` name the components
+    that it does not keep, or keeps in part. With `together` it maps a list of demonstrations.
+    One that cannot change a demonstration returns it as it is.
+    """
+    for names, known in ((changes, PARTS), ([*breaks, *weakens, *breaks_closed_book], COMPONENTS)):
+        for name in names:
+            require(name in known, f"@perturbation names '{name}'. {did_you_mean(name, known)}")
+
+    def declare(function: Function) -> Function:
+        traits = Traits(changes, breaks, weakens, breaks_closed_book, needs_passage, together)
+        vars(function)["traits"] = traits
+        return function
+
+    return declare
+
+
+@dataclass(frozen=True, kw_only=True)
+class Perturbation:
+    name: str
+    function: Callable[..., Any]
+    options: Mapping[str, Any] = field(default_factory=dict)
+    rate: float = 1.0
+
+    def __post_init__(self) -> None:
+        require(0 <= self.rate <= 1, f"perturbation.rate must be from 0 to 1, not {self.rate}.")
+
+    def apply(
+        self, shown: Sequence[Demonstration], dataset: Dataset, seed: int
+    ) -> list[Demonstration]:
+        """The demonstrations, with the share `rate` of them changed."""
+        return self.apply_to(shown, Scene(dataset, seed, shown, generator(seed)))
+
+    def apply_to(self, demos: Sequence[Demonstration], scene: Scene) -> list[Demonstration]:
+        result = list(demos)
+        quota = int(Fraction(str(self.rate)) * len(demos) + Fraction(1, 2))
+        # One fixed queue, so that those changed at a lower rate are changed at a higher one too.
+        queue = sorted(
+            range(len(demos)), key=lambda i: fingerprint(scene.seed, "rate", demos[i].id)
+        )
+        if not self._traits.together:
+            changed = ((place, self._change([demos[place]], scene)[0]) for place in queue)
+            really_changed = ((place, new) for place, new in changed if new != demos[place])
+            for _, (place, new) in zip(range(quota), really_changed, strict=False):
+                result[place] = new
+        elif chosen := queue[:quota]:
+            for place, new in zip(
+                chosen, self._change([demos[i] for i in chosen], scene), strict=True
+            ):
+                result[place] = new
+        return result
+
+    def settings(self) -> dict[str, Any]:
+        options = dict(self.options)
+        if self._parts:
+            options["parts"] = [{"name": part.name, **part.settings()} for part in self._parts]
+        return {"rate": self.rate, **options} if self._traits.changes else {}
+
+    def needs_passage(self) -> bool:
+        return any(leaf._traits.needs_passage for leaf in self._leaves())
+
+    def changes(self) -> set[str]:
+        return {part for leaf in self._leaves() for part in leaf._traits.changes}
+
+    def keeps(self, open_book: bool) -> dict[str, str]:
+        """The paper's Table 1, for this perturbation."""
+        if self._parts:
+            rows = [part.keeps(open_book) for part in self._parts]
+            worst_first = ["no", "unknown", "partly", "yes"].index
+            keeps = {name: min((row[name] for row in rows), key=worst_first) for name in COMPONENTS}
+        elif (traits := self._traits).breaks is None:
+            keeps = dict.fromkeys(COMPONENTS, "unknown")
+        else:
+            broken = [*traits.breaks, *(() if open_book else traits.breaks_closed_book)]
+            keeps = dict.fromkeys(COMPONENTS, "yes")
+            keeps |= dict.fromkeys(traits.weakens, "partly") | dict.fromkeys(broken, "no")
+        if self.rate < 1:
+            lessened = "partly" if self.rate else "yes"
+            return {name: "yes" if kept == "yes" else lessened for name, kept in keeps.items()}
+        return keeps
+
+    def words_fingerprint(self) -> str | None:
+        paths = [leaf.options["words"] for leaf in self._leaves() if "words" in leaf.options]
+        uses_list = self.function.__module__.startswith("icl.") and paths
+        return fingerprint([english_words(path) for path in paths]) if uses_list else None
+
+    def _change(self, demos: Sequence[Demonstration], scene: Scene) -> list[Demonstration]:
+        purpose = getattr(self.function, "__name__", self.name)
+        scene = replace(scene, rng=generator(scene.seed, purpose, [demo.id for demo in demos]))
+        if self._traits.together:
+            changed = list(self.function(demos, scene, **self.options))
+        elif self._traits.needs_passage and demos[0].context is None:
+            changed = list(demos)  # an earlier part of a chain took the passage away
+        else:
+            changed = [self.function(demos[0], scene, **self.options)]
+        require(
+            len(changed) == len(demos) and all(isinstance(new, Demonstration) for new in changed),
+            f"The perturbation {self.name} must return a Demonstration for each that it is given.",
+        )
+        for old, new in zip(demos, changed, strict=True):
+            undeclared = {p for p in PARTS if getattr(old, p) != getattr(new, p)} - self.changes()
+            require(not undeclared, f"{self.name} changed {undeclared}: add it to its `changes`.")
+        return changed
+
+    @property
+    def _traits(self) -> Traits:
+        return getattr(self.function, "traits", Traits())
+
+    @property
+    def _parts(self) -> list["Perturbation"]:
+        return [part for part in self.options.get("parts", ()) if isinstance(part, Perturbation)]
+
+    def _leaves(self) -> Iterator["Perturbation"]:
+        for part in self._parts:
+            yield from part._leaves()
+        if not self._parts:
+            yield self

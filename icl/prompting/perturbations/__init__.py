@@ -1,0 +1,1 @@
+"""The built-in perturbations: one function each, named as in conf/perturbation/."""

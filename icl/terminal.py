@@ -1,0 +1,160 @@
+"""What the user reads: notes and warnings on standard error, tables on standard output."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean
+from typing import TYPE_CHECKING, TypeVar
+
+from rich import box
+from rich.console import Console
+from rich.progress import track
+from rich.table import Table
+
+from icl.analysis.labels import label_cells, perturbation_order
+from icl.records import Record
+
+if TYPE_CHECKING:
+    from icl.analysis.build import Report
+    from icl.cost import Cost
+    from icl.job import Job
+    from icl.plan import Plan
+
+Item = TypeVar("Item")
+
+# Names and answers are only text, never rich's markup.
+stdout = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+stderr = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+
+class _WarnOnce(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.said: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (message := record.getMessage()) not in self.said:
+            self.said.add(message)
+            stderr.print(f"Warning: {message}", style="yellow")
+
+
+_handler = _WarnOnce()
+
+
+def show_warnings(afresh: bool = False) -> None:
+    """Print each of the package's warnings once. `afresh` starts a new sweep's count."""
+    logging.getLogger("icl").addHandler(_handler)
+    if afresh:
+        _handler.said.clear()
+
+
+def note(text: str) -> None:
+    stderr.print(text)
+
+
+def error(text: str) -> None:
+    stderr.print(f"Error: {text}", style="red")
+
+
+def counting(items: Sequence[Item], activity: str) -> Iterable[Item]:
+    return track(items, activity, console=stderr, transient=True, disable=not stderr.is_terminal)
+
+
+def name_cells(jobs: Sequence["Job"]) -> str:
+    return "; ".join(dict.fromkeys(str(job.cell) for job in jobs))
+
+
+def show_plan(plan: "Plan") -> None:
+    for reason in plan.skipped:
+        note(f"Skipped: {reason}")
+    asked, left = ({job.cell.id for job in jobs} for jobs in (plan.asked, plan.jobs))
+    finished = asked - left - {job.cell.id for job, _ in plan.over_budget}
+    note(f"Cells: {len(asked)} in the grid, {len(finished)} finished, {len(left)} to run.")
+    if (cap := plan.settings.max_cost) is not None and not plan.settings.dry_run:
+        note(f"They cost at most {plan.admitted_cost:.4g} of max_cost={cap:g}.")
+    if plan.over_budget:
+        rest = sum(cost.money for _, cost in plan.over_budget)
+        note(
+            f"{len(plan.over_budget)} jobs are left out, which would cost at most {rest:.4g} more."
+        )
+
+
+def show_scores(records: Sequence[Record]) -> None:
+    """A perturbation-by-k table for each model and dataset."""
+    panels: dict[str, dict[tuple[str, int], list[Record]]] = defaultdict(lambda: defaultdict(list))
+    labels = label_cells([record.cell["settings"] for record in records])
+    is_mixed = len({(r.cell["dataset"], r.cell["data_fingerprint"]) for r in records}) > len(
+        {record.cell["dataset"] for record in records}
+    )
+    for record, label in zip(records, labels, strict=True):
+        data = f" [data {record.cell['data_fingerprint'][:6]}]" if is_mixed else ""
+        panels[label.panel + data][label.perturbation, record.cell["k"]].append(record)
+    for title, cells in panels.items():
+        ks = sorted({k for _, k in cells})
+        names = sorted(
+            {name for name, _ in cells}, key=lambda n: (perturbation_order(n.split()[0]), n)
+        )
+        rows = [[name, *(_scores(cells.get((name, k), [])) for k in ks)] for name in names]
+        _show_table(f"{title}: EM / F1", ["perturbation", *(f"k={k}" for k in ks)], rows)
+        if any("[" in text for row in rows for text in row[1:]):
+            stdout.print("[n]: the mean number of demonstrations that the window had room for")
+        if any("=" in text for row in rows for text in row[1:]):
+            stdout.print("=: the perturbation changed nothing, so the cell is no evidence")
+
+
+def show_report(report: "Report", tokens_computed: int) -> None:
+    for warning in report.warnings:
+        logging.getLogger(__name__).warning("%s", warning)
+    stdout.print(f"\n{tokens_computed:,} tokens computed. The files are in {report.page.parent}")
+    stdout.print(f"Intervals, verdicts and figures: {report.page}")
+
+
+def show_failures(failures: Sequence[str]) -> None:
+    if failures:
+        error("Not every cell finished. What did is kept.")
+    for failure in failures:
+        note(f"- {failure}")
+
+
+def show_dry_run(plan: "Plan", costs: Mapping[str, "Cost"]) -> None:
+    if not plan.asked:
+        return
+    job = next((job for job in plan.asked if job.settings.k), plan.asked[0])
+    (prompt,) = job.builder.build(job.questions[:1], job.settings.seeds[0])
+    stdout.print(f"\nThe first prompt of {job.cell}:\n", style="bold")
+    stdout.print(prompt.request.prompt)
+    rows = [
+        [
+            model,
+            *(f"{count:,}" for count in (cost.prompts, cost.requests, cost.tokens_prompt)),
+            *(f"{count:,}" for count in (cost.tokens_distinct, cost.tokens_generated)),
+            f"{cost.money:.4g}" if cost.money else "",
+        ]
+        for model, cost in costs.items()
+    ]
+    header = ["model", "prompts", "requests", "prompt tokens", "distinct tokens"]
+    header += ["most generated", "most cost"]
+    _show_table("Left to do, less what is finished, cached or repeated", header, rows)
+    stdout.print(f"The prompts are in {plan.settings.output_dir / 'cells'}")
+
+
+def _scores(seeds: Sequence[Record]) -> str:
+    if not seeds:
+        return ""
+    em, f1, shown, changed = (
+        fmean(record.metrics[name] for record in seeds)
+        for name in ("em", "f1", "k_shown", "changed")
+    )
+    cell = seeds[0].cell
+    text = f"{em:.1f} / {f1:.1f}" + (f" [{shown:.2f}]" if shown < cell["k"] else "")
+    return text + (" =" if cell["k"] and cell["perturbation"] != "gold" and not changed else "")
+
+
+def _show_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    stdout.print(f"\n{title}", style="bold")
+    # At its natural width: a narrow terminal may wrap a line, but never cut a number.
+    table.width = stdout.measure(table, options=stdout.options.update_width(10_000)).maximum
+    stdout.print(table, crop=False)
