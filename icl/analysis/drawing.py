@@ -1,8 +1,11 @@
 """Two kinds of chart, each with one plot per measure. The only code that imports matplotlib."""
 
+import gc
 import math
 import textwrap
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +32,18 @@ PLOT_WIDTH, ROW, LETTER = 2.6, 0.17, 0.068
 BASELINE: dict[str, Any] = {"color": "#555555", "linestyle": "--", "linewidth": 1}
 
 
+@contextmanager
+def _frozen_heap() -> Iterator[None]:
+    """Drawing sets off many garbage collections, which need not search what was there before."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.collect()
+        gc.unfreeze()
+
+
+@_frozen_heap()
 def save(chart: Chart, path: Path) -> None:
     """Write `path`, a PNG, and a PDF beside it."""
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():

@@ -10,7 +10,7 @@ import numpy as np
 
 from icl.analysis.cells import CellResult, Panel
 from icl.analysis.contrasts import Comparison, Pair
-from icl.analysis.loading import read_rows
+from icl.analysis.loading import parse_row, read_lines
 
 MOST_FLIPS = 10_000  # over the whole study, which keeps the page small
 LONGEST_TEXT = 300
@@ -59,8 +59,9 @@ def _flips(pair: Pair, most: int) -> Flips:
     flipped = np.flatnonzero(change)[:most].tolist()
     rows = []
     # Read again, since the text of a whole study is too much to keep in memory.
-    both = zip(read_rows(ours.record, flipped), read_rows(theirs.record, flipped), strict=True)
-    for index, (after, before) in zip(flipped, both, strict=True):
+    our_lines, their_lines = read_lines(ours.record), read_lines(theirs.record)
+    for index in flipped:
+        after, before = parse_row(our_lines[index]), parse_row(their_lines[index])
         baseline = after["control"] if pair.matched and after["control"] else before
         texts = {
             "change": "gained" if change[index] > 0 else "lost",
@@ -75,6 +76,7 @@ def _flips(pair: Pair, most: int) -> Flips:
 
 
 def _shorten(text: str) -> str:
+    text = text.encode(errors="backslashreplace").decode()  # pandas refuses half a surrogate pair
     return text if len(text) <= LONGEST_TEXT else text[:LONGEST_TEXT] + "…"
 
 

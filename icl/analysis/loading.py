@@ -1,20 +1,21 @@
 """Reads records into a study: which are one cell, and which cells can be paired."""
 
-import gc
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic_core import from_json
 
 from icl.analysis.cells import CellResult, Draw, Panel, Study, group_by, unit_of
+from icl.analysis.estimate import Floats
 from icl.analysis.labels import label_cells, perturbation_order, without
-from icl.analysis.mistakes import count_mistakes
+from icl.analysis.mistakes import KINDS, kind_of_mistake
 from icl.errors import UserError, require
 from icl.hashing import fingerprint
-from icl.records import PREDICTIONS, Record, Row, find_records
+from icl.records import PREDICTIONS, Record, find_records
 
 # What can differ under equal settings: the name it is given if it does, its fields in
 # cell.json, and the groups of settings over which it has to be constant.
@@ -49,12 +50,16 @@ def load_study(folders: Sequence[Path]) -> Study:
     return Study(cells, _panels(cells), list(dict.fromkeys(measures)), warnings)
 
 
-def read_rows(record: Record, indices: Sequence[int] | None = None) -> list[Row]:
-    """Some or all predictions. Parsing them as one array takes half as long as line by line."""
+def read_lines(record: Record) -> list[bytes]:
     with (record.folder / PREDICTIONS).open("rb") as file:
-        lines = file.readlines()
-    chosen = lines if indices is None else [lines[index] for index in indices]
-    return list(json.loads(b"[" + b",".join(chosen) + b"]"))
+        return file.readlines()
+
+
+def parse_row(line: bytes) -> Any:
+    try:
+        return from_json(line, cache_strings="keys")  # three times as fast as json.loads
+    except ValueError:
+        return json.loads(line)  # which also takes half a surrogate pair
 
 
 def _tell_apart(records: Sequence[Record]) -> tuple[list[dict[str, Any]], list[str]]:
@@ -91,36 +96,34 @@ def _fullest(copies: Sequence[Record]) -> Record:
     return max(copies, key=lambda record: len(record.metrics["measures"]))
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Rows hold no cycles, and searching them for some would take a third of the loading time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_collector_paused()
 def _read_draw(record: Record) -> Draw:
+    """One pass that keeps no row, as this loop takes most of a large report's time."""
+    measures = record.metrics["measures"]
+    language = record.cell["settings"].get("dataset.language") or "en"
+    values_of = itemgetter(*measures)
     numbers: dict[str, int] = {}
-    scores, controls = {}, {}
+    scores: list[float | None] = []
+    passages, mistakes = [], dict.fromkeys(KINDS, 0)
     try:
-        rows = read_rows(record)
-        passages = np.array([numbers.setdefault(row["passage"], len(numbers)) for row in rows])
-        for measure in record.metrics["measures"]:
-            own = [row[measure] for row in rows]
-            matched = [row["control"] and row["control"][measure] for row in rows]
-            scores[measure] = np.array(own, dtype=float) * unit_of(measure)
-            controls[measure] = np.array(matched, dtype=float) * unit_of(measure)
-        mistakes = count_mistakes(rows, record.cell["settings"].get("dataset.language") or "en")
+        lines = read_lines(record)
+        controls = np.full((len(lines), len(measures)), np.nan)
+        for index, row in enumerate(map(parse_row, lines)):
+            passages.append(numbers.setdefault(row["passage"], len(numbers)))
+            scores += values_of(row)
+            if row["control"]:
+                controls[index] = values_of(row["control"])
+            if row["em"] == 0:
+                mistakes[kind_of_mistake(row, language)] += 1
+        own = np.array(scores, dtype=float).reshape(controls.shape)
     except (OSError, KeyError, TypeError, ValueError) as error:
         raise UserError(
             f"{record.folder} is damaged ({error!r}). Delete it and run the sweep again."
         ) from error
-    return Draw(record, passages, scores, controls, mistakes)
+
+    def by_measure(table: Floats) -> dict[str, Floats]:
+        return {name: table[:, column] * unit_of(name) for column, name in enumerate(measures)}
+
+    return Draw(record, np.array(passages), by_measure(own), by_measure(controls), mistakes)
 
 
 def _reading_order(cell: CellResult) -> tuple[Any, ...]:

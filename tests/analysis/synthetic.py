@@ -34,7 +34,13 @@ def write_cell(
     `edit(index, row)` may change a question's row; `cell` and `metrics` override those files.
     """
     name = "no_demos" if k == 0 else perturbation
-    flat: dict[str, Any] = {"model": "tiny", "dataset": "quiz", "perturbation": name, "k": k, "limit": n}
+    flat: dict[str, Any] = {
+        "model": "tiny",
+        "dataset": "quiz",
+        "perturbation": name,
+        "k": k,
+        "limit": n,
+    }
     flat |= {"prompt": "default"} | ({"selection": "random"} if k else {}) | dict(settings or {})
     point = Cell(fingerprint(flat), flat)
     for seed in seeds:

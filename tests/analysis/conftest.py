@@ -1,0 +1,15 @@
+import pytest
+
+from icl.analysis.build import build_report
+from icl.analysis.options import ReportOptions
+
+
+@pytest.fixture
+def report(tmp_path):
+    """Builds the report of what a test wrote to `tmp_path`, without figures unless asked."""
+
+    def build(failures=(), **options):
+        chosen = ReportOptions(**{"figures": False} | options)
+        return build_report([tmp_path], tmp_path, chosen, failures)
+
+    return build
