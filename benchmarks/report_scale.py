@@ -8,10 +8,10 @@ copies are links to the same predictions, under other model names.
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from icl.records import CELL, METRICS, PREDICTIONS, find_records, write_json
@@ -52,16 +52,16 @@ def main() -> None:
         write_grid(grids[0], arguments.questions)
         for copy in grids[1:]:
             link_grid(grids[0], copy)
-        print("| Cells | Seconds | Page (MB) |\n|---|---|---|")
+        print("| Cells | Seconds | CPU seconds | Page (MB) |\n|---|---|---|---|")
         for times in arguments.times:
             out = Path(temporary, f"report{times}")
             command = [sys.executable, "-m", "icl.report", *map(str, grids[:times])]
-            start = time.perf_counter()
+            start = os.times()
             subprocess.run([*command, "--out", str(out)], check=True, stdout=subprocess.DEVNULL)
-            seconds = time.perf_counter() - start
+            _, _, user, system, seconds = (b - a for a, b in zip(start, os.times(), strict=True))
             cells = len((out / "summary.csv").read_text().splitlines()) - 1
             size = (out / "report.html").stat().st_size / 1e6
-            print(f"| {cells} | {seconds:.1f} | {size:.1f} |", flush=True)
+            print(f"| {cells} | {seconds:.1f} | {user + system:.1f} | {size:.1f} |", flush=True)
 
 
 if __name__ == "__main__":

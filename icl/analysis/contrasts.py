@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import NamedTuple
 
@@ -177,10 +177,11 @@ def _compare_series(panel: Panel, name: str, measure: str) -> Iterator[Compariso
 
 def cell_contrast(pair: Pair, measure: str) -> Contrast:
     part = contrast([pair], measure)
+    if same_prompts(pair.cell, pair.baseline):
+        part.prompts, part.notes = None, ["identical prompts"]
+        part.estimate = part.estimate and replace(part.estimate, tests=())  # nothing was sampled
     if pair.cell.changed_nothing:
         part.prompts, part.notes = None, [CHANGED_NOTHING]
-    elif same_prompts(pair.cell, pair.baseline):
-        part.prompts, part.notes = None, ["identical prompts"]
     return part
 
 

@@ -12,7 +12,7 @@ Ints = NDArray[np.intp]
 
 ALPHA = 0.05
 Z = 1.959964
-FEW_QUESTIONS = 10
+FEW_QUESTIONS = 20
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,10 @@ def estimate(values: Floats, passages: Ints, unit: float = 100.0) -> Estimate | 
     seed_df, passage_df = max(seeds - 1, 1), shares.shape[1] - 1
     spread = of_seeds**2 / seed_df + of_passages**2 / passage_df + of_rest**2 / seed_df / passage_df
     tests = [(math.sqrt(sum(parts)), max(sum(parts) ** 2 / spread, min(seed_df, passage_df)))]
+    # A few seeds or passages often agree by chance, and Satterthwaite's formula then trusts them
+    # too much. So a claim must also pass a plain t test over each.
+    tests.append((math.sqrt(of_passages), passage_df))
     if of_seeds > 0:
-        # A few seeds often agree by chance, and Satterthwaite's formula then trusts them too much.
         tests.append((math.sqrt(of_seeds), seed_df))
     return Estimate(mean, seeds, questions, *parts, tuple(tests))
 
@@ -91,9 +93,10 @@ def _two_way(shares: Floats) -> tuple[float, float, float]:
 
 
 def _least_variance(values: Floats, unit: float) -> float:
-    """Where nearly all scores are equal, their spread proves little: use Wilson's bound at 0."""
-    questions = values.shape[1]
-    usual = np.median(values[0])
-    if (np.abs(values - usual) > 1e-9).any(axis=0).sum() >= FEW_QUESTIONS:
-        return 1e-18
-    return float(unit * Z / (questions + Z**2)) ** 2
+    """Where nearly all scores are equal, their spread proves little.
+
+    So there is a floor: Wilson's bound if all are equal, fading as more questions differ.
+    """
+    differing = (np.abs(values - np.median(values[0])) > 1e-9).any(axis=0).sum()
+    wilson = (unit * Z / (values.shape[1] + Z**2)) ** 2
+    return max(float(wilson * (1 - differing / FEW_QUESTIONS)), 1e-18)

@@ -109,7 +109,7 @@ def _charts(
 def _scores(panel: Panel, looks: Looks) -> Chart:
     """At the largest k of those that most perturbations have."""
     by_k = group_by(panel.cells or panel.all_cells, lambda cell: cell.k)
-    k = max(by_k, key=lambda k: (len(by_k[k]), k))
+    k = max(by_k, key=lambda k: (sum(not cell.changed_nothing for cell in by_k[k]), k))
     names = {cell.label.perturbation: cell for cell in by_k[k]}
     series = [Series(name, looks[name], _score_points({0: cell})) for name, cell in names.items()]
     return Chart(f"scores at k={k}", (), series, _no_demos(panel))

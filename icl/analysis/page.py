@@ -28,10 +28,10 @@ def write_page(path: Path, study: Study, **parts: Any) -> None:
     environment.filters["base64"] = lambda file: base64.b64encode(file.read_bytes()).decode()
     environment.filters["split_for_emphasis"] = EMPHASIS.split
     template = environment.get_template("report.html.j2")
-    write_atomically(path, template.generate(study=study, **_provenance(study), **parts))
+    write_atomically(path, template.generate(study=study, **_provenance(study, path), **parts))
 
 
-def _provenance(study: Study) -> dict[str, Any]:
+def _provenance(study: Study, path: Path) -> dict[str, Any]:
     records = [draw.record.cell for cell in study.cells for draw in cell.draws.values()]
     facts: dict[tuple[str, str], None] = {}
     for record in records:
@@ -39,8 +39,9 @@ def _provenance(study: Study) -> dict[str, Any]:
         facts[f"data {record['dataset']}", record["data_fingerprint"]] = None
         facts |= dict.fromkeys(record["versions"].items())
     commands = (shlex.join(["icl", *record["overrides"]]) for record in records)
+    names = {str(record["study"]) for record in records}
     return {
-        "title": ", ".join(dict.fromkeys(str(record["study"]) for record in records)),
+        "title": names.pop() if len(names) == 1 else path.resolve().parent.name,
         "seeds": sorted({record["seed"] for record in records}),
         "commands": list(dict.fromkeys(commands)),
         "facts": sorted(facts, key=str),

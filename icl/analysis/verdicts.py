@@ -1,6 +1,5 @@
 """From estimates to verdicts, corrected for the number of comparisons."""
 
-import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,9 +9,10 @@ from scipy.special import ndtri, stdtrit
 from icl.analysis.estimate import ALPHA, Estimate
 
 HELPS, HURTS, EQUIVALENT, INCONCLUSIVE = "helps", "hurts", "equivalent", "inconclusive"
-LONE_CELL_ALPHA = 0.01  # for a cell whose headline shows nothing
+LONE_CELL_ALPHA = 0.005  # for a cell whose headline shows nothing
 POWER = 0.8
-MORE = (1.25, 1.5, 2, 3, 4, 5, 7, 10, 15, 20, 30, 50)  # the multiples of a sample worth naming
+MOST_SEEDS = 100
+MORE = np.array([1, 1.25, 1.5, 2, 3, 4, 5, 7, 10, 15, 20, 30, 50, 100, 200, 500])  # times a sample
 
 
 class Branch(NamedTuple):
@@ -83,24 +83,26 @@ def what_would_settle(found: Estimate, distance: float, comparisons: int, seeded
     if not found.tests:
         return "needs questions on more passages"
     levels = np.array([1 - ALPHA / 2 / comparisons, POWER])
+    seeds = np.ceil(found.seeds * MORE[:, None])  # each row is a number of seeds
+    questions = found.questions * MORE  # and each column a number of questions
+    of_seeds = (found.by_seeds + found.by_both / MORE) * found.seeds / seeds
+    reach = ndtri(levels).sum() * np.sqrt(of_seeds + found.by_questions / MORE)
+    if found.seeds > 1:
+        quantiles = stdtrit(seeds - 1, levels).sum(axis=1, keepdims=True)
+        reach = np.maximum(reach, quantiles * np.sqrt(of_seeds))
+    suffices = (reach < distance) & (
+        seeds <= (max(MOST_SEEDS, found.seeds) if found.seeds > 1 else 1)
+    )
+    suffices[0, 0] = False
 
-    def suffices(more_seeds: float, more_questions: float) -> bool:
-        of_seeds = (found.by_seeds + found.by_both / more_questions) / more_seeds
-        reach = ndtri(levels).sum() * math.sqrt(of_seeds + found.by_questions / more_questions)
-        if found.seeds > 1:
-            quantiles = stdtrit(found.seeds * more_seeds - 1, levels)
-            reach = max(reach, quantiles.sum() * math.sqrt(of_seeds))
-        return bool(reach < distance)
+    def sample(row: int, column: int) -> str:
+        more = [f"{seeds[row, 0]:.0f} seeds"] if row else []
+        more += [f"{float(f'{questions[column]:.2g}'):,.0f} questions"] if column else []
+        return "about " + " and ".join(more)
 
-    def seeds(times: float) -> str:
-        return f"about {math.ceil(found.seeds * times)} seeds"
-
-    def questions(times: float) -> str:
-        return f"about {float(f'{found.questions * times:.2g}'):,.0f} questions"
-
-    ways = [seeds(times) for times in MORE if found.seeds > 1 and suffices(times, 1)][:1]
-    ways += [questions(times) for times in MORE if suffices(1, times)][:1]
-    if not ways and found.seeds > 1:
-        ways = [f"{seeds(t)} and {questions(t)}" for t in MORE if suffices(t, t)][:1]
-    advice = " or ".join(ways) or f"over {MORE[-1]} times this sample"
+    enough = sorted(np.argwhere(suffices).tolist(), key=lambda at: MORE[at].prod())
+    ways = [at for at in enough if at[1] == 0][:1] + [at for at in enough if at[0] == 0][:1]
+    advice = (
+        " or ".join(sample(*at) for at in ways or enough[:1]) or "an impractically large sample"
+    )
     return f"needs {advice}" + (", and 3 seeds or more" if seeded and found.seeds == 1 else "")

@@ -35,7 +35,7 @@ def headline_views(panel: Panel, comparisons: Sequence[Comparison]) -> Iterator[
             pairs = each[0].headline.pairs
             keeps = pairs[-1].cell.first.record.cell.get("keeps") or {}
             kept = [keeps.get(key, "unknown") for key in KEEPS]
-            ks = ", ".join(str(pair.cell.k) for pair in pairs)
+            ks = ",".join(str(pair.cell.k) for pair in pairs)
             rows.append([name, *kept, ks, *_verdicts(headlines, measures)])
         if rows:
             caption = f"{panel.name}: what each keeps, and its mean difference from {against}"

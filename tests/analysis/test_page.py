@@ -28,7 +28,7 @@ def opened(tmp_path_factory):
     example = {"id": "q0", "gold_prompt": "Answer: Ada", "prompt": f"Answer: {SCRIPT}"}
     write_cell(folder, k=0, score=10)
     write_cell(folder, score=60)
-    hostile = {"example": example, "study": SCRIPT, "overrides": [SCRIPT]}
+    hostile = {"example": example, "overrides": [SCRIPT]}
     write_cell(folder, "<i>mine</i>", score=40, edit=predict, cell=hostile)
     report = build_report([folder], folder, ReportOptions(), failures=[f"insert k=4: {SCRIPT}"])
     with playwright.sync_playwright() as driver:

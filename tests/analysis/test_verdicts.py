@@ -55,4 +55,4 @@ def test_advice_names_whichever_sample_is_too_small():
     # (1.96 + 0.84)² × 4 / 2² is 7.8 times the sample; the next step is 10.
     assert advice(4, 0) == "needs about 50 seeds"
     assert advice(0, 4) == "needs about 1,000 questions"
-    assert advice(2, 2) == "needs about 50 seeds and about 1,000 questions"
+    assert advice(2, 2) == "needs about 35 seeds and 1,000 questions"
