@@ -54,14 +54,14 @@ def write_past_limits(folder: Path) -> None:
 
 def load(pool: Path, questions: Path) -> None:
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), time.process_time()
     try:
         outcome = f"{len(Files(train=str(pool), eval=str(questions)).load().pool):,} examples"
     except UserError as error:
         outcome = str(error).removeprefix(str(pool)).strip(", ")[:90]
-    seconds = time.perf_counter() - start
+    seconds, cpu = time.perf_counter() - start, time.process_time() - cpu_start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
-    print(f"{pool.name:16} {seconds:5.1f} s {peak:5.0f} MB  {outcome}", flush=True)
+    print(f"{pool.name:16} {seconds:5.1f} s (CPU {cpu:4.1f}) {peak:5.0f} MB  {outcome}")
 
 
 def in_child(function: Callable[..., object], *arguments: object) -> None:

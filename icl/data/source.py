@@ -133,7 +133,7 @@ def _load(source: Source, label: str | None, excluded: tuple[str, ...], _stamps:
 def _without(excluded: tuple[str, ...], questions: list[Example], name: str) -> list[Example]:
     ids = set(excluded)
     if unknown := sorted(ids.difference(question.id for question in questions)):
-        log.warning("dataset.exclude: %d ids are not in %s: %s", len(unknown), name, unknown[:5])
+        log.warning("dataset.exclude: %s has no evaluation question %.200s", name, unknown)
     kept = [question for question in questions if question.id not in ids]
     require(bool(kept), f"dataset.exclude leaves {name} no questions. Exclude fewer.")
     return kept

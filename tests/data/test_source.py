@@ -62,7 +62,7 @@ def test_exclude_keeps_the_order_and_the_pool_and_is_on_the_record(source, tmp_p
         fewer = replace(source, exclude=exclude)
         assert (ids(fewer.load().questions), fewer.load().pool) == (rest, data.pool)
         assert fewer.settings()["exclude"] == [first, "none"]
-    assert "1 ids are not in quiz.jsonl" in caplog.text
+    assert "quiz.jsonl has no evaluation question ['none']" in caplog.text
 
 
 def test_data_is_read_once_and_again_when_its_file_changes(source, tmp_path):
