@@ -2,6 +2,8 @@
 
 import difflib
 import importlib
+import os
+import traceback
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -12,6 +14,19 @@ class UserError(Exception):
 
 class ModelError(UserError):
     """A fault that every cell of one model would meet, such as a wrong key or no quota."""
+
+
+def explain(error: Exception) -> str:
+    """One message for a user's mistake or a full disk; for a bug, also where it struck."""
+    if isinstance(error, UserError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}{f': {error.filename}' if error.filename else ''}."
+    if os.environ.get("ICL_TRACEBACK"):
+        return "".join(traceback.format_exception(error))
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"{frame.filename}:{frame.lineno}; ICL_TRACEBACK=1 shows more"
+    return f"{type(error).__name__}: {error} ({place})"
 
 
 def did_you_mean(wrong: str, known: Iterable[str]) -> str:

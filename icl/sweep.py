@@ -1,9 +1,7 @@
 """A sweep's three steps: plan, run, finish. None of them knows Hydra."""
 
 import logging
-import os
 import shutil
-import traceback
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +11,7 @@ from icl import terminal
 from icl.board import Board, Status, Ticker
 from icl.cell import run_cell
 from icl.cost import Cost, Ledger
-from icl.errors import ModelError, UserError
+from icl.errors import ModelError, explain
 from icl.hashing import fingerprint
 from icl.job import Job
 from icl.plan import Plan, make_plan
@@ -86,19 +84,6 @@ def run_job(job: Job, board: Board, number: int) -> None:
         board.post(number, status)
     except OSError as error:
         log.warning("%s", explain(error))
-
-
-def explain(error: Exception) -> str:
-    """One message for a user's mistake or a full disk; for a bug, also where it struck."""
-    if isinstance(error, UserError):
-        return str(error)
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.strerror}{f': {error.filename}' if error.filename else ''}."
-    if os.environ.get("ICL_TRACEBACK"):
-        return "".join(traceback.format_exception(error))
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    place = f"{frame.filename}:{frame.lineno}; ICL_TRACEBACK=1 shows more"
-    return f"{type(error).__name__}: {error} ({place})"
 
 
 def _finish(plan: Plan, statuses: Sequence[Status], outcome: Outcome, crash: str) -> None:

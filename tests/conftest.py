@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -26,3 +27,9 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("the real datasets are not beside this checkout")
     return folder
+
+
+def pytest_configure(config):
+    """Parallel test workers take one thread each; more would fight over the cores."""
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        os.environ["OMP_NUM_THREADS"] = "1"

@@ -20,8 +20,6 @@ LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
     "[": "{[}",  # after a row's \\, LaTeX would read it as an argument
     "*": "{*}",
     "−": "$-$",
-    "±": r"$\pm$",
-    "†": r"\dag{}",
     "…": r"\dots{}",
 }
 
@@ -59,9 +57,10 @@ def latex(table: Table) -> str:
     lines = [
         r"\begin{table}\centering\small",
         rf"\caption{{{escape(table.caption)}}}",
+        r"\resizebox{\linewidth}{!}{%",
         rf"\begin{{tabular}}{{{'l' * len(table.header)}}}",
         *(r"\hline", header, r"\hline", *rows, r"\hline"),
-        r"\end{tabular}",
+        r"\end{tabular}}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n\n"

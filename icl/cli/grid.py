@@ -6,6 +6,7 @@ from math import prod
 from pathlib import Path
 
 from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
@@ -73,8 +74,6 @@ def _values(override: Override) -> list[str]:
     if override.is_choice_sweep() or override.is_range_sweep():
         values = list(islice(override.sweep_string_iterator(), MOST_JOBS + 1))
     else:
-        from hydra.core.global_hydra import GlobalHydra
-
         override.config_loader = GlobalHydra.instance().config_loader()
         values = [name for name in override.sweep_string_iterator() if not name.startswith("_")]
     require(bool(values), f"The sweep over {key} has no values.")

@@ -7,10 +7,8 @@ import hydra
 
 from icl import terminal
 from icl.cli.grid import CONF, prepare
-from icl.cli.mistakes import as_user_errors
+from icl.cli.mistakes import exiting_on_mistakes
 from icl.cli.sweeper import task
-from icl.errors import UserError
-from icl.sweep import explain
 
 _UNTOUCHED = {"-sc", "--shell-completion"}  # their arguments are not overrides
 
@@ -20,16 +18,10 @@ def main() -> None:
     if os.environ.get("HYDRA_FULL_ERROR") == "1":
         os.environ["ICL_TRACEBACK"] = "1"
     os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra raise its errors to us, not print them
-    try:
-        with as_user_errors():
-            if _UNTOUCHED.isdisjoint(sys.argv):
-                sys.argv[1:] = _arranged(sys.argv[1:])
-            hydra.main(str(CONF), "config", version_base="1.3")(task)()
-    except (UserError, OSError) as error:
-        terminal.error(explain(error))
-        sys.exit(2)
-    except KeyboardInterrupt:
-        sys.exit(130)
+    with exiting_on_mistakes():
+        if _UNTOUCHED.isdisjoint(sys.argv):
+            sys.argv[1:] = _arranged(sys.argv[1:])
+        hydra.main(str(CONF), "config", version_base="1.3")(task)()
 
 
 def _arranged(arguments: list[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Hydra's and OmegaConf's errors, said as a cause and a fix."""
 
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,7 +9,8 @@ from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from icl.errors import UserError, did_you_mean, missing_extra
+from icl import terminal
+from icl.errors import UserError, did_you_mean, explain, missing_extra
 
 _LAUNCHER_EXTRAS = {"joblib": "joblib", "submitit_slurm": "slurm", "submitit_local": "slurm"}
 
@@ -19,6 +21,18 @@ def as_user_errors() -> Iterator[None]:
         yield
     except (HydraException, OmegaConfBaseException) as error:
         raise _explain(error) from error
+
+
+@contextmanager
+def exiting_on_mistakes() -> Iterator[None]:
+    try:
+        with as_user_errors():
+            yield
+    except (UserError, OSError) as error:
+        terminal.error(explain(error))
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)
 
 
 def _explain(error: Exception) -> UserError:

@@ -4,6 +4,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import hydra
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig
 
 from icl import terminal
@@ -34,15 +36,19 @@ def run(
         not any(text.startswith("hydra/launcher") for text in overrides),
         "icl.run works in this process. For another launcher, use the command line.",
     )
-    search = [] if config_dir is None else [f"hydra.searchpath=['{Path(config_dir).absolute()}']"]
+    require(Path(config_dir or ".").is_dir(), f"config_dir={config_dir} is not a folder.")
     terminal.show_warnings(afresh=True)
     with as_user_errors(), hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-        base = _compose([*search, *(text for text in prepare(overrides) if not is_swept(text))])
+        if config_dir is not None:
+            loader: Any = GlobalHydra.instance().config_loader()
+            path, folder = loader.get_search_path(), f"file://{Path(config_dir).absolute()}"
+            path.prepend("command-line", folder, SearchPathQuery(provider="schema"))
+            loader.repository.initialize_sources(path)
+        base = _compose([text for text in prepare(overrides) if not is_swept(text)])
         import_from_config_dirs(base.hydra)
         params: Any = base.hydra.sweeper.params or {}
         grid = expand(params, [f"study='{base.study}'", *overrides])
-        configs = (_compose([*search, *job]) for job in grid)
-        settings = [to_settings(config, config.hydra) for config in configs]
+        settings = [to_settings(config, config.hydra) for config in map(_compose, grid)]
     outcome = run_sweep(settings, is_multirun=len(grid) > 1)
     if outcome.interrupted:
         raise KeyboardInterrupt

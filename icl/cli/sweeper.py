@@ -15,9 +15,9 @@ from omegaconf import DictConfig, OmegaConf
 from icl import terminal
 from icl.board import Board
 from icl.cli.grid import expand
-from icl.cli.mistakes import as_user_errors
+from icl.cli.mistakes import exiting_on_mistakes
 from icl.cli.typed import JOB_KEY, to_settings
-from icl.errors import UserError, require
+from icl.errors import require
 from icl.job import Job
 from icl.plan import require_writable
 from icl.sweep import run_job, run_sweep
@@ -57,7 +57,8 @@ def task(config: DictConfig) -> None:
     import_from_config_dirs(hydra_config)
     settings = to_settings(config, hydra_config)
     if JOB_KEY not in config:
-        _exit_on_failure(run_sweep([settings], is_multirun=False).exit_status)
+        with exiting_on_mistakes():
+            _exit_on_failure(run_sweep([settings], is_multirun=False).exit_status)
         return
     number, board_name = config[JOB_KEY]
     board = Board(settings.output_dir / board_name)
@@ -71,17 +72,11 @@ class Preflight(Callback):
 
     def on_run_start(self, config: DictConfig, **kwargs: Any) -> None:
         import_from_config_dirs(config.hydra)
-        try:
-            with as_user_errors():
-                require(
-                    not config.hydra.sweeper.get("params"), "This experiment is a grid: add -m."
-                )
-                settings = to_settings(config, config.hydra)
-                terminal.note(f"Checking the study {settings.study} ...")
-                require_writable(settings.output_dir)
-        except UserError as error:
-            terminal.error(str(error))
-            sys.exit(2)  # Hydra would turn any other exception into a warning, and go on
+        with exiting_on_mistakes():  # Hydra would turn an exception into a warning, and go on
+            require(not config.hydra.sweeper.get("params"), "This experiment is a grid: add -m.")
+            settings = to_settings(config, config.hydra)
+            terminal.note(f"Checking the study {settings.study} ...")
+            require_writable(settings.output_dir)
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
         import_from_config_dirs(config.hydra)

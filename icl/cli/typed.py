@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, get_type_hints
 
 import hydra
+from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig, OmegaConf
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
@@ -111,7 +112,7 @@ def _metric(name: str, node: Any) -> Callable[..., Any]:
 
 def _option(group: str, name: str) -> dict[str, Any]:
     """An option as its YAML has it, before any override."""
-    search_path = hydra.core.global_hydra.GlobalHydra.instance().config_loader().get_search_path()
+    search_path = GlobalHydra.instance().config_loader().get_search_path()
     return _load_option(group, name, tuple(entry.path for entry in search_path.get_path()))
 
 

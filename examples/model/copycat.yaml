@@ -1,0 +1,2 @@
+_target_: copycat.Copycat
+name: copycat

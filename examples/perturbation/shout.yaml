@@ -1,0 +1,3 @@
+_target_: shout.shout
+rate: 1.0
+marks: 3

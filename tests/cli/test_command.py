@@ -1,0 +1,118 @@
+"""The real command, in processes of its own."""
+
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from icl.records import find_records
+from tests.scripted import ROOT, command, environment, launch, predictions, run, scores
+
+GRID = ["perturbation=gold,random_word", "k=0,3", "limit=20"]
+
+
+def start(folder, *arguments):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(command(folder, *arguments), cwd=folder, env=environment(), **pipes)
+
+
+def wait_for(condition, process):
+    while not condition():
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.02)
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    run(folder, *GRID)
+    return folder / "study"
+
+
+@pytest.mark.parametrize("launcher", ["basic", "joblib", "submitit_local"])
+def test_every_launcher_and_hash_seed_gives_the_same_results(tmp_path, unbroken, launcher):
+    done = launch(
+        tmp_path, "-m", *GRID, f"hydra/launcher={launcher}", PYTHONHASHSEED=str(len(launcher))
+    )
+    assert done.returncode == 0, done.stderr
+    assert scores(tmp_path / "study") == scores(unbroken)
+    assert predictions(tmp_path / "study") == predictions(unbroken)
+    assert "scripted on sample: EM / F1" in done.stdout
+
+
+def test_a_killed_sweep_resumes_to_the_predictions_of_an_unbroken_one(tmp_path, unbroken):
+    for finished in (1, 4):
+        process = start(tmp_path, "-m", *GRID, "model.delay=0.02")
+        wait_for(lambda n=finished: len(list(tmp_path.rglob("metrics.json"))) >= n, process)
+        time.sleep(0.3)
+        process.kill()
+        process.communicate()
+    assert launch(tmp_path, "-m", *GRID).returncode == 0
+    assert predictions(tmp_path / "study") == predictions(unbroken)
+    assert "\n0 tokens computed" in launch(tmp_path, "-m", *GRID).stdout
+
+
+def test_ctrl_c_keeps_what_finished_and_writes_the_tables(tmp_path):
+    process = start(tmp_path, "-m", *GRID, "model.delay=0.05")
+    wait_for(lambda: len(list(tmp_path.rglob("metrics.json"))) >= 3, process)
+    process.send_signal(signal.SIGINT)
+    _, errors = process.communicate()
+    assert process.returncode == 130
+    assert "interrupted" in errors
+    assert "Traceback" not in errors
+    assert len(scores(tmp_path / "study")) == len(find_records(tmp_path)) == 3
+
+
+def test_a_dead_worker_fails_the_sweep_and_loses_no_finished_cell(tmp_path):
+    run(tmp_path, "limit=2")
+    done = launch(tmp_path, "-m", "k=1,2", "limit=2", "model.fault=die", "hydra/launcher=joblib")
+    assert done.returncode == 1
+    assert "gold k=1" in done.stderr.split("Not every cell finished")[1]
+    assert len(scores(tmp_path / "study")) == 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("limit=x", "limit cannot be"),
+        ("-m limit=1,x", "limit cannot be"),
+        ("k=1,2", "add -m"),
+        ("model=gpt3", "Did you mean 'gpt2'"),
+        ("output_dir=/dev/null/x", "cannot be written"),
+        ("model=hf model.name=./nowhere", "neither a folder nor a model"),
+        ("dataset=sample_closed_book perturbation=insert", "has no passages"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_no_traceback(tmp_path, arguments, message):
+    done = launch(tmp_path, *arguments.split())
+    assert done.returncode == 2
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_help_and_cfg_need_no_heavy_library(tmp_path):
+    shown = launch(tmp_path, "--help", PYTHONPROFILEIMPORTTIME="1")
+    assert "icl -m experiment=demo" in shown.stdout
+    imported = {line.split("|")[-1].strip() for line in shown.stderr.splitlines()}
+    assert "hydra" in imported
+    assert not imported & {"torch", "transformers", "pandas", "wandb", "openai", "datasets"}
+    assert "\nk: 7\n" in launch(tmp_path, "k=7", "--cfg", "job").stdout
+
+
+def test_the_ready_launcher_settings_apply_and_can_be_overridden(tmp_path):
+    slurm = ["hydra/launcher=submitit_slurm", "hydra.launcher.mem_gb=5", "--cfg", "hydra"]
+    shown = launch(tmp_path, *slurm).stdout
+    assert "max_num_timeout: 10" in shown
+    assert "mem_gb: 5" in shown
+
+
+def test_the_shell_completes_options():
+    done = subprocess.run(
+        [sys.executable, ROOT / "launch.py", "-sc", "query=bash"],
+        env=environment() | {"COMP_LINE": "icl perturbation=perm"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.stdout.split() == ["perturbation=permute"]

@@ -1,0 +1,70 @@
+import pytest
+
+from icl.errors import UserError
+from icl.types import Demonstration, Example, Message
+from tests.options import perturbation_of, settings_of
+from tests.prompting.strategies import dataset_of
+
+DEMO = Demonstration("d", "Who?", "Ann", "Ann ran.", ("Ann",))
+QUERY = Example("q", "Where?", ("Rome",), "In Rome.")
+CLOSED = Demonstration("d", "Who?", "Ann", None, ("Ann",)), Example("q", "Where?", ("Rome",))
+
+
+def request(*overrides, demo=DEMO, query=QUERY, chat=False):
+    return settings_of(*overrides).prompt.request([demo], query, chat, target="Rome")
+
+
+def test_the_default_format_is_the_papers():
+    assert request().prompt == (
+        "Context: Ann ran.\nQuestion: Who?\nAnswer: Ann\n\n"
+        "Context: In Rome.\nQuestion: Where?\nAnswer:"
+    )
+    assert request(demo=CLOSED[0], query=CLOSED[1]).prompt == (
+        "Question: Who?\nAnswer: Ann\n\nQuestion: Where?\nAnswer:"
+    )
+    assert (request().stop, request().target) == (("\n",), " Rome")
+
+
+def test_the_stop_rule_and_the_target_follow_the_format():
+    assert request("prompt=one_line").stop == ("\n", " |")
+    assert request(
+        "prompt=one_line", "prompt.separator=' '", demo=CLOSED[0], query=CLOSED[1]
+    ).stop == ("\n", " Q:")
+    bracketed = request(r"prompt.template='{context}\n{question}\n[{answer}]'")
+    assert bracketed.prompt == "Ann ran.\nWho?\n[Ann]\n\nIn Rome.\nWhere?\n["
+    assert (bracketed.stop, bracketed.target) == (("\n", "]"), "Rome")
+
+
+def test_braces_and_interpolations_in_the_data_stay_text():
+    query = Example("q", "{answer} ${oc.env:HOME} {0}", ("x",), "{question}")
+    assert request(query=query).prompt.endswith(
+        "Context: {question}\nQuestion: {answer} ${oc.env:HOME} {0}\nAnswer:"
+    )
+
+
+def test_chat_shows_demonstrations_in_one_message_or_as_turns():
+    assert request("prompt.system=null", chat=True).messages == (Message("user", request().prompt),)
+    assert request(
+        "prompt=short", "prompt.turns=true", "prompt.system=Brief.", chat=True
+    ).messages == (
+        Message("system", "Brief."),
+        Message("user", "C: Ann ran.\nQ: Who?\nA:"),
+        Message("assistant", "Ann"),
+        Message("user", "C: In Rome.\nQ: Where?\nA:"),
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"), [("answers_only", "Ann"), ("questions_only", "Ann ran.\nWho?")]
+)
+def test_removing_the_format_leaves_no_labels(name, shown):
+    (demo,) = perturbation_of(name).apply([DEMO], dataset_of(("Ann", "Ann ran.")), 0)
+    assert request(demo=demo).prompt.startswith(f"{shown}\n\nContext: In Rome.")
+
+
+@pytest.mark.parametrize(
+    "template", ["{question}", "{answer} {question}", "{quesion} {answer}", "{question} {answer}"]
+)
+def test_a_template_that_would_lose_a_field_is_refused(template):
+    with pytest.raises(UserError, match=r"prompt\.template"):
+        request(f"prompt.template='{template}'")
