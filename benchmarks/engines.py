@@ -16,13 +16,11 @@ def first_line(text: str) -> str:
     return text.split("\n")[0].strip()
 
 
-def icl(model: str, max_new_tokens: int, **settings: object) -> Engine:
+def icl(model: str, max_new_tokens: int) -> Engine:
     from icl.backends.hf.backend import HuggingFaceBackend
     from icl.types import Request
 
-    backend = HuggingFaceBackend(
-        name=model, max_new_tokens=max_new_tokens, device="cpu", **settings
-    )  # type: ignore[arg-type]
+    backend = HuggingFaceBackend(name=model, max_new_tokens=max_new_tokens, device="cpu")
 
     def answer(prompts: Sequence[str]) -> list[str]:
         completions = dict(backend.complete([Request(prompt) for prompt in dict.fromkeys(prompts)]))
@@ -63,7 +61,7 @@ def ctranslate2(model: str, max_new_tokens: int, folder: Path, batch_size: int) 
 
     def answer(prompts: Sequence[str]) -> list[str]:
         tokens = [tokenizer.tokenize(prompt) for prompt in prompts]
-        shared = list(os.path.commonprefix([each[:-1] for each in tokens]))
+        shared = list(os.path.commonprefix([each[:-1] for each in tokens]))  # noqa: RUF071
         results = generator.generate_batch(
             [each[len(shared) :] for each in tokens],
             static_prompt=shared or None,

@@ -2,11 +2,13 @@
 
 import errno
 import json
+import sys
 
 import pytest
 
 from icl import UserError, records
 from tests.scripted import ASKED, predictions, read_lines, run
+from tests.tracking.offline import read_runs
 
 
 def write_data(folder, answer="Rome"):
@@ -244,3 +246,28 @@ def test_a_mistake_is_refused_before_the_model_is_asked(tmp_path, overrides, mes
     with pytest.raises(UserError, match=message):
         run(tmp_path, *overrides.split())
     assert ASKED == []
+
+
+def test_wandb_gets_each_seeds_scores_once_however_often_the_study_is_resumed(tmp_path):
+    grid = ("perturbation=gold,permute", "k=2", "limit=30", "wandb.mode=offline")
+    run(tmp_path, *grid, "seeds=0")
+    results = run(tmp_path, *grid, "seeds=[0,1]")
+    runs = read_runs(tmp_path / "study", "cell")
+    logged = [
+        (each.config["perturbation"], each.config["seed"], each.summary["em"], each.summary["f1"])
+        for each in runs
+    ]
+    recorded = results[["perturbation", "seed", "em", "f1"]].itertuples(index=False, name=None)
+    assert sorted(logged) == sorted(recorded)
+    assert len({f1 for *_, f1 in logged}) > 1
+    assert len({each.group for each in runs}) == 2
+    assert len(runs[0].table("predictions")) == 30
+
+
+@pytest.mark.parametrize(
+    ("option", "module"), [("bm25", "bm25s"), ("embedding", "sentence_transformers")]
+)
+def test_a_missing_extra_is_named(tmp_path, monkeypatch, option, module):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(UserError, match=rf"pip install '\.\[{option}\]'"):
+        run(tmp_path, f"selection={option}", "dataset.no_answer=unindexed")

@@ -84,7 +84,7 @@ def _perturbation(node: Mapping[str, Any], depth: int = 0) -> Perturbation:
     require("_target_" in node, "A perturbation needs a _target_: the dotted name of its function.")
     options = dict(node)
     function = _locate(options.pop("_target_"), "perturbation")
-    common = {key: options.pop(key) for key in ("name", "rate") if key in options}
+    common: dict[str, Any] = {key: options.pop(key) for key in ("name", "rate") if key in options}
     parts = {}
     if "parts" in options and "parts" in inspect.signature(function).parameters:
         listed = options.pop("parts")
@@ -154,5 +154,6 @@ def _checked(
 
 @cache
 def _adapter(target: Any, key: str) -> TypeAdapter[Any]:
-    hinted = target.__init__ if isinstance(target, type) and not is_dataclass(target) else target
+    is_plain_class = isinstance(target, type) and not is_dataclass(target)
+    hinted = target.__init__ if is_plain_class else target
     return TypeAdapter(get_type_hints(hinted, include_extras=True).get(key, Any), config=_LENIENT)

@@ -24,7 +24,7 @@ ROW = '{"question": "Wo?", "answer": "Köln"}'
         PLAIN.encode("utf-16-be"),
         PLAIN.encode("utf-32"),
         PLAIN.encode("cp1252"),
-        gzip.compress(PLAIN.encode()),
+        gzip.compress(PLAIN.encode(), mtime=0),
         PLAIN.replace("\n", "\r"),
         PLAIN + "question,answer\n",
         'My 5" quiz, 2024\n\n Question | ANSWER |notes\n||\nWo?|Köln|x\n',
@@ -154,7 +154,7 @@ def test_another_script_needs_its_encoding_named(tmp_path, text, encoding):
         ('{"question": "Q", "answer": {"first": "a"}}', "dataset.answer_column"),
         ('{"story": "P", "questions": ["Q"], "answers": ["a"]}', "the question is not text"),
         (f'{{"train": [{ROW}], "test": [{ROW}]}}', "several sets"),
-        (gzip.compress(PLAIN.encode())[:-9], "damaged gzip"),
+        (gzip.compress(PLAIN.encode(), mtime=0)[:-9], "damaged gzip"),
         (b"\xd0\xcf\x11\xe0 an old workbook", "Excel (.xlsx)"),
     ],
 )

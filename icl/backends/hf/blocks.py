@@ -1,11 +1,14 @@
 """Attention for a step, planned as a few dense blocks.
 
 One block for the whole step would make every row pay for every other query's tokens; one per
-query would read the shared prefix again for each. Neighbours in the tree merge while that pays.
+query would read the shared prefix again for each. So neighbours in the tree attend to the trunk
+that they share as one block, and to their own branches in blocks that merge while that pays.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,46 +16,84 @@ from numpy.typing import NDArray
 from icl.backends.hf.prefixes import shared_length
 from icl.backends.hf.scheduler import Piece, Slots
 
-_MOST_ROWS = 256  # a long prompt is split, so that early rows skip later columns
-_READ_COST = 24  # fetching one column's keys and values costs as much as this many rows
+_MOST_ROWS = 128  # a long prompt is split, so that early rows skip later columns
+_READ_COST = 16  # fetching one column's keys and values costs as much as this many rows
 
 
 @dataclass(frozen=True)
 class Block:
+    """Some rows of the step, which follow those of the block before, and what they attend to."""
+
+    rows: int
     columns: Slots
-    visible: NDArray[np.bool_]  # [rows, columns]; the blocks' rows follow each other in the step
+    visible: NDArray[np.bool_] | None = None  # [rows, columns]; None if all are
 
 
-def plan_blocks(pieces: Sequence[Piece], call_cost: int) -> list[Block]:
+class Blocks(NamedTuple):
+    """Each list covers every row. A row sees the columns of its trunk and of its branch."""
+
+    trunks: list[Block]
+    branches: list[Block]
+
+
+class _Run(NamedTuple):
+    slots: Slots  # what its last row sees
+    rows: int  # how many of the last slots are its own
+
+
+def plan_blocks(pieces: Sequence[Piece], call_cost: int, split_trunks: bool = True) -> Blocks:
     """`call_cost` is the fixed cost of one block, in cells of its mask."""
-    groups: list[list[tuple[Slots, int]]] = []
+    runs = list(_runs(pieces))
+    shared = [shared_length(a.slots[: -a.rows], b.slots[: -b.rows]) for a, b in pairwise(runs)]
+    trunks, branches = [], []
+    for group, length in _by_trunk(runs, shared, call_cost) if split_trunks else [(runs, 0)]:
+        trunks.append(Block(sum(run.rows for run in group), group[0].slots[:length]))
+        branches += [_Run(run.slots[length:], run.rows) for run in group]
+    return Blocks(trunks, [_block(group) for group in _merged(branches, call_cost)])
+
+
+def _runs(pieces: Sequence[Piece]) -> Iterator[_Run]:
+    for piece in pieces:
+        end = len(piece.slots)
+        for start in range(end - len(piece.tokens), end, _MOST_ROWS):
+            stop = min(start + _MOST_ROWS, end)
+            yield _Run(piece.slots[:stop], stop - start)
+
+
+def _by_trunk(
+    runs: Sequence[_Run], shared: Sequence[int], call_cost: int
+) -> Iterator[tuple[Sequence[_Run], int]]:
+    """Groups of neighbours, each with its trunk's length. `shared` is that of each two in turn."""
+    if _READ_COST * max(shared, default=0) <= call_cost:
+        yield runs, 0
+    elif 2 * (length := min(shared)) >= np.median(shared):
+        yield runs, length
+    else:  # the step holds several trunks, such as two seeds' demonstrations
+        cuts = [index + 1 for index, each in enumerate(shared) if each == length]
+        for start, end in pairwise([0, *cuts, len(runs)]):
+            yield from _by_trunk(runs[start:end], shared[start : end - 1], call_cost)
+
+
+def _merged(runs: Sequence[_Run], call_cost: int) -> list[list[_Run]]:
+    groups: list[list[_Run]] = []
     rows = columns = 0
-    for slots, count in _runs(pieces):
-        added = len(slots) - shared_length(groups[-1][-1][0], slots) if groups else 0
-        apart = _cost(rows, columns) + _cost(count, len(slots)) + call_cost
-        if groups and _cost(rows + count, columns + added) <= apart:
-            groups[-1].append((slots, count))
-            rows, columns = rows + count, columns + added
+    for run in runs:
+        added = len(run.slots) - shared_length(groups[-1][-1].slots, run.slots) if groups else 0
+        apart = _cost(rows, columns) + _cost(run.rows, len(run.slots)) + call_cost
+        if groups and _cost(rows + run.rows, columns + added) <= apart:
+            groups[-1].append(run)
+            rows, columns = rows + run.rows, columns + added
         else:
-            groups.append([(slots, count)])
-            rows, columns = count, len(slots)
-    return [_block(group) for group in groups]
+            groups.append([run])
+            rows, columns = run.rows, len(run.slots)
+    return groups
 
 
 def _cost(rows: int, columns: int) -> int:
     return (rows + _READ_COST) * columns
 
 
-def _runs(pieces: Sequence[Piece]) -> Iterator[tuple[Slots, int]]:
-    """Runs of rows, each as the slots that it sees and how many of the last are its own."""
-    for piece in pieces:
-        end = len(piece.slots)
-        for start in range(end - len(piece.tokens), end, _MOST_ROWS):
-            stop = min(start + _MOST_ROWS, end)
-            yield piece.slots[:stop], stop - start
-
-
-def _block(runs: Sequence[tuple[Slots, int]]) -> Block:
+def _block(runs: Sequence[_Run]) -> Block:
     in_block = np.zeros(max(slots.max() for slots, _ in runs) + 1, dtype=bool)
     for slots, _ in runs:
         in_block[slots] = True
@@ -64,4 +105,4 @@ def _block(runs: Sequence[tuple[Slots, int]]) -> Block:
         visible[row + 1 : row + count] = visible[row]
         visible[row : row + count, column_of[slots[-count:]]] = np.tri(count, dtype=bool)
         row += count
-    return Block(np.flatnonzero(in_block), visible)
+    return Block(row, np.flatnonzero(in_block), visible)

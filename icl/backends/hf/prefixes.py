@@ -17,7 +17,7 @@ def depth_first(prompts: Sequence[TokenArray]) -> list[int]:
     return sorted(range(len(prompts)), key=lambda index: prompts[index].tobytes())
 
 
-def shared_length(first: TokenArray, second: TokenArray) -> int:
+def shared_length(first: NDArray[np.integer], second: NDArray[np.integer]) -> int:
     length = min(len(first), len(second))
     differing = np.flatnonzero(first[:length] != second[:length])
     return int(differing[0]) if len(differing) else length

@@ -15,7 +15,7 @@ from icl.backends.hf.prefixes import depth_first, shared_length
 from icl.backends.hf.query import Query
 
 Slots = NDArray[np.int64]
-_CHEAP_ROWS = 64  # below this a step costs the reading of the weights, so guesses are nearly free
+_CHEAP_ROWS = 12  # below this a step costs the reading of the weights, so guesses are nearly free
 
 
 @dataclass(frozen=True)

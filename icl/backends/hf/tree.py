@@ -10,7 +10,7 @@ from torch import Tensor
 
 from icl.backends.hf.attention import IMPLEMENTATION, Step, Store, UnsupportedModel
 from icl.backends.hf.blocks import plan_blocks
-from icl.backends.hf.cpu_kernels import use_fast_layers
+from icl.backends.hf.cpu_kernels import prune_last_mlp, use_fast_layers
 from icl.backends.hf.devices import free_bytes
 from icl.backends.hf.plain import sum_logprob
 from icl.backends.hf.query import Query
@@ -36,8 +36,13 @@ class TreeDecoder:
         with torch.inference_mode():
             expected = {query: self._plain_logits(query) for query in probe}
         model.set_attn_implementation(IMPLEMENTATION)
-        if on_cpu and model.dtype == torch.float32 and not hasattr(model, "hf_device_map"):
+        self._is_tuned = (
+            on_cpu and model.dtype == torch.float32 and not hasattr(model, "hf_device_map")
+        )
+        self._last_mlp = None
+        if self._is_tuned:
             use_fast_layers(model)
+            self._last_mlp = prune_last_mlp(model)
         self._verify(expected)
         self._slot_bytes = self._store.bytes_per_slot()
         self._most_slots = max(self._step_rows * _SLOTS_PER_ROW, 1024)
@@ -95,12 +100,16 @@ class TreeDecoder:
             wanted += range(len(tokens) - len(piece.draft) - 1, len(tokens))
         written = np.concatenate([piece.slots[-len(piece.tokens) :] for piece in pieces])
         device = self._model.device
+        kept = torch.tensor(wanted, device=device)
+        if self._last_mlp:
+            self._last_mlp.rows = kept
+        blocks = plan_blocks(pieces, self._call_cost, split_trunks=self._is_tuned)
         output = self._model(
             input_ids=torch.tensor([tokens], device=device),
             position_ids=torch.tensor([positions], device=device),
-            logits_to_keep=torch.tensor(wanted, device=device),
+            logits_to_keep=kept,
             use_cache=False,
-            tree_step=Step(self._store, written, plan_blocks(pieces, self._call_cost)),
+            tree_step=Step(self._store, written, blocks),
         )
         logits: Tensor = output.logits[0]
         return logits

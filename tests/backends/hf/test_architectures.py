@@ -11,8 +11,10 @@ from icl.types import Request
 from tests.backends.hf.tiny import LLAMA_LIKE, SMALL, save_tiny
 from tests.scripted import predictions, run
 
-SHARED = "one two three four five six seven eight nine ten eleven twelve "
-REQUESTS = [Request(SHARED + tail, target=" the end") for tail in ("a b c", "a b d", "x", "a b")]
+# Two trunks that are long enough for blocks of their own, and a prompt that shares neither.
+TRUNKS = [f"{start} two three four five six seven eight nine ten " * 14 for start in ("one", "un")]
+PROMPTS = [trunk + tail for trunk in TRUNKS for tail in ("a b c", "a b d", "x", "a b")]
+REQUESTS = [Request(prompt, target=" the end") for prompt in [*PROMPTS, "alone"]]
 SERVED = {
     "gpt2": {**SMALL, "scale_attn_by_inverse_layer_idx": True},
     "llama": LLAMA_LIKE,

@@ -33,7 +33,7 @@ def greedy(prompt, most):
     st.integers(1, 8),
     st.integers(0, 80),
     st.integers(1, 40),
-    st.sampled_from([0, 100, 10**6]),
+    st.sampled_from([0, 40, 10**6]),
 )
 def test_any_capacity_and_step_size_gives_greedy_answers_from_each_token_once(
     asked, most, spare, step_rows, call_cost
@@ -50,8 +50,15 @@ def test_any_capacity_and_step_size_gives_greedy_answers_from_each_token_once(
             prompt_rows += max(len(piece.query.prompt) - start, 0)
             for position, token in enumerate(piece.tokens, start):
                 store[piece.slots[position]] = position, token
-        blocks = plan_blocks(pieces, call_cost)
-        views = (sorted(store[s] for s in b.columns[row]) for b in blocks for row in b.visible)
+        trunks, branches = plan_blocks(pieces, call_cost)
+        views = (
+            sorted(store[slot] for slot in (*trunk, *branch))
+            for trunk, branch in zip(
+                [block.columns for block in trunks for _ in range(block.rows)],
+                [block.columns[row] for block in branches for row in block.visible],
+                strict=True,
+            )
+        )
         for piece in pieces:
             choices = [next_token([token for _, token in next(views)]) for _ in piece.tokens]
             piece.query.accept(choices[-len(piece.draft) - 1 :], piece.draft)
