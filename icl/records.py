@@ -103,6 +103,12 @@ def find_records(*folders: Path) -> list[Record]:
     return [record for path in found if (path / CELL).exists() and (record := read_record(path))]
 
 
+def recorded_study(output_dir: Path) -> str | None:
+    """The name of the study that a folder holds, if it holds one."""
+    records = (read_record(path.parent) for path in output_dir.glob(f"cells/*/*/*/*/{METRICS}"))
+    return next((str(record.cell["study"]) for record in records if record), None)
+
+
 def write_json(path: Path, value: object) -> None:
     write_atomically(path, [json.dumps(value, indent=2, ensure_ascii=False), "\n"])
 

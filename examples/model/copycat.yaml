@@ -1,2 +1,3 @@
 _target_: copycat.Copycat
 name: copycat
+marker: "Answer:"

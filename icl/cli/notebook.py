@@ -12,7 +12,7 @@ from icl import terminal
 from icl.cli.grid import CONF, expand, is_swept, prepare
 from icl.cli.mistakes import as_user_errors
 from icl.cli.sweeper import import_from_config_dirs
-from icl.cli.typed import to_settings
+from icl.cli.typed import study_name, to_settings
 from icl.errors import UserError, require
 from icl.sweep import run_sweep
 
@@ -47,7 +47,8 @@ def run(
         base = _compose([text for text in prepare(overrides) if not is_swept(text)])
         import_from_config_dirs(base.hydra)
         params: Any = base.hydra.sweeper.params or {}
-        grid = expand(params, [f"study='{base.study}'", *overrides])
+        # Each job is composed anew, and would read the clock anew for an unnamed study.
+        grid = expand(params, [f"study='{study_name(base)}'", *overrides])
         settings = [to_settings(config, config.hydra) for config in map(_compose, grid)]
     outcome = run_sweep(settings, is_multirun=len(grid) > 1)
     if outcome.interrupted:

@@ -16,7 +16,7 @@ from icl import terminal
 from icl.board import Board
 from icl.cli.grid import expand
 from icl.cli.mistakes import exiting_on_mistakes
-from icl.cli.typed import JOB_KEY, to_settings
+from icl.cli.typed import JOB_KEY, study_name, to_settings
 from icl.errors import require
 from icl.job import Job
 from icl.plan import require_writable
@@ -26,7 +26,7 @@ from icl.sweep import run_job, run_sweep
 def sweep(config: DictConfig, context: HydraContext, task: TaskFunction, args: list[str]) -> None:
     """Expand the grid, plan it, hand what is left to Hydra's launcher, and finish."""
     grid = expand(config.hydra.sweeper.params or {}, args)
-    terminal.note(f"Checking {len(grid)} jobs of the study {config.study} ...")
+    terminal.note(f"Checking {len(grid)} jobs of the study {study_name(config)} ...")
     compose = context.config_loader.load_sweep_config
     configs = (compose(config, overrides) for overrides in terminal.counting(grid, "Checking"))
     settings = [to_settings(each, each.hydra) for each in configs]

@@ -19,6 +19,7 @@ from icl.errors import UserError, did_you_mean, require
 from icl.prompting.formats import PromptFormat
 from icl.prompting.perturbation import Perturbation
 from icl.prompting.selection import Selection
+from icl.records import recorded_study
 from icl.settings import Settings
 from icl.tracking.options import WandbOptions
 
@@ -35,6 +36,7 @@ def to_settings(config: DictConfig, hydra_config: DictConfig) -> Settings:
     values["seeds"] = _checked(Settings, "", {"seeds": seeds})["seeds"]
     for key in ("output_dir", "cache_dir"):
         values[key] = None if tree[key] is None else Path(str(tree[key])).expanduser().absolute()
+    values["study"] = study_name(config)
     built = {
         "model": _build(Backend, "model", _relabelled("model", tree, choices)),
         "dataset": _build(Source, "dataset", _relabelled("dataset", tree, choices)),
@@ -50,6 +52,14 @@ def to_settings(config: DictConfig, hydra_config: DictConfig) -> Settings:
     plain = _checked(Settings, "", {key: values[key] for key in values.keys() - built.keys()})
     overrides = tuple(text for text in hydra_config.overrides.task if JOB_KEY + "=" not in text)
     return Settings(**plain, **built, config=tree, overrides=overrides)
+
+
+def study_name(config: DictConfig) -> Any:
+    """An unnamed run into an earlier study's folder joins it, so that W&B groups stay whole."""
+    is_unnamed = OmegaConf.is_interpolation(config, "study")
+    return (
+        is_unnamed and recorded_study(Path(str(config.output_dir)).expanduser())
+    ) or config.study
 
 
 def _resolved(config: DictConfig, key: Any) -> Any:
