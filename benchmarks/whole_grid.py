@@ -17,7 +17,7 @@ from benchmarks.workloads import (
 
 GRID = [
     "dataset=squad,nq",
-    "perturbation=gold,permute,random_word",
+    "perturbation=gold,permute",
     "k=0,1,2,4,8,16",
     "seeds=[0,1]",
 ]

@@ -78,7 +78,7 @@ def _usable(
     if unanswered and not exclude_unanswered:
         cause = "were refused by a content filter. Add"
         if "reasoning" in unanswered:
-            cause = "spent the token limit on reasoning. Raise model.max_new_tokens, or add"
+            cause = "ended in reasoning, before an answer. Raise model.max_new_tokens, or add"
         raise UserError(
             f"{len(unanswered)} of {len(replies)} requests {cause} unanswered=exclude "
             "to leave their questions out of the scores, on the record."

@@ -34,7 +34,7 @@ def did_you_mean(wrong: str, known: Iterable[str]) -> str:
     names = sorted(known)
     nearest = difflib.get_close_matches(wrong, names, n=1)
     guess = f"Did you mean '{nearest[0]}'? " if nearest else ""
-    return f"{guess}Available: {', '.join(names)}."
+    return f"{guess}Available: {', '.join(names) or 'none'}."
 
 
 def require(holds: bool, message: str) -> None:

@@ -15,7 +15,7 @@ from icl.tracking import runs
 
 log = logging.getLogger(__name__)
 
-_SWEEP_WIDE = ("study", "output_dir", "dry_run", "max_cost", "report")
+_SWEEP_WIDE = ("study", "output_dir", "dry_run", "max_cost", "report", "logprob", "metrics")
 _IDS_IN_A_MESSAGE = 100
 
 
@@ -29,11 +29,11 @@ class Plan:
     admitted_cost: float = 0.0
 
 
-def make_plan(grid: Sequence[Settings], is_multirun: bool) -> Plan:
+def make_plan(grid: Sequence[Settings], is_multirun: bool, in_parallel: bool) -> Plan:
     """Raises `UserError` for any mistake in the grid. It loads no weights and calls no API."""
     plan = Plan(grid[0])
     for key in _SWEEP_WIDE:
-        is_shared = all(getattr(each, key) == getattr(plan.settings, key) for each in grid)
+        is_shared = all(each.config[key] == plan.settings.config[key] for each in grid)
         require(is_shared, f"{key} is one for the whole sweep and cannot be swept.")
     require_writable(plan.settings.output_dir)
 
@@ -53,7 +53,7 @@ def make_plan(grid: Sequence[Settings], is_multirun: bool) -> Plan:
     plan.asked.sort(key=lambda job: models.index(str(job.model_identity)))
     stale = [record for job in plan.asked for record in _drop_finished(job, plan)]
     if not plan.settings.dry_run:
-        _apply_cap(plan)
+        _apply_cap(plan, in_parallel)
         _retire(stale)
     return plan
 
@@ -134,6 +134,13 @@ def _drop_finished(job: Job, plan: Plan) -> list[Record]:
     finished = {record.cell["seed"] for record in current if job.is_complete(record)}
     if not (seeds := [seed for seed in job.settings.seeds if seed not in finished]):
         return []
+    rewritten = (record for record in current if record.cell["seed"] in seeds)
+    lost = {name for r in rewritten for name in r.metrics["measures"]} - {*job.settings.measures}
+    require(
+        not lost,
+        f"Running {job.cell} again would lose its {', '.join(sorted(lost))}. Ask for that too "
+        "(logprob=true, +metrics.NAME=...), or use another study.",
+    )
     plan.jobs.append(_with_seeds(job, seeds))
     # Seeds that this job does not name are checked too, lest old and new be averaged together.
     others = (record for record in records if record not in current)
@@ -151,7 +158,7 @@ def _retire(stale: Sequence[Record]) -> None:
         )
 
 
-def _apply_cap(plan: Plan) -> None:
+def _apply_cap(plan: Plan, in_parallel: bool) -> None:
     """Admit, in order, the jobs whose worst case fits what is left of `max_cost`."""
     if (cap := plan.settings.max_cost) is None:
         return
@@ -168,7 +175,8 @@ def _apply_cap(plan: Plan) -> None:
         else:
             plan.jobs.append(job)
             plan.admitted_cost += cost.money
-            ledger.counted |= keys
+            if not in_parallel:  # jobs that run at once may each pay for a prompt that they share
+                ledger.counted |= keys
 
 
 def _with_seeds(job: Job, seeds: Sequence[int]) -> Job:

@@ -8,19 +8,13 @@ from pathlib import Path
 from icl.analysis.options import ReportOptions
 from icl.errors import UserError
 
+_MARGINS = ("margin", "logprob_margin")
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
-        options = ReportOptions(
-            margin=arguments.margin,
-            logprob_margin=arguments.logprob_margin,
-            figures=not arguments.no_figures,
-        )
-        if arguments.compare:
-            _compare(arguments.folders, arguments.compare, options)
-        else:
-            _report(arguments.folders, arguments.out or arguments.folders[0], options)
+        _run(arguments)
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1
@@ -30,22 +24,27 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _report(folders: Sequence[Path], out_dir: Path, options: ReportOptions) -> None:
-    from icl.analysis.build import build_report
-
-    report = build_report(folders, out_dir, options)
-    _warn(report.warnings)
-    print(*report.findings, f"\nReport: {report.page}", sep="\n")
-
-
-def _compare(folders: Sequence[Path], cells: Sequence[str], options: ReportOptions) -> None:
+def _run(arguments: argparse.Namespace) -> None:
+    given = {name: value for name in _MARGINS if (value := getattr(arguments, name)) is not None}
+    ReportOptions(**given)  # a wrong margin is refused before the records are read
+    print("Reading the records ...", file=sys.stderr)
+    from icl.analysis.build import write_report
     from icl.analysis.compare import compare_cells
     from icl.analysis.export import markdown
     from icl.analysis.loading import load_study
 
-    study = load_study(folders)
-    _warn(study.warnings)
-    print(markdown(compare_cells(study, cells[0], cells[1], options)), end="")
+    study = load_study(arguments.folders)
+    recorded = study.recorded_options()
+    margins = {name: recorded[name] for name in _MARGINS if name in recorded} | given
+    options = ReportOptions(**margins, figures=not arguments.no_figures)
+    if arguments.compare:
+        first, second = arguments.compare
+        _warn(study.warnings)
+        print(markdown(compare_cells(study, first, second, options)), end="")
+    else:
+        report = write_report(study, arguments.out or arguments.folders[0], options)
+        _warn(report.warnings)
+        print(*report.findings, f"\nReport: {report.page}", sep="\n")
 
 
 def _warn(warnings: Sequence[str]) -> None:
@@ -61,15 +60,9 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--margin",
         type=float,
-        default=ReportOptions.margin,
-        help="the points within which two scores are equivalent (default: %(default)s)",
+        help="the points within which two scores are equivalent (default: the study's own)",
     )
-    add(
-        "--logprob-margin",
-        type=float,
-        default=ReportOptions.logprob_margin,
-        help="the same for log-probability, in nats (default: %(default)s)",
-    )
+    add("--logprob-margin", type=float, help="the same for log-probability, in nats")
     add("--no-figures", action="store_true", help="skip the figures, which take the longest")
     add(
         "--compare",

@@ -17,7 +17,8 @@ UNANSWERED = ("reasoning", "refused")
 RESERVED_FIELDS = frozenset(
     """id question answers passage prediction raw finish em f1 logprob k_shown changed copied
     demonstrations in_passage control n unanswered measures controls empty cut_off seconds model
-    tokens_prompt tokens_generated tokens_computed served_by dataset perturbation k seed""".split()  # noqa: SIM905
+    tokens_prompt tokens_generated tokens_computed served_by sampled dataset perturbation k
+    seed""".split()  # noqa: SIM905
 )
 
 
@@ -76,6 +77,7 @@ class Scorer:
             "cut_off": fmean(row["finish"] == "length" for row in scored),
             "tokens_prompt": sum(each.tokens_prompt for each in completions),
             "tokens_generated": sum(each.tokens_generated for each in completions),
+            "sampled": fmean(each.sampled for each in completions),
             "served_by": sorted({each.served_by for each in completions if each.served_by}),
         }
 

@@ -34,7 +34,6 @@ class Settings:
     metrics: Mapping[str, Metric]
     unanswered: Literal["fail", "exclude"]
     max_cost: float | None
-    data_dir: str | None
     study: str
     output_dir: Path
     cache_dir: Path | None

@@ -44,8 +44,13 @@ def run_here(jobs: Sequence[Job], board: Board) -> None:
         run_job(job, board, number)
 
 
-def run_sweep(grid: Sequence[Settings], is_multirun: bool, launch: Launch = run_here) -> Outcome:
-    plan = make_plan(grid, is_multirun)
+def run_sweep(
+    grid: Sequence[Settings],
+    is_multirun: bool,
+    launch: Launch = run_here,
+    in_parallel: bool = False,
+) -> Outcome:
+    plan = make_plan(grid, is_multirun, in_parallel)
     terminal.show_plan(plan)
     if plan.settings.dry_run:
         _dry_run(plan)
@@ -88,7 +93,8 @@ def run_job(job: Job, board: Board, number: int) -> None:
 
 def _finish(plan: Plan, statuses: Sequence[Status], outcome: Outcome, crash: str) -> None:
     """Everything here is rebuilt from the files, so it works after a failure or Ctrl-C too."""
-    from icl.analysis.build import build_report
+    from icl.analysis.build import write_report
+    from icl.analysis.loading import load_study
 
     settings = plan.settings
     causes: dict[str, list[Job]] = {}
@@ -100,11 +106,11 @@ def _finish(plan: Plan, statuses: Sequence[Status], outcome: Outcome, crash: str
         causes.setdefault("left out by max_cost", []).append(job)
     outcome.failures = [f"{terminal.name_cells(jobs)}: {cause}" for cause, jobs in causes.items()]
 
-    if records := find_records(settings.output_dir):
-        terminal.show_scores(records)
+    if find_records(folder := settings.output_dir):
+        study = load_study([folder])
+        terminal.show_scores(study.panels)
         terminal.note("Writing the report ...")
-        folder = settings.output_dir
-        outcome.report = build_report([folder], folder, settings.report, outcome.failures)
+        outcome.report = write_report(study, folder, settings.report, outcome.failures)
         terminal.show_report(outcome.report, sum(status.tokens_computed for status in statuses))
         if not outcome.interrupted:
             _log_to_wandb(plan, outcome.report)

@@ -1,9 +1,7 @@
 """What the user reads: notes and warnings on standard error, tables on standard output."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from statistics import fmean
 from typing import TYPE_CHECKING, TypeVar
 
 from rich import box
@@ -11,11 +9,9 @@ from rich.console import Console
 from rich.progress import track
 from rich.table import Table
 
-from icl.analysis.labels import label_cells, perturbation_order
-from icl.records import Record
-
 if TYPE_CHECKING:
     from icl.analysis.build import Report
+    from icl.analysis.cells import CellResult, Panel
     from icl.cost import Cost
     from icl.job import Job
     from icl.plan import Plan
@@ -79,23 +75,13 @@ def show_plan(plan: "Plan") -> None:
         )
 
 
-def show_scores(records: Sequence[Record]) -> None:
+def show_scores(panels: Sequence["Panel"]) -> None:
     """A perturbation-by-k table for each model and dataset."""
-    panels: dict[str, dict[tuple[str, int], list[Record]]] = defaultdict(lambda: defaultdict(list))
-    labels = label_cells([record.cell["settings"] for record in records])
-    is_mixed = len({(r.cell["dataset"], r.cell["data_fingerprint"]) for r in records}) > len(
-        {record.cell["dataset"] for record in records}
-    )
-    for record, label in zip(records, labels, strict=True):
-        data = f" [data {record.cell['data_fingerprint'][:6]}]" if is_mixed else ""
-        panels[label.panel + data][label.perturbation, record.cell["k"]].append(record)
-    for title, cells in panels.items():
-        ks = sorted({k for _, k in cells})
-        names = sorted(
-            {name for name, _ in cells}, key=lambda n: (perturbation_order(n.split()[0]), n)
-        )
-        rows = [[name, *(_scores(cells.get((name, k), [])) for k in ks)] for name in names]
-        _show_table(f"{title}: EM / F1", ["perturbation", *(f"k={k}" for k in ks)], rows)
+    for panel in panels:
+        texts = {(cell.label.perturbation, cell.k): _scores(cell) for cell in panel.all_cells}
+        names, ks = dict.fromkeys(name for name, _ in texts), sorted({k for _, k in texts})
+        rows = [[name, *(texts.get((name, k), "") for k in ks)] for name in names]
+        _show_table(f"{panel.name}: EM / F1", ["perturbation", *(f"k={k}" for k in ks)], rows)
         if any("[" in text for row in rows for text in row[1:]):
             stdout.print("[n]: the mean number of demonstrations that the window had room for")
         if any("=" in text for row in rows for text in row[1:]):
@@ -138,16 +124,9 @@ def show_dry_run(plan: "Plan", costs: Mapping[str, "Cost"]) -> None:
     stdout.print(f"The prompts are in {plan.settings.output_dir / 'cells'}")
 
 
-def _scores(seeds: Sequence[Record]) -> str:
-    if not seeds:
-        return ""
-    em, f1, shown, changed = (
-        fmean(record.metrics[name] for record in seeds)
-        for name in ("em", "f1", "k_shown", "changed")
-    )
-    cell = seeds[0].cell
-    text = f"{em:.1f} / {f1:.1f}" + (f" [{shown:.2f}]" if shown < cell["k"] else "")
-    return text + (" =" if cell["k"] and cell["perturbation"] != "gold" and not changed else "")
+def _scores(cell: "CellResult") -> str:
+    shown = f" [{cell.k_shown:.2f}]" * cell.is_short
+    return f"{cell.mean('em'):.1f} / {cell.mean('f1'):.1f}{shown}" + " =" * cell.changed_nothing
 
 
 def _show_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

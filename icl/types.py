@@ -59,7 +59,7 @@ class Request:
     target: str | None = None  # a continuation whose log-probability is wanted
 
 
-# "reasoning": the token budget ran out before an answer began. "refused": a content filter.
+# "reasoning": the text ended before an answer began. "refused": a content filter.
 Finish = Literal["stop", "length", "reasoning", "refused"]
 
 
@@ -74,6 +74,7 @@ class Completion:
     tokens_generated: int = 0
     tokens_computed: int = 0  # what went through the model for this answer and no earlier one
     served_by: str | None = None  # the model's name as a server reported it
+    sampled: bool = False  # it was not asked for at temperature 0
 
 
 @dataclass(frozen=True, slots=True)

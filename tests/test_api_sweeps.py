@@ -136,6 +136,13 @@ def test_a_cap_admits_only_what_fits_and_a_dry_run_prices_the_rest(launch, serve
     assert len(server.calls) == 20
 
 
+def test_a_cap_holds_when_workers_may_each_pay_for_a_shared_prompt(launch, server):
+    twins = ("-m", "perturbation=gold,permute", "k=1", "model.price_in=0", "model.price_out=10000")
+    assert launch(*twins, "max_cost=4", "hydra/launcher=joblib")[0] == 1
+    assert launch(*twins, "max_cost=4", "cache_dir=empty", "output_dir=serial")[0] == 0
+    assert len(server.calls) == 20
+
+
 def test_refusals_and_reasoning_block_a_cell_until_excluded(launch, server, tmp_path):
     endings = {
         3: error(400, "Filtered.", "content_filter"),

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from icl import UserError, records
+from icl import UserError, records, report
 from tests.scripted import ASKED, predictions, read_lines, run
 from tests.tracking.offline import read_runs
 
@@ -230,6 +230,11 @@ def test_a_cell_that_does_not_apply_is_skipped_in_a_grid_and_refused_alone(tmp_p
         ("seeds=range(0,1000000000000)", "a grid's limit"),
         ("seeds=range(0,200) limit=range(1,200)", "the limit is 10,000"),
         ("wandb.mode=of", "'offline'"),
+        ("wandb=disabled", "as in wandb.mode="),
+        ("metrics=f1", r"as in \+metrics.NAME"),
+        ("perturbation=null", "needs the name of an option"),
+        ("logprob=true,false", "cannot be swept"),
+        ("model=gpt2 model.max_new_tokens=1024", "leaves no room for a prompt"),
         ("model=hf", "Set model.name"),
         ("logprob=true", "cannot give log-probabilities"),
         ("max_cost=1", "price_in"),
@@ -271,3 +276,30 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch, option, module):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(UserError, match=rf"pip install '\.\[{option}\]'"):
         run(tmp_path, f"selection={option}", "dataset.no_answer=unindexed")
+
+
+def test_a_dotted_key_that_every_swept_option_has_reaches_them_all(tmp_path):
+    (words := tmp_path / "words.txt").write_text("zebra")
+    grid = ("perturbation=random_word,random_string", f"perturbation.words={words}")
+    run(tmp_path, *grid, "dataset=sample_closed_book", "k=1", "limit=1")
+    assert all("Answer: zebra" in prompt for prompt in ASKED) and ASKED
+
+
+def test_an_option_pointed_at_other_code_is_another_cell_under_that_name(tmp_path):
+    targets = [f"icl.prompting.perturbations.answers.{name}" for name in ("gold", "random_answer")]
+    results = run(tmp_path, f"perturbation._target_={','.join(targets)}", "limit=2", "seeds=0")
+    assert list(results.perturbation) == ["gold", targets[1]]
+
+
+def test_adding_a_measure_never_loses_another(tmp_path):
+    first, second = (f"+metrics.{name}=examples.contains.contains" for name in ("one", "two"))
+    run(tmp_path, "limit=2", first)
+    with pytest.raises(UserError, match="would lose its one"):
+        run(tmp_path, "limit=2", second)
+    assert {"one", "two"} <= set(run(tmp_path, "limit=2", first, second).columns)
+
+
+def test_a_rebuilt_report_keeps_the_studys_margin(tmp_path):
+    run(tmp_path, "limit=2", "report.margin=7")
+    assert report.main([str(tmp_path / "study"), "--no-figures"]) == 0
+    assert "within 7 points" in (tmp_path / "study/report.html").read_text()

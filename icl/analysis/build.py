@@ -13,7 +13,6 @@ from icl.analysis.evidence import find_flips, prompt_diffs
 from icl.analysis.export import Table, latex, markdown, write_csv
 from icl.analysis.figures import draw_figures
 from icl.analysis.findings import find
-from icl.analysis.loading import load_study
 from icl.analysis.options import ReportOptions
 from icl.analysis.page import write_page
 from icl.analysis.variants import Variants, find_variants
@@ -32,11 +31,10 @@ class Report:
     page: Path
 
 
-def build_report(
-    folders: Sequence[Path], out_dir: Path, options: ReportOptions, failures: Sequence[str] = ()
+def write_report(
+    study: Study, out_dir: Path, options: ReportOptions, failures: Sequence[str] = ()
 ) -> Report:
     """Write the tables, figures and page. `failures` describes cells that did not finish."""
-    study = load_study(folders)
     results = tables.results_table(study)
     write_csv(out_dir / "results.csv", results)
     comparisons = compare_study(study, options)

@@ -12,7 +12,7 @@ import numpy as np
 from icl.analysis.estimate import Estimate, Floats, Ints, estimate
 from icl.analysis.labels import Label, Settings
 from icl.analysis.options import LOGPROB
-from icl.records import Record
+from icl.records import METRICS, Record
 from icl.types import GOLD, NO_DEMOS
 
 T = TypeVar("T")
@@ -133,6 +133,12 @@ class Study(NamedTuple):
     panels: list[Panel]
     measures: list[str]
     warnings: list[str]
+
+    def recorded_options(self) -> Settings:
+        """The report's settings in the job that finished last."""
+        records = (draw.record for cell in self.cells for draw in cell.draws.values())
+        latest = max(records, key=lambda record: (record.folder / METRICS).stat().st_mtime)
+        return dict(latest.cell.get("config", {}).get("report", {}))
 
 
 def group_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from icl.analysis.cells import CellResult, Study
 from icl.analysis.contrasts import Pair, cell_contrast, judge, note_gold_gain
 from icl.analysis.export import Table
-from icl.analysis.findings import difference, measure_name, number
 from icl.analysis.labels import assignment, without
 from icl.analysis.options import ReportOptions
+from icl.analysis.spelling import difference, measure_name, number
 from icl.analysis.tables import contrast_flags, identity
 from icl.errors import UserError, did_you_mean, require
 from icl.types import GOLD

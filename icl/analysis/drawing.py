@@ -15,8 +15,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from icl.analysis.charts import Chart, Point, Series
-from icl.analysis.findings import measure_name
 from icl.analysis.options import LOGPROB
+from icl.analysis.spelling import measure_name
 
 STYLE: dict[Any, Any] = {
     "font.size": 8,

@@ -9,18 +9,34 @@ from typing import NamedTuple
 from icl.analysis.cells import CellResult, Panel, Study, group_by
 from icl.analysis.charts import Chart, Look, Point, Series
 from icl.analysis.contrasts import Comparison, Contrast
-from icl.analysis.findings import BASELINES
 from icl.analysis.labels import PAPER_ORDER, RATE, assignment, perturbation_order, without
 from icl.analysis.options import ReportOptions
+from icl.analysis.spelling import BASELINES
 from icl.analysis.tables import score_interval
 from icl.analysis.variants import GROUPS, Variants
 from icl.hashing import fingerprint
 from icl.records import safe_name
 from icl.types import GOLD, NO_DEMOS
 
-# Okabe and Ito's colours for the paper's perturbations, and Paul Tol's muted ones for the rest.
+# Okabe and Ito's colours for the paper's perturbations, and Paul Tol's for the rest.
 PAPER_COLOURS = ("#555555", "#E69F00", "#0072B2", "#D55E00", "#CC79A7", "#009E73", "#56B4E9")
-MORE_COLOURS = ("#332288", "#882255", "#117733", "#999933", "#AA4499", "#44AA99", "#CC6677")
+COLOURS = dict(zip(PAPER_ORDER, PAPER_COLOURS, strict=True)) | {
+    "delete_answer": "#332288",
+    "delete_sentence": "#44AA99",
+    "no_context": "#882255",
+    "shuffle_sentences": "#117733",
+    "shuffle_words": "#AA4499",
+    "swap_context": "#CC6677",
+    "random_english": "#999933",
+    "random_answer": "#4477AA",
+    "same_type": "#228833",
+    "random_question": "#AA3377",
+    "answers_only": "#225555",
+    "questions_only": "#663333",
+    "mix": "#222255",
+    "chain": "#666633",
+}
+USERS_COLOURS = ("#EE3377", "#33BBEE", "#009988", "#CC3311", "#EE7733")
 MARKERS, LINES = "osD^vP<>*", ("-", ":", "-.")
 KINDS = ("scores", "by_k", "differences", "dose", *(f"by_{group}" for group in GROUPS))
 MOST_ROWS = 40  # a longer forest plot shows the headlines only
@@ -72,12 +88,12 @@ def draw_figures(
 
 def choose_looks(study: Study) -> Looks:
     """A colour for each perturbation. Its variants share it, and differ in marker and line."""
-    labels = {name: [name] for name in PAPER_ORDER}
+    labels = {name: [name] for name in COLOURS}
     cells = sorted(study.cells, key=lambda cell: perturbation_order(cell.perturbation))
     for name, own in group_by(cells, lambda cell: cell.perturbation).items():
         labels[name] = list(dict.fromkeys(cell.label.perturbation for cell in own))
     looks = {}
-    colours = chain(PAPER_COLOURS, cycle(MORE_COLOURS))
+    colours = chain(COLOURS.values(), cycle(USERS_COLOURS))
     for index, (name, colour) in enumerate(zip(labels, colours, strict=False)):
         for variant, label in enumerate(labels[name]):
             marker = MARKERS[(index + variant) % len(MARKERS)]

@@ -1,19 +1,17 @@
 """What a study found, in plain sentences."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from icl.analysis.cells import Panel, Study, group_by
-from icl.analysis.contrasts import ONE_DRAW, SMALLER_K, Comparison, Contrast
-from icl.analysis.options import LOGPROB, ReportOptions
+from icl.analysis.contrasts import ONE_DRAW, SMALLER_K, Comparison
+from icl.analysis.options import ReportOptions
+from icl.analysis.spelling import BASELINES, difference, measure_name, number, with_interval
 from icl.analysis.tables import score_interval
 from icl.analysis.variants import GROUPS, Variants
 from icl.analysis.verdicts import EQUIVALENT, HELPS, HURTS, INCONCLUSIVE
 from icl.types import GOLD, NO_DEMOS
 
-MEASURES = {"em": "EM", "f1": "F1", LOGPROB: "log-probability"}
-BASELINES = {GOLD: "gold", NO_DEMOS: "no demonstrations"}
 VERBS = {
     HELPS: "helps",
     HURTS: "hurts",
@@ -47,25 +45,6 @@ def find(
             subject = f"{each.setting}, across {len(each.panels)} {GROUPS[each.group]}"
             findings += [Finding(subject, sentence) for sentence in _movement(each, by_panel)]
     return findings
-
-
-def measure_name(measure: str) -> str:
-    return MEASURES.get(measure, measure)
-
-
-def number(value: float, measure: str = "em", sign: str = "") -> str:
-    text = f"{value:{sign}z.{2 if measure == LOGPROB else 1}f}"
-    return "" if math.isnan(value) else text.replace("-", "−")
-
-
-def with_interval(mean: float, interval: Sequence[float], measure: str, sign: str = "") -> str:
-    low, high = (number(end, measure, sign) for end in interval)
-    return number(mean, measure, sign) + (f" [{low}, {high}]" if low else "")
-
-
-def difference(contrast: Contrast, measure: str) -> str:
-    found = contrast.estimate
-    return with_interval(found.mean, found.interval, measure, "+") if found else ""
 
 
 def predicate(comparisons: Sequence[Comparison]) -> str:

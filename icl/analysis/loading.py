@@ -37,7 +37,7 @@ def load_study(folders: Sequence[Path]) -> Study:
     names = ", ".join(map(str, folders))
     require(bool(records), f"There is no finished cell under {names}. Run a sweep into it first.")
     settings, warnings = _tell_apart(records)
-    warnings += _mixed_servers(records)
+    warnings += _server_warnings(records)
     by_cell = group_by(zip(settings, records, strict=True), lambda pair: without(pair[0]))
     labels = label_cells([pairs[0][0] for pairs in by_cell.values()])
     cells = []
@@ -82,7 +82,7 @@ def _tell_apart(records: Sequence[Record]) -> tuple[list[dict[str, Any]], list[s
     return settings, list(dict.fromkeys(warnings))
 
 
-def _mixed_servers(records: Sequence[Record]) -> Iterator[str]:
+def _server_warnings(records: Sequence[Record]) -> Iterator[str]:
     for model, own in group_by(records, lambda record: record.cell["model"]).items():
         names = sorted({name for record in own for name in record.metrics.get("served_by") or []})
         if len(names) > 1:
@@ -90,6 +90,8 @@ def _mixed_servers(records: Sequence[Record]) -> Iterator[str]:
                 f"The answers of {model} came from several models ({', '.join(names)}), "
                 "so a difference between its cells may be a difference between those."
             )
+        if any(record.metrics.get("sampled") for record in own):
+            yield f"Answers of {model} were sampled, not greedy, so another run may give others."
 
 
 def _fullest(copies: Sequence[Record]) -> Record:

@@ -38,7 +38,10 @@ def _provenance(study: Study, path: Path) -> dict[str, Any]:
         facts[f"model {record['model']}", record["model_revision"] or "no revision"] = None
         facts[f"data {record['dataset']}", record["data_fingerprint"]] = None
         facts |= dict.fromkeys(record["versions"].items())
-    commands = (shlex.join(["icl", *record["overrides"]]) for record in records)
+    commands = (
+        shlex.join(["icl", *(text for text in record["overrides"] if not text.startswith("_"))])
+        for record in records  # _launcher=NAME means nothing without its launcher
+    )
     names = {str(record["study"]) for record in records}
     return {
         "title": names.pop() if len(names) == 1 else path.resolve().parent.name,

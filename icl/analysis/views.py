@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from icl.analysis.cells import CellResult, Panel, group_by
 from icl.analysis.contrasts import ONE_DRAW, SMALLER_K, Comparison, Contrast
 from icl.analysis.export import Table
-from icl.analysis.findings import (
+from icl.analysis.mistakes import KINDS
+from icl.analysis.spelling import (
     BASELINES,
     difference,
     measure_name,
     number,
     with_interval,
 )
-from icl.analysis.mistakes import KINDS
 from icl.analysis.tables import cell_flags, contrast_flags, mistake_shares, score_interval
 from icl.analysis.variants import GROUPS, Variants
 

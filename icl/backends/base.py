@@ -39,7 +39,9 @@ class Backend(ABC):
 
     def identity(self) -> dict[str, Any]:
         """All that can change the text of a given request: the model's part of the cache key."""
-        return {"backend": type(self).__qualname__, **self.settings()}
+        kind = type(self)
+        module = "" if kind.__module__.startswith("icl.") else f"{kind.__module__}."
+        return {"backend": module + kind.__qualname__, **self.settings()}
 
     def check(self) -> None:
         """Raise `UserError` for a mistake that can be seen before the sweep starts."""

@@ -15,6 +15,11 @@ from icl.errors import UserError, require
 from icl.settings import MOST_DEMONSTRATIONS
 
 MOST_JOBS = 10_000
+GROUPS = ("model", "dataset", "perturbation", "prompt", "selection")
+RUN_TWICE = (
+    "A dotted key must exist in every swept option; if only some have it, "
+    "run twice into one study (the same study=NAME)."
+)
 
 _PACKAGE = Path(__file__).parent.parent
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
@@ -22,9 +27,16 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 
 def prepare(overrides: Sequence[str]) -> list[str]:
     """The overrides as Hydra needs them: it takes only strings as a group's options."""
-    prepared = []
-    for text in overrides:
-        override = _parse(text)
+    prepared, parsed = [], [_parse(text) for text in overrides]
+    is_grid = any(o.is_sweep_override() or o.key_or_group == "experiment" for o in parsed)
+    for text, override in zip(overrides, parsed, strict=True):
+        group, dot, _ = text.partition("=")[0].partition(".")
+        if dot and group in GROUPS and is_grid:
+            # Hydra tries it on the default option first. Each job's own check refuses a wrong key.
+            text = f"++{text}"
+        elif group in (*GROUPS, "experiment") and not dot and not override.is_sweep_override():
+            value = override.value()
+            require(isinstance(value, str), f"{group} needs the name of an option, not '{text}'.")
         if override.key_or_group == "k" and not override.is_delete():
             text = "k=" + ",".join(f"'{_register_k(value)}'" for value in _values(override))
         elif override.key_or_group == "experiment" and override.is_sweep_override():

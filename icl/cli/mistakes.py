@@ -64,7 +64,4 @@ def _unknown_key(key: str, parent: object, missing: str) -> UserError:
         return UserError(f"Unknown key {key}. {did_you_mean(missing, [*known, 'experiment'])}")
     if not known:
         return UserError(f"Unknown key {key}. To add it, write +{key}=...")
-    return UserError(
-        f"Unknown key {key}. {did_you_mean(missing, known)} A dotted key must exist in every "
-        "swept option; if only some have it, run twice into one study (the same study=NAME)."
-    )
+    return UserError(f"Unknown key {key}. {did_you_mean(missing, known)}")

@@ -1,5 +1,6 @@
 """Where Hydra hands over: a multirun, a single run, and one job under any launcher."""
 
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -21,6 +22,8 @@ from icl.errors import require
 from icl.job import Job
 from icl.plan import require_writable
 from icl.sweep import run_job, run_sweep
+
+log = logging.getLogger(__name__)
 
 
 def sweep(config: DictConfig, context: HydraContext, task: TaskFunction, args: list[str]) -> None:
@@ -47,7 +50,19 @@ def sweep(config: DictConfig, context: HydraContext, task: TaskFunction, args: l
         for result in launcher.launch(batch, initial_job_idx=0):
             _ = result.return_value  # raises what struck a worker before it reached the board
 
-    _exit_on_failure(run_sweep(settings, is_multirun=True, launch=launch).exit_status)
+    kind = config.hydra.runtime.choices["hydra/launcher"]
+    models = (each.config["model"] for each in settings)
+    if kind == "submitit_slurm" and any(
+        m.get("device") == m.get("dtype") == "auto" for m in models
+    ):
+        log.warning(
+            "If the nodes have a GPU and this machine has none, add model.device=cuda. "
+            "Else the plan assumes another dtype, and does not see which cells are finished."
+        )
+    outcome = run_sweep(settings, is_multirun=True, launch=launch, in_parallel=kind != "basic")
+    if kind == "submitit_slurm" and outcome.interrupted:
+        terminal.note(f"Submitted jobs go on. To stop them: scancel --name {config.hydra.job.name}")
+    _exit_on_failure(outcome.exit_status)
 
 
 def task(config: DictConfig) -> None:

@@ -14,6 +14,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from icl.analysis.options import ReportOptions
 from icl.backends.base import Backend
+from icl.cli.grid import GROUPS, RUN_TWICE
 from icl.data import Source
 from icl.errors import UserError, did_you_mean, require
 from icl.prompting.formats import PromptFormat
@@ -26,11 +27,19 @@ from icl.tracking.options import WandbOptions
 JOB_KEY = "_job"  # how the sweeper tells a worker its number and its board
 _LENIENT = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
 _DEEPEST_PARTS = 8
+_BRANCHES = {
+    "wandb": "wandb.mode=offline",
+    "report": "report.figures=false",
+    "metrics": "+metrics.NAME=module.function",
+    **{group: f"{group}=NAME" for group in GROUPS},
+}
 
 
 def to_settings(config: DictConfig, hydra_config: DictConfig) -> Settings:
     choices = hydra_config.runtime.choices
     tree = {str(key): _resolved(config, key) for key in config if key not in ("hydra", JOB_KEY)}
+    for key, example in _BRANCHES.items():
+        require(isinstance(tree.get(key), dict), f"{key} holds several settings, as in {example}.")
     values = dict(tree)
     seeds = tree["seeds"] if isinstance(tree["seeds"], list) else [tree["seeds"]]
     values["seeds"] = _checked(Settings, "", {"seeds": seeds})["seeds"]
@@ -40,15 +49,14 @@ def to_settings(config: DictConfig, hydra_config: DictConfig) -> Settings:
     built = {
         "model": _build(Backend, "model", _relabelled("model", tree, choices)),
         "dataset": _build(Source, "dataset", _relabelled("dataset", tree, choices)),
-        "prompt": _build(PromptFormat, "prompt", {"name": choices.prompt, **tree["prompt"]}),
-        "selection": _build(
-            Selection, "selection", {"name": choices.selection, **tree["selection"]}
-        ),
-        "perturbation": _perturbation({"name": choices.perturbation, **tree["perturbation"]}),
+        "prompt": _build(PromptFormat, "prompt", _named("prompt", tree, choices)),
+        "selection": _build(Selection, "selection", _named("selection", tree, choices)),
+        "perturbation": _perturbation(_named("perturbation", tree, choices)),
         "metrics": {name: _metric(name, node) for name, node in tree["metrics"].items()},
         "wandb": _build(WandbOptions, "wandb", tree["wandb"]),
         "report": _build(ReportOptions, "report", tree["report"]),
     }
+    del values["data_dir"]  # the datasets that use it have their own copy
     plain = _checked(Settings, "", {key: values[key] for key in values.keys() - built.keys()})
     overrides = tuple(text for text in hydra_config.overrides.task if JOB_KEY + "=" not in text)
     return Settings(**plain, **built, config=tree, overrides=overrides)
@@ -75,7 +83,16 @@ def _relabelled(group: str, tree: Mapping[str, Any], choices: DictConfig) -> dic
     node, preset = dict(tree[group]), _option(group, choices[group])
     if node.get("name") != preset.get("name") and node.get("label") == preset.get("label"):
         node.pop("label", None)
+    if (target := node.get("_target_")) != preset.get("_target_") and "label" in preset:
+        node["label"] = f"{node.get('label') or node.get('name')} ({target})"
     return node
+
+
+def _named(group: str, tree: Mapping[str, Any], choices: DictConfig) -> dict[str, Any]:
+    """An option that is pointed at other code is named after that code, and is another cell."""
+    target = tree[group].get("_target_")
+    is_as_written = target == _option(group, choices[group]).get("_target_")
+    return {"name": choices[group] if is_as_written else target, **tree[group]}
 
 
 def _build(base: type, key: str, node: Mapping[str, Any]) -> Any:
@@ -151,7 +168,9 @@ def _checked(
         require(key in values or parameter.default is not parameter.empty, f"Set {prefix}{key}.")
     checked = {}
     for key, value in values.items():
-        require(key in parameters, f"Unknown key {prefix}{key}. {did_you_mean(key, parameters)}")
+        if key not in parameters:
+            hint = RUN_TWICE if prefix.rstrip(".") in GROUPS else ""
+            raise UserError(f"Unknown key {prefix}{key}. {did_you_mean(key, parameters)} {hint}")
         try:
             checked[key] = _adapter(target, key).validate_python(value)
         except ValidationError as error:

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from icl.data.cells import looks_nested, parse_cell
 from icl.data.excel import Guessed
 from icl.data.limits import MAX_FIELD
+from icl.data.nested import looks_nested, parse_cell
 from icl.data.options import USUAL_NAMES, ReadOptions, Rows, plain_name
 from icl.errors import UserError, require
 from icl.types import Example
@@ -20,6 +20,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _TRUTH = dict.fromkeys(("true", "yes", "y", "1", "1.0"), True)
 _TRUTH |= dict.fromkeys(("false", "no", "n", "0", "0.0", ""), False)
 _SKIP = "dataset.skip_bad_rows=true leaves such rows out."
+_SHORTEST_PASSAGE, _ROWS_LOOKED_AT = 100, 50  # for the warning of an unread long column
 
 Paths = dict[str, tuple[str, ...]]
 
@@ -80,6 +81,8 @@ class _RowReader:
         question = self._text(values["question"], "question")
         require(bool(question), "the question is empty. Fill it in or remove the row.")
         context = self._passage(values["context"]) if "context" in values else None
+        if "context" not in paths and len(self.ids) < _ROWS_LOOKED_AT:
+            self._look_for_passage(row, paths)
         answers = self._answers(values, column=plain_name("".join(paths["answer"])))
         return Example(self._id(values.get("id"), question, context), question, answers, context)
 
@@ -96,12 +99,13 @@ class _RowReader:
                 twice = plain_name(names[0]) == plain_name(names[1])
                 require(not twice, f"two columns are named {names[0]!r}. Rename one.")
                 self._warn(role, f"of {names} the first is read. Choose by dataset.{role}_column.")
-        unread = (key for key in row if all(key != path[0] for path in paths.values()))
-        for key in unread if "context" not in paths else ():
-            if isinstance(row[key], str) and row[key].count(" ") > 30:
-                self._warn("passage", f"is {key!r} the passage? Then set dataset.context_column.")
         self.paths[tuple(row)] = paths
         return paths
+
+    def _look_for_passage(self, row: Mapping[str, Any], paths: Paths) -> None:
+        for key in row.keys() - {path[0] for path in paths.values()}:
+            if isinstance(row[key], str) and len(row[key]) >= _SHORTEST_PASSAGE:
+                self._warn("passage", f"is {key!r} the passage? Then set dataset.context_column.")
 
     def _dig(self, row: Mapping[str, Any], path: tuple[str, ...]) -> Any:
         value = row[path[0]]

@@ -46,13 +46,13 @@ class ReadOptions:
 
     def find(self, role: str, columns: Iterable[str]) -> list[tuple[str, ...]]:
         """The paths that could hold a role, best first: a column, then steps into its value."""
-        wanted = self.named(role)
+        wanted, names = self.named(role), list(columns)
         paths: list[tuple[str, ...]]
         if wanted is None:
-            paths = [(name,) for name in USUAL_NAMES[role]]
+            is_multiple_choice = "b" in map(plain_name, names)  # then A is only the first choice
+            paths = [(n,) for n in USUAL_NAMES[role] if not (n == "a" and is_multiple_choice)]
         else:
             paths = list(dict.fromkeys([(wanted,), tuple(wanted.split("."))]))
-        names = list(columns)
         if wanted in names:
             return [(wanted,)]
         return [

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from icl.data.cells import looks_nested
 from icl.data.limits import MAX_COLUMNS, MAX_FIELD
+from icl.data.nested import looks_nested
 from icl.data.options import ReadOptions, Rows
 from icl.errors import UserError, require
 

@@ -1,6 +1,7 @@
 import pytest
 
-from icl.analysis.build import build_report
+from icl.analysis.build import write_report
+from icl.analysis.loading import load_study
 from icl.analysis.options import ReportOptions
 
 
@@ -10,6 +11,6 @@ def report(tmp_path):
 
     def build(failures=(), **options):
         chosen = ReportOptions(**{"figures": False} | options)
-        return build_report([tmp_path], tmp_path, chosen, failures)
+        return write_report(load_study([tmp_path]), tmp_path, chosen, failures)
 
     return build

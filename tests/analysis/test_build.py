@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 
-from icl.analysis.build import build_report
+from icl.analysis.build import write_report
+from icl.analysis.loading import load_study
 from icl.analysis.options import ReportOptions
 from icl.errors import UserError
 from tests.analysis.synthetic import write_cell
@@ -220,9 +221,8 @@ def test_a_cell_and_seed_in_two_folders_counts_once(tmp_path):
     write_cell(tmp_path / "a")
     shutil.copytree(tmp_path / "a", tmp_path / "b")
     write_cell(tmp_path / "b", seeds=[3])
-    built = build_report(
-        [tmp_path / "a", tmp_path / "b"], tmp_path / "out", ReportOptions(figures=False)
-    )
+    study = load_study([tmp_path / "a", tmp_path / "b"])
+    built = write_report(study, tmp_path / "out", ReportOptions(figures=False))
     assert built.results.seed.tolist() == [0, 1, 2, 3]
 
 

@@ -52,11 +52,11 @@ def test_one_cell_with_one_seed_and_one_question_is_enough(tmp_path, report, k):
 
 
 def test_a_perturbation_keeps_its_colour_between_studies(tmp_path):
-    for study, names in {"a": ["insert"], "b": ["gold", "mine", "yours", "insert"]}.items():
+    for study, names in {"a": ["insert", "mix"], "b": ["mine", "chain", "mix", "insert"]}.items():
         for name in names:
             write_cell(tmp_path / study, name, n=5)
     a, b = (choose_looks(load_study([tmp_path / study])) for study in "ab")
-    assert a["insert"] == b["insert"]
+    assert (a["insert"], a["mix"]) == (b["insert"], b["mix"])
     assert len({look.colour for look in b.values()}) == len(b)
 
 

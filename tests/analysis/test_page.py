@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from icl.analysis.build import build_report
+from icl.analysis.build import write_report
+from icl.analysis.loading import load_study
 from icl.analysis.options import ReportOptions
 from tests.analysis.synthetic import write_cell
 
@@ -30,7 +31,9 @@ def opened(tmp_path_factory):
     write_cell(folder, score=60)
     hostile = {"example": example, "overrides": [SCRIPT]}
     write_cell(folder, "<i>mine</i>", score=40, edit=predict, cell=hostile)
-    report = build_report([folder], folder, ReportOptions(), failures=[f"insert k=4: {SCRIPT}"])
+    report = write_report(
+        load_study([folder]), folder, ReportOptions(), failures=[f"insert k=4: {SCRIPT}"]
+    )
     with playwright.sync_playwright() as driver:
         page = driver.chromium.launch(executable_path=chromium, args=QUIET).new_page()
         logged, requested = [], []

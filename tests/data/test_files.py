@@ -112,6 +112,7 @@ def test_a_workbook_reads_as_it_shows(tmp_path, caplog):
         ("question,answer,output\nQ,a,b\n", "dataset.answer_column"),
         ("question,answer,context\nQ,a,\n", "every passage is blank"),
         (f"question,answer,body\nQ,a,{'word ' * 50}\n", "is 'body' the passage"),
+        (f"question,answer,text\nQ,a,Short.\nR,b,{'北京' * 60}\n", "is 'text' the passage"),
         ('{"question": "Q", "answer": "[\'a\', \'b\']"}', "not a list"),
     ],
 )
@@ -154,6 +155,7 @@ def test_another_script_needs_its_encoding_named(tmp_path, text, encoding):
         ('{"question": "Q", "answer": {"first": "a"}}', "dataset.answer_column"),
         ('{"story": "P", "questions": ["Q"], "answers": ["a"]}', "the question is not text"),
         (f'{{"train": [{ROW}], "test": [{ROW}]}}', "several sets"),
+        ("question,A,B,C,correct\nQ,x,y,z,B\n", "no column 'answer'"),
         (gzip.compress(PLAIN.encode(), mtime=0)[:-9], "damaged gzip"),
         (b"\xd0\xcf\x11\xe0 an old workbook", "Excel (.xlsx)"),
     ],

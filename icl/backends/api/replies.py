@@ -63,9 +63,9 @@ def _finish(text: str, choice: _Choice, usage: _Usage, request: Request) -> Fini
     message, details = choice.message or _Message(), usage.completion_tokens_details or _Details()
     if message.refusal or choice.finish_reason == "content_filter":
         return "refused"
-    if choice.finish_reason != "length" or is_complete(text, request):
-        return "stop"  # a limit that comes after the answer's end cuts nothing off
     reasoned_apart = message.reasoning_content or message.reasoning or details.reasoning_tokens
     if spent_on_reasoning(text, request) or (reasoned_apart and not text.strip()):
         return "reasoning"
-    return "length"
+    # A limit that comes after the answer's end cuts nothing off.
+    is_cut = choice.finish_reason == "length" and not is_complete(text, request)
+    return "length" if is_cut else "stop"

@@ -4,7 +4,7 @@ import logging
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from queue import SimpleQueue
 from typing import Any
@@ -98,9 +98,9 @@ class Session:
 
     def _ask(self, client: openai.OpenAI, request: Request) -> Answer | None:
         """One request with its retries; None if the session stopped first."""
-        attempt = 0
+        attempt, blamed = 0, set[str]()
         while not self._stopped.is_set():
-            outcome = self._send(client, request)
+            outcome = self._send(client, request, blamed)
             if outcome is None:
                 continue
             if not isinstance(outcome, _Retry):
@@ -121,9 +121,11 @@ class Session:
             attempt += 1
         return None
 
-    def _send(self, client: openai.OpenAI, request: Request) -> Answer | _Retry | None:
-        """One attempt; None if it should be made again at once, without a rejected parameter."""
-        body = self._accepted(self.body(request))
+    def _send(
+        self, client: openai.OpenAI, request: Request, blamed: set[str]
+    ) -> Answer | _Retry | None:
+        """One attempt; None if it should be made again at once, without what is now `blamed`."""
+        body = self._accepted(self.body(request), blamed)
         path = "/chat/completions" if "messages" in body else "/completions"
         try:
             reply = client.post(path, body=body, cast_to=str)
@@ -133,12 +135,18 @@ class Session:
             return _Retry(self.access.quote(f"{error} {cause or ''}"), unreachable=unreachable)
         except openai.APIStatusError as error:
             self._reached = True
-            return self._meet_error(error.response, body)
+            return self._meet_error(error.response, body, blamed)
         self._reached, self._errors_in_a_row = True, 0
         answer = read_reply(reply, request)
-        return Failure(self.access.quote(answer.reason)) if isinstance(answer, Failure) else answer
+        if isinstance(answer, Failure):
+            return Failure(self.access.quote(answer.reason))
+        for parameter in sorted(blamed):  # only an answer shows that the blame was right
+            self._note_rejected(body["model"], parameter)
+        return replace(answer, sampled=body.get("temperature") != 0)
 
-    def _meet_error(self, response: httpx2.Response, body: Body) -> Answer | _Retry | None:
+    def _meet_error(
+        self, response: httpx2.Response, body: Body, blamed: set[str]
+    ) -> Answer | _Retry | None:
         status, text, url = response.status_code, response.text, self.access.url
         said = f"The server said ({status}): {self.access.quote(text)}"
         match faults.classify(status, text):
@@ -174,7 +182,7 @@ class Session:
             return self._give_up(said)
         if parameter in self.users_parameters:
             raise ModelError(f"{body['model']} rejects model.extra.{parameter}. {said}")
-        self._note_rejected(body["model"], parameter)
+        blamed.add(parameter)
         return None
 
     def _give_up(self, reason: str) -> Failure:
@@ -189,9 +197,9 @@ class Session:
                 _rejected[self.access.url, model].add(parameter)
                 log.warning("%s rejects '%s'. %s", model, parameter, _OPTIONAL[parameter])
 
-    def _accepted(self, body: Body) -> Body:
+    def _accepted(self, body: Body, blamed: set[str]) -> Body:
         with _lock:
-            rejected = _rejected[self.access.url, body["model"]] - self.users_parameters
+            rejected = (_rejected[self.access.url, body["model"]] | blamed) - self.users_parameters
         if "max_completion_tokens" in rejected & body.keys():
             body = body | {"max_tokens": body["max_completion_tokens"]}
         return {key: value for key, value in body.items() if key not in rejected}

@@ -74,6 +74,11 @@ class HuggingFaceBackend(Backend):
             f"model.window={self.window} is more than {self.name} can take ({limit}).",
         )
         window = self.window or limit or self._tokens.tokenizer.model_max_length
+        require(
+            self.max_new_tokens < window,
+            f"model.max_new_tokens={self.max_new_tokens} leaves no room for a prompt in the "
+            f"{window}-token window of {self.name}.",
+        )
         return int(window) if window < _NO_LIMIT else None
 
     def prompt_tokens(self, requests: Sequence[Request]) -> list[int]:
@@ -129,9 +134,9 @@ class HuggingFaceBackend(Backend):
 
     def _completion(self, query: Query, request: Request, ends: frozenset[int]) -> Completion:
         text = self._tokens.decode_answer([t for t in query.answer if t not in ends], request)
-        finish: Finish = "stop"
-        if not query.stopped:
-            finish = "reasoning" if spent_on_reasoning(text, request) else "length"
+        finish: Finish = "stop" if query.stopped else "length"
+        if spent_on_reasoning(text, request):
+            finish = "reasoning"
         return Completion(
             text=text,
             finish=finish,

@@ -1,5 +1,6 @@
 """Perturbations of the demonstrations' answers."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,6 +11,8 @@ from icl.prompting.perturbation import Scene, perturbation
 from icl.prompting.words import english_words
 from icl.text import normalize, trim_punctuation, word_spans
 from icl.types import Demonstration, Example
+
+log = logging.getLogger(__name__)
 
 
 @perturbation(changes=[], breaks=[])
@@ -64,6 +67,8 @@ def random_answer(demo: Demonstration, scene: Scene) -> Demonstration:
 @perturbation(changes=["answer"], breaks=["mapping"])
 def same_type(demo: Demonstration, scene: Scene) -> Demonstration:
     """Another pool answer of the same kind: a date, a number, a person, a place or none of them."""
+    if scene.language != "en":
+        log.warning("same_type knows English only, so here it is close to random_answer.")
     kind = answer_kind(demo.question, demo.golds[0])
 
     def suits(other: Example) -> bool:

@@ -41,6 +41,8 @@ def test_a_reply_without_usable_text_is_a_failure(server, backend, api, reply):
         (choice("length", message={"content": "\nIt is"}), "\nIt is", "length"),
         (choice("length", message={"content": "<think>\nHm\n"}), "<think>\nHm\n", "reasoning"),
         (choice("length", message={"content": None, "reasoning_content": "Hm"}), "", "reasoning"),
+        (choice(message={"content": "<think>\nHm"}), "<think>\nHm", "reasoning"),
+        (choice(message={"content": None, "reasoning_content": "Hm"}), "", "reasoning"),
         (choice("length", message={"reasoning": "Hm"}), "", "reasoning"),
         (choice("length", REASONED, message={"content": ""}), "", "reasoning"),
         (choice("length", REASONED, message={"content": "Par"}), "Par", "length"),

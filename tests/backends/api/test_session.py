@@ -165,11 +165,19 @@ def reject(*parameters):
 def test_rejected_parameters_are_left_out_from_then_on_with_one_warning(server, backend, caplog):
     server.fault = reject("stop", "temperature")
     answers = dict(backend(retries=0).complete(questions(20)))
-    assert all(isinstance(answer, Completion) for answer in answers.values())
+    assert all(answer.sampled for answer in answers.values())
     server.calls.clear()
     ask(backend())
     assert [call.body.keys() for call in server.calls] == [{"model", "prompt", "max_tokens"}]
     assert caplog.text.count("rejects 'stop'") == caplog.text.count("rejects 'temperature'") == 1
+
+
+def test_a_complaint_that_only_quotes_a_parameter_leaves_later_answers_greedy(server, backend):
+    server.fault = lambda call: error(422, f"Bad input: {call.body}")
+    assert isinstance(ask(backend()), Failure)
+    server.fault = lambda call: None
+    assert not ask(backend()).sampled
+    assert server.calls[-1].body["temperature"] == 0
 
 
 def test_an_older_chat_server_gets_the_limit_as_max_tokens(server, backend):
