@@ -15,6 +15,7 @@ _ARTICLES = {
     "vi": r"\b(của|là|cái|chiếc|những)\b",
     "ar": "ال",
 }
+_DOTTED_ORDINALS = frozenset({"cs", "da", "de", "et", "fi", "hu", "no", "pl", "sk", "sl", "tr"})
 _UNSPACED_LANGUAGES = frozenset({"zh", "ja", "th"})
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff"  # Thai, kana and Han
 _UNSPACED_WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
@@ -70,10 +71,16 @@ def sentence_spans(text: str, language: str) -> tuple[Span, ...]:
     for sentence in filter(None, map(str.strip, segment(language, unwrapped))):
         start = unwrapped.index(sentence, end)
         end = start + len(sentence)
-        if spans and not any(char.isalnum() for char in sentence):
-            start = spans.pop()[0]  # a stray quotation mark belongs to the sentence before it
+        is_stray = not any(char.isalnum() for char in sentence)  # such as a quotation mark
+        if spans and (is_stray or _ends_in_ordinal(text[: spans[-1][1]], language)):
+            start = spans.pop()[0]
         spans.append((start, end))
     return tuple(spans)
+
+
+def _ends_in_ordinal(text: str, language: str) -> bool:
+    """As in "im 19. Jahrhundert". Two sentences left joined do less harm than one cut in half."""
+    return language in _DOTTED_ORDINALS and bool(re.search(r"(?<![\w.,])\d\d?\.$", text[-4:]))
 
 
 @lru_cache(maxsize=4096)

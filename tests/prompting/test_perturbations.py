@@ -137,6 +137,16 @@ def test_shuffles_never_give_the_original_order():
     }
 
 
+def test_a_german_ordinal_ends_no_sentence():
+    text = "Sie blieben bis ins 19. Jahrhundert. Das war 1850. Dann gingen sie."
+    sentences = [text[start:end] for start, end in sentence_spans(text, "de")]
+    assert sentences == [
+        "Sie blieben bis ins 19. Jahrhundert.",
+        "Das war 1850.",
+        "Dann gingen sie.",
+    ]
+
+
 def test_chinese_is_split_into_its_own_sentences_and_characters():
     assert passages_over_seeds("repeat", "猫", "我有猫。他有狗。", "times=2", language="zh") == {
         "我有猫。我有猫。他有狗。",

@@ -1,0 +1,92 @@
+"""The manual's commands and links. A command runs if it needs only the bundled sample."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+
+import icl
+from icl import report
+from icl.cli import notebook
+from icl.sweep import Outcome
+from tests.options import options_of
+from tests.scripted import CONF, ROOT, run
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
+NEEDS_MORE = re.compile(r"\b(model|dataset|data_dir|experiment|logprob)\b")
+
+
+def commands(program):
+    blocks = (re.findall(r"```sh\n(.*?)```", page.read_text(), re.S) for page in PAGES)
+    text = "".join(block for found in blocks for block in found).replace("\\\n", "")
+    lines = (shlex.split(line, comments=True) for line in text.splitlines())
+    return list(dict.fromkeys(shlex.join(words[1:]) for words in lines if words[:1] == [program]))
+
+
+@pytest.fixture
+def own_folder(tmp_path, monkeypatch):
+    """A user's folder, with the files that the manual tells them to write."""
+    monkeypatch.chdir(tmp_path)
+    manual = (ROOT / "docs/extending.md").read_text()
+    for name, content in re.findall(r"`(mine/[\w/.]+)`:\n\n```\w+\n(.*?)```", manual, re.S):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(content)
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    for folder in ("mine", "examples", "plain"):
+        shutil.copytree(CONF, tmp_path / folder, dirs_exist_ok=True)
+    return tmp_path
+
+
+@pytest.mark.parametrize("command", commands("icl"))
+def test_a_sweep_of_the_manual_runs_or_composes(command, own_folder, monkeypatch):
+    config_dir = re.search(r"--config-dir (\S+)|$", command)[1] or "plain"
+    overrides = [word for word in shlex.split(command) if "=" in word]
+    if launcher := [word for word in overrides if word.startswith("hydra")]:
+        monkeypatch.setattr(notebook, "require", lambda holds, message: None)
+        overrides.append("_" + launcher[0].removeprefix("hydra/"))
+    if launcher or NEEDS_MORE.search(command):
+        composed = []
+        monkeypatch.setattr(
+            notebook, "run_sweep", lambda grid, **_: composed.extend(grid) or Outcome()
+        )
+        small = ["k=0,1", "perturbation=gold"] if "experiment=" in command else []
+        icl.run(*overrides, *small, config_dir=config_dir)
+        assert composed
+    else:
+        small = ["model=scripted", "limit=3", "wandb.mode=disabled", "report.figures=false"]
+        assert len(icl.run(*overrides, *small, config_dir=config_dir)) > 0
+
+
+@pytest.mark.parametrize("command", commands("icl-report"))
+def test_a_report_command_of_the_manual_runs(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for study, prompt in (("mine", "default"), ("other", "short")):
+        grid = (f"prompt={prompt}", "perturbation=gold,permute", "limit=6")
+        run(tmp_path, *grid, f"output_dir=outputs/{study}")
+    assert report.main([*shlex.split(command), "--no-figures"]) == 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+@pytest.mark.parametrize(
+    ("group", "page"),
+    [
+        ("perturbation", "perturbations"),
+        ("prompt", "prompts"),
+        ("selection", "prompts"),
+        ("dataset", "data"),
+        ("experiment", "sweeps"),
+    ],
+)
+def test_every_option_is_in_the_manual(group, page):
+    text = (ROOT / f"docs/{page}.md").read_text()
+    assert [name for name in options_of(group) if f"`{name}`" not in text] == []
