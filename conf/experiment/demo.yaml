@@ -1,6 +1,6 @@
 # @package _global_
 # A small grid on the bundled sample.
-limit: 80
+limit: 48
 
 hydra:
   mode: MULTIRUN
@@ -8,4 +8,4 @@ hydra:
     params:
       dataset: sample,sample_closed_book
       perturbation: gold,permute,random_word
-      k: 0,4
+      k: 0,2,4

@@ -13,7 +13,7 @@ from icl.analysis.findings import VERBS
 from icl.records import write_atomically
 
 # A verdict, or the numbers that follow it.
-EMPHASIS = re.compile(rf"((?<= )(?:{'|'.join(VERBS)})(?= )|\([+−]\d[^()]*\))")
+EMPHASIS = re.compile(rf"((?<= )(?<!called )(?:{'|'.join(VERBS)})(?= )|\([+−]\d[^()]*\))")
 
 
 def write_page(path: Path, study: Study, **parts: Any) -> None:
