@@ -72,3 +72,6 @@ def use_fast_layers(model: nn.Module) -> None:
                 setattr(parent, name, PackedLinear(child.weight, child.bias))
             elif can_pack and type(child) is Conv1D:
                 setattr(parent, name, PackedLinear(child.weight.T, child.bias))
+    # What is left still points into the checkpoint's mapped file, and would keep it all in memory.
+    for parameter in model.parameters():
+        parameter.data = parameter.data.clone()
