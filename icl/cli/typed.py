@@ -40,12 +40,12 @@ def to_settings(config: DictConfig, hydra_config: DictConfig) -> Settings:
     tree = {str(key): _resolved(config, key) for key in config if key not in ("hydra", JOB_KEY)}
     for key, example in _BRANCHES.items():
         require(isinstance(tree.get(key), dict), f"{key} holds several settings, as in {example}.")
+    tree["study"] = study_name(config)
     values = dict(tree)
     seeds = tree["seeds"] if isinstance(tree["seeds"], list) else [tree["seeds"]]
     values["seeds"] = _checked(Settings, "", {"seeds": seeds})["seeds"]
     for key in ("output_dir", "cache_dir"):
         values[key] = None if tree[key] is None else Path(str(tree[key])).expanduser().absolute()
-    values["study"] = study_name(config)
     built = {
         "model": _build(Backend, "model", _relabelled("model", tree, choices)),
         "dataset": _build(Source, "dataset", _relabelled("dataset", tree, choices)),

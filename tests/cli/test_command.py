@@ -54,6 +54,13 @@ def test_a_killed_sweep_resumes_to_the_predictions_of_an_unbroken_one(tmp_path, 
     assert "\n0 tokens computed" in launch(tmp_path, "-m", *GRID).stdout
 
 
+def test_an_unnamed_sweep_into_a_studys_folder_joins_that_study(tmp_path):
+    run(tmp_path, "study=first", "limit=2")
+    assert launch(tmp_path, "-m", "k=1,2", "limit=2").returncode == 0
+    records = find_records(tmp_path)
+    assert {(r.cell["study"], r.cell["config"]["study"]) for r in records} == {("first", "first")}
+
+
 def test_ctrl_c_keeps_what_finished_and_writes_the_tables(tmp_path):
     process = start(tmp_path, "-m", *GRID, "model.delay=0.05")
     wait_for(lambda: len(list(tmp_path.rglob("metrics.json"))) >= 3, process)
