@@ -1,6 +1,6 @@
 # @package _global_
 # A small grid on the bundled sample.
-limit: 48
+limit: 30
 
 hydra:
   mode: MULTIRUN
