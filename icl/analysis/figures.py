@@ -3,7 +3,9 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, cycle
+from math import isnan
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 from icl.analysis.cells import CellResult, Panel, Study, group_by
@@ -155,11 +157,12 @@ def _forest(comparisons: Sequence[Comparison], looks: Looks, options: ReportOpti
             series.append(Series(f"k={k}", looks[name], _gap_points(entries), is_minor=True))
     if len(series) > MOST_ROWS:
         series = [each for each in series if not each.is_minor]
-    gains = (c for c in comparisons if (c.perturbation, c.baseline) == (GOLD, NO_DEMOS))
-    line = {c.measure: -c.headline.estimate.mean for c in gains if c.headline.estimate}
+    # Gold's gain at the rows' own values of k, since gold may have been run at more.
+    gains = group_by((c for c in own if not isnan(c.headline.gold_gain)), lambda c: c.measure)
+    line = {measure: -fmean(c.headline.gold_gain for c in each) for measure, each in gains.items()}
     margins = {c.measure: options.margin_of(c.measure) for c in own}
     title = f"paired differences from {BASELINES[baseline]}"
-    return Chart(title, (), series, line if baseline == GOLD else {}, baseline, margins)
+    return Chart(title, (), series, line, baseline, margins)
 
 
 def _dose(

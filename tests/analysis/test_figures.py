@@ -43,6 +43,16 @@ def test_a_study_gets_each_kind_of_figure_with_its_own_numbers(tmp_path, report,
     assert [by_k.series[0].points["em", x].is_short for x in (0, 1)] == [False, True]
 
 
+def test_the_forests_no_demos_line_is_at_the_k_of_its_rows(tmp_path, report, charts):
+    write_cell(tmp_path, k=0, score=10)
+    write_cell(tmp_path, k=2, score=30)
+    write_cell(tmp_path, k=16, score=70)
+    write_cell(tmp_path, "permute", 2, 20)
+    em = report(figures=True).summary.set_index(["perturbation", "k"]).em
+    line = charts["differences-tiny_on_quiz"].no_demos["em"]
+    assert line == pytest.approx(em["no_demos", 0] - em["gold", 2])
+
+
 @pytest.mark.parametrize("k", [0, 4])
 def test_one_cell_with_one_seed_and_one_question_is_enough(tmp_path, report, k):
     write_cell(tmp_path, k=k, seeds=[0], n=1)
