@@ -92,8 +92,10 @@ def _warn_of_odd_answers(job: Job, record: Record) -> None:
     is_chat = job.settings.model.is_chat()
     if record.metrics["empty"] > 0.2:
         log.warning(
-            "%s: over a fifth of a cell's answers are empty. See `raw` in its record.", where
+            "%s: over a fifth of one seed's answers are empty. See `raw` in its record.", where
         )
     # A base model that is shown no demonstrations rambles; that is a result, not a fault.
     if record.metrics["cut_off"] > (0.2 if is_chat else 0.5) and (is_chat or job.settings.k):
-        log.warning("%s: many of a cell's answers reach model.max_new_tokens (see cut_off).", where)
+        log.warning(
+            "%s: many of one seed's answers reach model.max_new_tokens (see cut_off).", where
+        )
