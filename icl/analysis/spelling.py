@@ -16,7 +16,8 @@ def measure_name(measure: str) -> str:
 
 
 def number(value: float, measure: str = "em", sign: str = "") -> str:
-    text = f"{value:{sign}z.{2 if measure == LOGPROB else 1}f}"
+    value = round(value, 9) + 0.0  # a tiny loss keeps its minus sign; floating-point noise does not
+    text = f"{value:{sign}.{2 if measure == LOGPROB else 1}f}"
     return "" if math.isnan(value) else text.replace("-", "−")
 
 
