@@ -62,8 +62,6 @@ def test_an_unnamed_sweep_into_a_studys_folder_joins_that_study(tmp_path):
 
 
 def test_ctrl_c_keeps_what_finished_and_writes_the_tables(tmp_path):
-    # A background job ignores Ctrl-C, and the child would inherit that.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     process = start(tmp_path, "-m", *GRID, "model.delay=0.05")
     wait_for(lambda: len(list(tmp_path.rglob("metrics.json"))) >= 3, process)
     process.send_signal(signal.SIGINT)

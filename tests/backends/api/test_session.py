@@ -207,7 +207,6 @@ def test_ctrl_c_ends_the_process_while_requests_hang(server):
     asked = threading.Event()
     server.fault = lambda call: asked.set() or HANG
     code = (
-        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "from icl.backends.api.backend import OpenAIBackend, Request\n"
         f"model = OpenAIBackend(name='toy', api='completions', base_url='{server.url}')\n"
         "list(model.complete([Request('a'), Request('b')]))"
