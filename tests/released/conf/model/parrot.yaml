@@ -1,0 +1,4 @@
+_target_: tests.released.parrot.Parrot
+name: parrot
+chat: false
+window: null
