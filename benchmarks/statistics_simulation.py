@@ -16,8 +16,8 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import false_discovery_control
 
-from icl.analysis.estimate import ALPHA, Estimate, Floats, estimate
-from icl.analysis.verdicts import EQUIVALENT, HELPS, HURTS, Branch, decide, holm
+from icl.stats.estimate import ALPHA, Estimate, Floats, estimate
+from icl.stats.verdicts import EQUIVALENT, HELPS, HURTS, Branch, decide, holm
 
 PERTURBATIONS, KS, QUESTIONS, PER_PASSAGE = 5, 5, 1000, 5
 MARGIN = 2.0

@@ -28,10 +28,10 @@ def _run(arguments: argparse.Namespace) -> None:
     given = {name: value for name in _MARGINS if (value := getattr(arguments, name)) is not None}
     ReportOptions(**given)  # a wrong margin is refused before the records are read
     print("Reading the records ...", file=sys.stderr)
-    from icl.analysis.build import write_report
-    from icl.analysis.compare import compare_cells
-    from icl.analysis.export import markdown
     from icl.analysis.loading import load_study
+    from icl.reporting.build import write_report
+    from icl.reporting.compare import compare_cells
+    from icl.reporting.export import markdown
 
     study = load_study(arguments.folders)
     recorded = study.recorded_options()

@@ -16,7 +16,7 @@ from icl.data.json_files import json_values
 from icl.data.options import USUAL_NAMES
 from icl.data.source import warn_if_unspaced
 from icl.errors import UserError, require
-from icl.metrics import score
+from icl.tasks.short_answer import score
 from icl.types import Example
 
 log = logging.getLogger(__name__)

@@ -1,7 +1,7 @@
 """The vocabulary of a study. Everything else is written in these words."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple
 
 NO_DEMOS = "no_demos"
@@ -16,6 +16,8 @@ class Example:
     question: str
     answers: tuple[str, ...]  # empty only when the question is marked unanswerable
     context: str | None = None
+    choices: tuple[str, ...] = ()  # its labels or options, of which `answers` holds the right one
+    rationale: str | None = None  # the steps that lead to the answer, without the answer's own line
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +59,7 @@ class Request:
     messages: tuple[Message, ...] = ()  # empty for a base model
     label: str = ""  # the format's answer label, which a chat model may echo
     target: str | None = None  # a continuation whose log-probability is wanted
+    generate: bool = True  # false asks for the log-probability of `target` alone, and for no text
 
 
 # "reasoning": the text ended before an answer began. "refused": a content filter.
@@ -75,6 +78,7 @@ class Completion:
     tokens_computed: int = 0  # what went through the model for this answer and no earlier one
     served_by: str | None = None  # the model's name as a server reported it
     sampled: bool = False  # it was not asked for at temperature 0
+    tokens_target: int = 0  # the length of the target, where only its log-probability was asked for
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +99,19 @@ class Cell:
         return "{model} {dataset} {perturbation} k={k}".format_map(self.settings)
 
 
+def added_setting(default: Any) -> Any:
+    """A dataclass field that is newer than a release.
+
+    At its default it is left out of cell ids and cache keys, so those of the release still hold.
+    """
+    return field(default=default, metadata={"added": True})
+
+
 def defining_fields(component: Any) -> dict[str, Any]:
-    """A dataclass's settings, less those marked `compare=False` as unable to change a result."""
-    return {f.name: getattr(component, f.name) for f in fields(component) if f.compare}
+    """A dataclass's settings that can change a result: all but those marked `compare=False`."""
+    values = ((each, getattr(component, each.name)) for each in fields(component) if each.compare)
+    return {
+        each.name: value
+        for each, value in values
+        if not (each.metadata.get("added") and value == each.default)
+    }

@@ -8,7 +8,7 @@ from pathlib import Path
 from rich.progress import track
 
 from icl.errors import UserError, require
-from icl.records import Record, find_records
+from icl.storage.records import Record, find_records
 from icl.tracking import client, runs
 from icl.tracking.options import WandbOptions
 from icl.tracking.receipts import Entry

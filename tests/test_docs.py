@@ -9,7 +9,7 @@ import pytest
 import icl
 from icl import report
 from icl.cli import notebook
-from icl.sweep import Outcome
+from icl.sweep.run import Outcome
 from tests.options import options_of
 from tests.scripted import CONF, ROOT, run
 

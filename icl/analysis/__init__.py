@@ -1,1 +1,1 @@
-"""From records to statistics, tables, figures and the report. Needs no model."""
+"""From records to a study: its cells, their differences and the headlines. Needs no model."""

@@ -9,10 +9,10 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from icl.analysis.estimate import Estimate, Floats, Ints, estimate
 from icl.analysis.labels import Label, Settings
 from icl.analysis.options import LOGPROB
-from icl.records import METRICS, Record
+from icl.stats.estimate import Estimate, Floats, Ints, estimate
+from icl.storage.records import METRICS, Record
 from icl.types import GOLD, NO_DEMOS
 
 T = TypeVar("T")

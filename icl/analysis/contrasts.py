@@ -18,9 +18,9 @@ from icl.analysis.cells import (
     group_by,
     unit_of,
 )
-from icl.analysis.estimate import Estimate, Floats, estimate
 from icl.analysis.options import ReportOptions
-from icl.analysis.verdicts import EQUIVALENT, INCONCLUSIVE, Branch, decide, what_would_settle
+from icl.stats.estimate import Estimate, Floats, estimate
+from icl.stats.verdicts import EQUIVALENT, INCONCLUSIVE, Branch, decide, what_would_settle
 from icl.types import GOLD, NO_DEMOS
 
 SMALLER_K = "smaller_k"

@@ -10,12 +10,12 @@ import numpy as np
 from pydantic_core import from_json
 
 from icl.analysis.cells import CellResult, Draw, Panel, Study, group_by, unit_of
-from icl.analysis.estimate import Floats
 from icl.analysis.labels import label_cells, perturbation_order, without
 from icl.analysis.mistakes import KINDS, kind_of_mistake
 from icl.errors import UserError, require
 from icl.hashing import fingerprint
-from icl.records import PREDICTIONS, Record, find_records
+from icl.stats.estimate import Floats
+from icl.storage.records import PREDICTIONS, Record, find_records
 
 # What can differ under equal settings: the name it is given if it does, its fields in
 # cell.json, and the groups of settings over which it has to be constant.

@@ -1,6 +1,6 @@
 """How wrong answers fail."""
 
-from icl.records import Row
+from icl.storage.records import Row
 from icl.text import normalize
 
 KINDS = ("empty", "holds_gold", "cut_off", "copied", "not_in_passage", "other")

@@ -1,11 +1,12 @@
 """What the rest of the project needs from a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from icl.errors import require
+from icl.hashing import fingerprint
 from icl.types import Completion, Failure, Request, defining_fields
 
 
@@ -16,6 +17,9 @@ class Backend(ABC):
     A field marked `compare=False` cannot change the text, so it stays out of the cell and the
     cache key. Instances are made per job: keep what is costly in a module-level cache.
     """
+
+    # The class's name in cache keys. Setting it lets the class be renamed or moved.
+    stored_as: ClassVar[str] = ""
 
     name: str
     label: str | None = field(default=None, compare=False)  # what tables show, if not `name`
@@ -40,8 +44,13 @@ class Backend(ABC):
     def identity(self) -> dict[str, Any]:
         """All that can change the text of a given request: the model's part of the cache key."""
         kind = type(self)
-        module = "" if kind.__module__.startswith("icl.") else f"{kind.__module__}."
-        return {"backend": module + kind.__qualname__, **self.settings()}
+        # A subclass is other code, so it does not inherit the name that its parent is stored under.
+        name = vars(kind).get("stored_as") or f"{kind.__module__}.{kind.__qualname__}"
+        return {"backend": name, **self.settings()}
+
+    def is_same_model(self, stored: Mapping[str, Any]) -> bool:
+        """Whether a record's `identity` stands for this model, though the two may not be equal."""
+        return fingerprint(stored) == fingerprint(self.identity())
 
     def check(self) -> None:
         """Raise `UserError` for a mistake that can be seen before the sweep starts."""

@@ -12,7 +12,7 @@ from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 
 from icl.errors import UserError, require
-from icl.settings import MOST_DEMONSTRATIONS
+from icl.sweep.settings import MOST_DEMONSTRATIONS
 
 MOST_JOBS = 10_000
 GROUPS = ("model", "dataset", "perturbation", "prompt", "selection")

@@ -5,10 +5,10 @@ import sys
 
 import hydra
 
-from icl import terminal
 from icl.cli.grid import CONF, prepare
 from icl.cli.mistakes import exiting_on_mistakes
 from icl.cli.sweeper import task
+from icl.sweep import terminal
 
 _UNTOUCHED = {"-sc", "--shell-completion"}  # their arguments are not overrides
 

@@ -8,13 +8,13 @@ from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig
 
-from icl import terminal
 from icl.cli.grid import CONF, expand, is_swept, prepare
 from icl.cli.mistakes import as_user_errors
 from icl.cli.sweeper import import_from_config_dirs
 from icl.cli.typed import study_name, to_settings
 from icl.errors import UserError, require
-from icl.sweep import run_sweep
+from icl.sweep import terminal
+from icl.sweep.run import run_sweep
 
 if TYPE_CHECKING:
     from pandas import DataFrame

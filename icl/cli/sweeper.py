@@ -13,15 +13,15 @@ from hydra.experimental.callback import Callback
 from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig, OmegaConf
 
-from icl import terminal
-from icl.board import Board
 from icl.cli.grid import expand
 from icl.cli.mistakes import exiting_on_mistakes
 from icl.cli.typed import JOB_KEY, study_name, to_settings
 from icl.errors import require
-from icl.job import Job
-from icl.plan import require_writable
-from icl.sweep import run_job, run_sweep
+from icl.sweep import terminal
+from icl.sweep.board import Board
+from icl.sweep.job import Job
+from icl.sweep.plan import require_writable
+from icl.sweep.run import run_job, run_sweep
 
 log = logging.getLogger(__name__)
 

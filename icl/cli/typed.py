@@ -20,8 +20,8 @@ from icl.errors import UserError, did_you_mean, require
 from icl.prompting.formats import PromptFormat
 from icl.prompting.perturbation import Perturbation
 from icl.prompting.selection import Selection
-from icl.records import recorded_study
-from icl.settings import Settings
+from icl.storage.records import recorded_study
+from icl.sweep.settings import Settings
 from icl.tracking.options import WandbOptions
 
 JOB_KEY = "_job"  # how the sweeper tells a worker its number and its board

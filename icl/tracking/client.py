@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from icl.records import Row
+from icl.storage.records import Row
 from icl.tracking.content import Content
 from icl.tracking.options import WandbOptions
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from icl.hashing import fingerprint
-from icl.records import Record, Row
+from icl.storage.records import Record, Row
 from icl.types import Cell
 
 if TYPE_CHECKING:

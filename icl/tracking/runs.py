@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from icl.errors import UserError
 from icl.hashing import fingerprint
-from icl.records import Record
+from icl.storage.records import Record
 from icl.tracking import client
 from icl.tracking.content import record_content, summary_content
 from icl.tracking.options import WandbOptions

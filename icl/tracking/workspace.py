@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from icl.errors import import_extra
-from icl.records import Record
+from icl.storage.records import Record
 from icl.tracking.content import view_id
 
 _EXTRA = ("workspace", "icl-wandb workspace")

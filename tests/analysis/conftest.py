@@ -1,8 +1,8 @@
 import pytest
 
-from icl.analysis.build import write_report
 from icl.analysis.loading import load_study
 from icl.analysis.options import ReportOptions
+from icl.reporting.build import write_report
 
 
 @pytest.fixture

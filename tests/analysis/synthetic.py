@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from icl.hashing import fingerprint
-from icl.records import seed_folder, write_record
+from icl.storage.records import seed_folder, write_record
 from icl.types import Cell
 
 PER_PASSAGE = 5

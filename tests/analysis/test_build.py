@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 
-from icl.analysis.build import write_report
 from icl.analysis.loading import load_study
 from icl.analysis.options import ReportOptions
 from icl.errors import UserError
+from icl.reporting.build import write_report
 from tests.analysis.synthetic import write_cell
 
 TEN = {"seeds": range(10), "n": 400}

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from icl.records import find_records
+from icl.storage.records import find_records
 from tests.scripted import ROOT, command, environment, launch, predictions, run, scores
 
 GRID = ["perturbation=gold,random_word", "k=0,3", "limit=20"]

@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from icl.errors import UserError
-from icl.job import Job
 from icl.prompting import neighbours
+from icl.sweep.job import Job
 from icl.types import Example
 from tests.options import settings_of
 

@@ -1,7 +1,7 @@
 """Small records to log."""
 
 from icl.hashing import fingerprint
-from icl.records import seed_folder, write_record
+from icl.storage.records import seed_folder, write_record
 from icl.types import Cell
 
 

@@ -8,7 +8,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from icl.errors import UserError
-from icl.records import read_record
+from icl.storage.records import read_record
 from icl.tracking import client
 from icl.tracking.options import WandbOptions
 from icl.tracking.runs import check, log_record, log_summary, upload_hint
@@ -95,7 +95,7 @@ def test_a_logged_record_is_skipped_by_another_process_without_importing_wandb(t
     script = f"""
 import sys
 from pathlib import Path
-from icl.records import read_record
+from icl.storage.records import read_record
 from icl.tracking import options, runs
 record = read_record(Path({str(record.folder)!r}))
 runs.log_record(record, Path({str(tmp_path)!r}), options.WandbOptions())

@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 class OpenAIBackend(Backend):
     """A model behind OpenAI's API or a compatible server. conf/model/openai.yaml has the fields."""
 
+    stored_as = "OpenAIBackend"
+
     api: Literal["completions", "chat"] = "chat"
     base_url: str | None = None
     api_key_env: str | None = field(default=None, compare=False)

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field, ValidationError
 
-from icl.extraction import is_complete, spent_on_reasoning
+from icl.tasks.extraction import is_complete, spent_on_reasoning
 from icl.types import Completion, Failure, Finish, Request
 
 

@@ -13,7 +13,7 @@ from icl.backends.hf.prefixes import count_nodes
 from icl.backends.hf.query import Query
 from icl.backends.hf.tokens import Tokens, load_tokens
 from icl.errors import require
-from icl.extraction import is_complete, spent_on_reasoning
+from icl.tasks.extraction import is_complete, spent_on_reasoning
 from icl.types import Completion, Finish, Request
 
 log = logging.getLogger(__name__)
@@ -24,6 +24,8 @@ _NO_LIMIT = 10**9  # a tokenizer without a limit states an enormous one
 
 @dataclass(frozen=True, kw_only=True)
 class HuggingFaceBackend(Backend):
+    stored_as = "HuggingFaceBackend"
+
     revision: str | None = None
     chat: bool = False
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"

@@ -10,7 +10,7 @@ import numpy as np
 from icl.backends.hf.hub import explained, resolve_revision
 from icl.backends.hf.prefixes import TokenArray
 from icl.errors import ModelError
-from icl.extraction import THINK_START
+from icl.tasks.extraction import THINK_START
 from icl.types import Message, Request
 
 _BATCH = 64  # the tokenizer's output is far larger than the arrays that we keep of it

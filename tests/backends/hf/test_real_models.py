@@ -7,7 +7,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from icl.backends.hf.tokens import Tokens, load_tokens
-from icl.job import Job
+from icl.sweep.job import Job
 from icl.types import Message, Request
 from tests.options import settings_of
 from tests.scripted import run

@@ -1,0 +1,1 @@
+"""From a study to sentences, tables, figures and the page."""

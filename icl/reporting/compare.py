@@ -1,0 +1,92 @@
+"""Any two cells that asked the same questions, such as two models or two formats."""
+
+import json
+import shlex
+from collections.abc import Sequence
+
+from icl.analysis.cells import CellResult, Study
+from icl.analysis.contrasts import Pair, cell_contrast, judge, note_gold_gain
+from icl.analysis.labels import assignment, without
+from icl.analysis.options import ReportOptions
+from icl.errors import UserError, did_you_mean, require
+from icl.reporting.export import Table
+from icl.reporting.spelling import difference, measure_name, number
+from icl.reporting.tables import contrast_flags, identity
+from icl.types import GOLD
+
+MOST_LISTED = 12
+
+
+def compare_cells(study: Study, first: str, second: str, options: ReportOptions) -> Table:
+    """The first cell minus the second. Each is picked by settings, such as "model=gpt2 k=4"."""
+    cell, baseline = select(study.cells, first), select(study.cells, second)
+    require(cell is not baseline, f"Both descriptions pick the same cell: {cell}.")
+    _require_same_questions(cell, baseline)
+    if _is_gold_of(cell, baseline):
+        cell, baseline = baseline, cell  # the matched controls belong to the perturbed cell
+    pair = Pair(cell, baseline, matched=_is_gold_of(baseline, cell))
+    panel = next(panel for panel in study.panels if baseline in panel.all_cells)
+    rows = []
+    for measure in study.measures:
+        if cell.seeds(measure) and baseline.seeds(measure):
+            found = cell_contrast(pair, measure)
+            if pair.matched:
+                note_gold_gain(found, panel, measure)
+            judge([(found, [found])], options.margin_of(measure))
+            scores = [number(each.mean(measure), measure) for each in (cell, baseline)]
+            notes = dict.fromkeys([*contrast_flags(found).split("; "), *found.notes])
+            verdict = [difference(found, measure), found.verdict, "; ".join(filter(None, notes))]
+            rows.append([measure_name(measure), *scores, *verdict])
+    header = ["Measure", "A", "B", "A minus B", "Verdict", "Notes"]
+    return Table(f"A is {cell}. B is {baseline}.", header, rows)
+
+
+def select(cells: Sequence[CellResult], description: str) -> CellResult:
+    try:
+        wanted = dict(word.split("=", 1) for word in shlex.split(description))
+    except ValueError as error:
+        raise UserError(
+            f"Pick a cell by its settings, such as 'perturbation=gold k=4', not '{description}'."
+        ) from error
+    known = {"cell_id", *(key for cell in cells for key in cell.settings)}
+    for key in wanted:
+        require(key in known, f"No cell has a setting '{key}'. {did_you_mean(key, known)}")
+    found = [cell for cell in cells if all(_has(cell, *item) for item in wanted.items())]
+    if len(found) == 1:
+        return found[0]
+    choices = [
+        " ".join(assignment(*item) for item in identity(cell).items())
+        + f" (cell_id={cell.first.record.cell['cell_id'][:8]})"
+        for cell in found or cells
+    ]
+    listed = "\n  ".join(choices[:MOST_LISTED] + ["…"] * (len(choices) > MOST_LISTED))
+    raise UserError(f"'{description}' fits {len(found)} cells. Pick one of:\n  {listed}")
+
+
+def _has(cell: CellResult, key: str, text: str) -> bool:
+    if key == "cell_id":
+        return str(cell.first.record.cell["cell_id"]).startswith(text)
+    if key not in cell.settings:
+        return False
+    value = cell.settings[key]
+    try:
+        return bool(value == text or value == json.loads(text))
+    except ValueError:
+        return assignment(key, value) == f"{key}={text}"
+
+
+def _is_gold_of(gold: CellResult, cell: CellResult) -> bool:
+    is_alike = without(gold.settings, "perturbation") == without(cell.settings, "perturbation")
+    return is_alike and gold.perturbation == GOLD != cell.perturbation
+
+
+def _require_same_questions(one: CellResult, other: CellResult) -> None:
+    ours, theirs = one.first.record.cell, other.first.record.cell
+    # Leaving the passages out changes the data's fingerprint, but is meant to be compared.
+    is_closed = one.settings.get("dataset.use_context") != other.settings.get("dataset.use_context")
+    require(
+        ours["questions_fingerprint"] == theirs["questions_fingerprint"]
+        and (is_closed or ours["data_fingerprint"] == theirs["data_fingerprint"]),
+        f"'{one}' and '{other}' have other questions or other data, so they cannot be paired. "
+        "Run both with the same dataset and limit.",
+    )

@@ -1,0 +1,69 @@
+"""Everything that one job is told, typed and checked."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from icl.analysis.options import ReportOptions
+from icl.backends.base import Backend
+from icl.data import Source
+from icl.errors import require
+from icl.prompting.formats import PromptFormat
+from icl.prompting.perturbation import Perturbation
+from icl.prompting.selection import Selection
+from icl.sweep.scoring import RESERVED_FIELDS
+from icl.tasks.short_answer import Metric
+from icl.tracking.options import WandbOptions
+
+MOST_DEMONSTRATIONS = 4096
+MOST_SEEDS = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    model: Backend
+    dataset: Source
+    perturbation: Perturbation
+    prompt: PromptFormat
+    selection: Selection
+    k: int
+    seeds: tuple[int, ...]
+    limit: int | None
+    logprob: bool
+    metrics: Mapping[str, Metric]
+    unanswered: Literal["fail", "exclude"]
+    max_cost: float | None
+    study: str
+    output_dir: Path
+    cache_dir: Path | None
+    dry_run: bool
+    wandb: WandbOptions
+    report: ReportOptions
+    config: Mapping[str, Any] = field(default_factory=dict)  # as composed, for the record
+    overrides: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        require(
+            0 <= self.k <= MOST_DEMONSTRATIONS,
+            f"k must be a whole number from 0 to {MOST_DEMONSTRATIONS}, not {self.k}.",
+        )
+        require(
+            1 <= len(self.seeds) <= MOST_SEEDS,
+            f"seeds must hold from 1 to {MOST_SEEDS} numbers, not {len(self.seeds)}.",
+        )
+        require(self.limit is None or self.limit >= 1, "limit must be at least 1, or null for all.")
+        require(self.max_cost is None or self.max_cost >= 0, "max_cost cannot be below 0.")
+        require(
+            self.study.strip(". ") != "" and not {"/", "\\"} & set(self.study),
+            f"study='{self.study}' must be a name without slashes. For a path, set output_dir.",
+        )
+        for name in self.metrics:
+            require(
+                name.isidentifier() and name not in RESERVED_FIELDS,
+                f"metrics.{name} needs another name: one word that no record uses yet.",
+            )
+
+    @property
+    def measures(self) -> list[str]:
+        return ["em", "f1", *(["logprob"] if self.logprob else []), *self.metrics]

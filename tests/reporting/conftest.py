@@ -1,0 +1,1 @@
+from tests.analysis.conftest import report  # noqa: F401

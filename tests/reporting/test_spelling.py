@@ -1,0 +1,13 @@
+import math
+
+import pytest
+
+from icl.reporting.spelling import number
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [(-0.004, "−0.00"), (0.004, "+0.00"), (-1e-15, "+0.00"), (-0.0, "+0.00"), (math.nan, "")],
+)
+def test_a_number_that_rounds_to_zero_keeps_its_true_sign(value, text):
+    assert number(value, "logprob", "+") == text
