@@ -1,7 +1,7 @@
 import pytest
 
-from icl.analysis import drawing
 from icl.analysis.loading import load_study
+from icl.reporting import drawing
 from icl.reporting.figures import choose_looks
 from tests.analysis.synthetic import write_cell
 

@@ -13,7 +13,7 @@ import pytest
 from icl.hashing import generator
 from tests.server import Reply, Server, choice, error
 
-LAUNCH = Path(__file__).parent.parent / "launch.py"
+LAUNCH = Path(__file__).parents[2] / "launch.py"
 KEY = "token-0123456789abcdef"
 
 
