@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, Literal
 
+import numpy as np
+
 from icl.backends.base import Backend
 from icl.backends.hf.hub import load_config, resolve_revision
 from icl.backends.hf.prefixes import count_nodes
@@ -90,9 +92,14 @@ class HuggingFaceBackend(Backend):
         return [query.length for query in self._queries(requests, frozenset())]
 
     def distinct_tokens(self, requests: Sequence[Request]) -> int:
-        if self.decoder == "plain" or self._config.is_encoder_decoder:
-            return super().distinct_tokens(requests)
-        return count_nodes(self._tokens.encode(requests))
+        read = [
+            query.prompt
+            if query.max_new_tokens
+            else np.append(query.prompt, np.int32(query.target[:-1]))
+            for query in self._queries(requests, frozenset())
+        ]
+        is_plain = self.decoder == "plain" or self._config.is_encoder_decoder
+        return sum(map(len, read)) if is_plain else count_nodes(read)
 
     def price(self, tokens_in: int, tokens_out: int) -> float:
         return 0.0
@@ -121,20 +128,30 @@ class HuggingFaceBackend(Backend):
 
     def _queries(self, requests: Sequence[Request], ends: frozenset[int]) -> list[Query]:
         tokens = self._tokens
-        is_seq2seq = self._config.is_encoder_decoder
-        encode_target = tokens.encode_decoder_target if is_seq2seq else tokens.encode_target
+        encoded = tokens.encode_pairs(requests, self._config.is_encoder_decoder)
 
         def has_stopped(request: Request, answer: Sequence[int]) -> bool:
             return answer[-1] in ends or is_complete(tokens.decode_answer(answer, request), request)
 
         return [
             Query(
-                prompt, self.max_new_tokens, partial(has_stopped, request), encode_target(request)
+                prompt,
+                self.max_new_tokens * request.generate,
+                partial(has_stopped, request),
+                target,
             )
-            for request, prompt in zip(requests, tokens.encode(requests), strict=True)
+            for request, (prompt, target) in zip(requests, encoded, strict=True)
         ]
 
     def _completion(self, query: Query, request: Request, ends: frozenset[int]) -> Completion:
+        if not request.generate:
+            return Completion(
+                text="",
+                logprob=query.logprob,
+                tokens_prompt=len(query.prompt),
+                tokens_computed=query.computed,
+                tokens_target=len(query.target),
+            )
         text = self._tokens.decode_answer([t for t in query.answer if t not in ends], request)
         finish: Finish = "stop" if query.stopped else "length"
         if spent_on_reasoning(text, request):

@@ -27,6 +27,13 @@ class PlainDecoder:
     @torch.inference_mode()
     def _answer(self, query: Query) -> None:
         prompt = torch.tensor([query.prompt.tolist()], device=self._model.device)
+        if query.max_new_tokens:
+            self._generate(query, prompt)
+        if query.target:
+            query.logprob = self._logprob(prompt, query.target)
+            query.computed += len(query.prompt) + len(query.target) - 1
+
+    def _generate(self, query: Query, prompt: Tensor) -> None:
         start = 1 if self._model.config.is_encoder_decoder else len(query.prompt)
         output = self._model.generate(
             input_ids=prompt,
@@ -38,9 +45,6 @@ class PlainDecoder:
         query.answer = output[0, start:].tolist()
         query.stopped = query.is_complete(query.answer)
         query.computed = len(query.prompt) + len(query.answer) - 1
-        if query.target:
-            query.logprob = self._logprob(prompt, query.target)
-            query.computed += len(query.prompt) + len(query.target) - 1
 
     def _logprob(self, prompt: Tensor, target: Sequence[int]) -> float:
         ids = prompt.new_tensor([target])

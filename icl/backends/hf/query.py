@@ -26,6 +26,8 @@ class Query:
 
     @property
     def finished(self) -> bool:
+        if not self.max_new_tokens:
+            return self.logprob is not None
         return self.stopped or len(self.answer) >= self.max_new_tokens
 
     def accept(self, choices: Sequence[int], draft: Sequence[int]) -> None:

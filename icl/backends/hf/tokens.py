@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from icl.backends.hf.hub import explained, resolve_revision
 from icl.backends.hf.prefixes import TokenArray
-from icl.errors import ModelError
+from icl.errors import ModelError, require
 from icl.tasks.extraction import THINK_START
 from icl.types import Message, Request
 
@@ -37,6 +38,23 @@ class Tokens:
                 ids = self._chat_ids(request.messages) if request.messages else next(plain)
                 encoded.append(np.array(ids, dtype=np.int32))
         return encoded
+
+    def encode_pairs(
+        self, requests: Sequence[Request], is_seq2seq: bool
+    ) -> list[tuple[TokenArray, list[int]]]:
+        """The tokens of each prompt and of its target. Equal prompts are tokenised once."""
+        moved = requests if is_seq2seq else [_space_to_target(request) for request in requests]
+        distinct = {(request.prompt, request.messages): request for request in moved}
+        prompts = dict(zip(distinct, self.encode(list(distinct.values())), strict=True))
+        encode_target = self.encode_decoder_target if is_seq2seq else self.encode_target
+        start = self.tokenizer.bos_token_id
+        empty = np.array([self.tokenizer.eos_token_id if start is None else start])
+        pairs = [(prompts[r.prompt, r.messages], encode_target(r)) for r in moved]
+        require(
+            all(target or r.generate for r, (_, target) in zip(requests, pairs, strict=True)),
+            "An empty text cannot be scored. Check the data for an empty choice or input.",
+        )
+        return [(ids if len(ids) else empty.astype(np.int32), target) for ids, target in pairs]
 
     def encode_target(self, request: Request) -> list[int]:
         """The tokens of the continuation, as they would follow the prompt."""
@@ -98,6 +116,16 @@ class Tokens:
                 f"The chat template of {self.tokenizer.name_or_path} failed: {error} "
                 "Try prompt.system=null, or model.chat=false for a base model."
             ) from error
+
+
+def _space_to_target(request: Request) -> Request:
+    """As in lm-evaluation-harness, white space that ends a scored prompt starts its target."""
+    kept = request.prompt.rstrip()
+    if request.generate or request.messages or kept == request.prompt:
+        return request
+    return replace(
+        request, prompt=kept, target=request.prompt[len(kept) :] + (request.target or "")
+    )
 
 
 def load_tokens(name: str, revision: str | None = None, trust_remote_code: bool = False) -> Tokens:

@@ -74,7 +74,8 @@ class TreeDecoder:
                 query, end = piece.query, start + len(piece.draft) + 1
                 if query.target and not query.answer:
                     query.logprob = sum_logprob(logits[start:end], query.target)
-                query.accept(choices[start:end], piece.draft)
+                if query.max_new_tokens:
+                    query.accept(choices[start:end], piece.draft)
                 start = end
                 if query.finished:
                     scheduler.release(query)

@@ -1,0 +1,62 @@
+"""Requests that ask for a target's log-probability and for no text."""
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+
+from icl.backends.hf.backend import HuggingFaceBackend
+from icl.errors import UserError
+from icl.types import Request
+from tests.backends.hf.tiny import LLAMA_LIKE, save_tiny
+
+HEAD = "Review: a fine film\nSentiment: positive\n\nReview: dull\nSentiment: negative\n\n"
+PROMPTS = [f"{HEAD}Review: {text}\nSentiment:" for text in ("so good", "so bad")]
+TARGETS = [" positive", " negative", " very positive", " very negative", " not at all good, sadly"]
+REQUESTS = [
+    Request(prompt, target=target, generate=False)
+    for prompt in [*PROMPTS, HEAD, "Review: ", ""]
+    for target in TARGETS
+]
+
+
+@pytest.fixture(scope="module")
+def llama(tmp_path_factory):
+    return save_tiny(tmp_path_factory.mktemp("llama"), "llama", **LLAMA_LIKE)
+
+
+@pytest.mark.parametrize("decoder", ["tree", "plain"])
+def test_scores_are_those_of_a_forward_pass_over_the_tokens_of_lm_eval(llama, decoder):
+    tokenizer = AutoTokenizer.from_pretrained(llama)
+    model = AutoModelForCausalLM.from_pretrained(llama)
+    scored = dict(HuggingFaceBackend(name=llama, decoder=decoder).complete(REQUESTS))
+    for request in REQUESTS:
+        context = tokenizer.encode(request.prompt.rstrip())
+        target = tokenizer.encode(request.prompt + request.target)[len(context) :]
+        ids = torch.tensor([(context or [tokenizer.eos_token_id]) + target])
+        with torch.inference_mode():
+            logprobs = model(ids).logits[0, :-1].log_softmax(-1).gather(1, ids.T[1:])
+        completion = scored[request]
+        assert completion.logprob == pytest.approx(logprobs[-len(target) :].sum().item(), abs=1e-3)
+        assert (completion.text, completion.tokens_target) == ("", len(target))
+
+
+def test_an_encoder_decoder_scores_the_target_as_its_whole_output():
+    name = "google/flan-t5-small"
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    model = AutoModelForSeq2SeqLM.from_pretrained(name)
+    for request, completion in HuggingFaceBackend(name=name).complete(REQUESTS[3:7]):
+        labels = torch.tensor([tokenizer.encode(request.target, add_special_tokens=False)])
+        loss = model(**tokenizer(request.prompt, return_tensors="pt"), labels=labels).loss
+        assert completion.logprob == pytest.approx(-loss.item() * labels.numel(), abs=1e-3)
+
+
+def test_a_score_takes_no_room_for_an_answer_and_its_last_token_is_not_computed(llama):
+    backend, requests = HuggingFaceBackend(name=llama), REQUESTS[:4]
+    length = backend.prompt_tokens(requests)[0]
+    assert backend.window_needed(requests) == [length + 1, length + 1, length + 2, length + 2]
+    assert backend.distinct_tokens(requests) == length + 1
+
+
+def test_an_empty_target_is_refused(llama):
+    with pytest.raises(UserError, match="empty text"):
+        list(HuggingFaceBackend(name=llama).complete([Request("a", target="", generate=False)]))
