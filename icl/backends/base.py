@@ -1,21 +1,23 @@
 """What the rest of the project needs from a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from icl.errors import require
 from icl.hashing import fingerprint
+from icl.tasks.extraction import spent_on_reasoning, was_ended_too_soon
 from icl.types import Completion, Failure, Request, defining_fields
 
 
 @dataclass(frozen=True, kw_only=True)
 class Backend(ABC):
-    """A model's settings and the way to ask it. Only `complete` may load weights or call an API.
+    """A model's settings and the way to ask it. Only `complete` may load weights.
 
-    A field marked `compare=False` cannot change the text, so it stays out of the cell and the
-    cache key. Instances are made per job: keep what is costly in a module-level cache.
+    Beside it, only `can_reuse`, `check_records` and `check_logprob` may ask a server, and a dry
+    run calls none of them. A field marked `compare=False` cannot change the text, so it stays out
+    of the cell and the cache key. Instances are made per job.
     """
 
     # The class's name in cache keys. Setting it lets the class be renamed or moved.
@@ -52,6 +54,30 @@ class Backend(ABC):
         """Whether a record's `identity` stands for this model, though the two may not be equal."""
         return fingerprint(stored) == fingerprint(self.identity())
 
+    def has_moved_from(self, stored: Mapping[str, Any]) -> bool:
+        """Whether a record's `identity` differs from this one in a server's address alone."""
+        return False
+
+    def can_reuse(self, request: Request, cached: Completion, stored: Mapping[str, Any]) -> bool:
+        """Whether an answer that was cached under the identity `stored` still holds."""
+        is_unfinished = spent_on_reasoning(cached.text, request) and cached.finish != "reasoning"
+        is_cut = cached.finish == "stop" and was_ended_too_soon(cached.text, request)
+        return not (is_unfinished or is_cut)
+
+    def check_records(
+        self, served_by: Collection[str], stored: Mapping[str, Any], has_work: bool
+    ) -> None:
+        """Raise `UserError` if a study's records under the identity `stored` are another model's.
+
+        `served_by` holds the names that those records give. `has_work` says whether the sweep is
+        about to add to them.
+        """
+        return
+
+    def check_logprob(self) -> None:
+        """Raise `UserError` if a server turns out to give no log-probabilities."""
+        return
+
     def check(self) -> None:
         """Raise `UserError` for a mistake that can be seen before the sweep starts."""
         return
@@ -60,6 +86,7 @@ class Backend(ABC):
         return False
 
     def gives_logprob(self) -> bool:
+        """It follows from the settings alone, so it is the same in every run of a study."""
         return False
 
     def context_window(self) -> int | None:

@@ -1,17 +1,80 @@
-"""The stop rule: from what a model wrote to its prediction."""
+"""The stop rule: from what a model wrote to its prediction.
+
+A base model's text is taken as it is. A chat model may reason, introduce its answer and wrap it.
+The answer is always the first line that is none of these, so that a decoder can stop there and
+still agree with a server that writes on.
+"""
 
 import re
+from collections.abc import Sequence
 
+from icl.errors import UserError, require
+from icl.text import holds_answer
 from icl.types import Request
 
-THINK_START, THINK_END = "<think>", "</think>"
+THINK_START = "<think>"
+
+_TAGS = "think|thinking|thought|reasoning|seed:think"
+_HARMONY_TURN = r"(?:<\|start\|>assistant)?<\|channel\|>"
+_REASONING_START = re.compile(
+    rf"<(?:{_TAGS})>|\[THINK\]|◁think▷|<\|(?:begin_of_thought|START_THINKING)\|>|<\|channel>thought"
+    rf"|{_HARMONY_TURN}(?:analysis|commentary)"
+    r"|analysis(?=[A-Z])"  # gpt-oss, behind a server that drops special tokens
+)
+_REASONING_END = re.compile(
+    rf"</(?:{_TAGS})>|\[/THINK\]|◁/think▷|<\|(?:end_of_thought|END_THINKING)\|>|<channel\|>"
+    rf"|{_HARMONY_TURN}final<\|message\|>|assistantfinal"
+)
+_END_OF_TURN = re.compile(r"<\|(?:return|end|end_of_solution|END_RESPONSE)\|>")
+
+_ANSWER = r"(?:(?:final|correct|short) )?answer"
+_INTRODUCTION = re.compile(
+    rf"the {_ANSWER} is\b[*:]*(?!\S)"
+    rf"|[*# ]*{_ANSWER}[* ]*\r?\n"  # a heading
+    r"|.*(?::\**|<answer>)[ \r]*\n"  # a line that announces the answer
+    r"|(?:```\w*|\$\$|\\\[|\{)[ \r]*\n"  # the opening of a block of code, mathematics or JSON
+    r"|<\|(?:begin_of_solution|START_RESPONSE)\|>",
+    re.IGNORECASE,
+)
+# Each wrapper's first group is what it holds.
+_WRAPPERS = tuple(
+    re.compile(wrapper, re.IGNORECASE | re.DOTALL)
+    for wrapper in (
+        r"<answer>(.*?)(?:</answer>|\Z)",
+        r"\A(.*?)</answer>",
+        r"<\|begin_of_box\|>(.*?)<\|end_of_box\|>",
+        r"\\boxed\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}",
+        r"\A\\text(?:bf|rm)?\{([^{}]*)\}\Z",
+        r"\A\*\*([^*]+)\*\*\.?\Z",
+        r"\A`([^`]+)`\.?\Z",
+        r'\A\{?\s*"answer"\s*:\s*"?([^"]*?)"?\s*(?:,\s*"|,?\s*\}?\Z)',
+    )
+)
 
 
-def extract_prediction(text: str, request: Request) -> str:
-    """The answer up to the first stop string, stripped."""
+def extract_prediction(text: str, request: Request, pattern: re.Pattern[str] | None = None) -> str:
+    """The answer up to the first stop string, or else what the user's `pattern` finds.
+
+    A pattern sees all that follows the reasoning. The prediction is the first group that took
+    part in its first match, or the whole match if it has no group. Without a match it is empty.
+    """
+    if pattern:
+        found = pattern.search(without_reasoning(text) if request.messages else text)
+        parts = (found.groups() or (found[0],)) if found else ()
+        return next((part.strip() for part in parts if part is not None), "")
     answer = _answer_onward(text, request)
     ends = [answer.index(stop) for stop in request.stop if stop in answer]
-    return answer[: min(ends, default=len(answer))].strip()
+    answer = answer[: min(ends, default=len(answer))].strip()
+    return unwrapped(answer) if request.messages else answer
+
+
+def compile_pattern(source: str, key: str = "task.pattern") -> re.Pattern[str]:
+    """The user's pattern, in which ^ and $ match at each line. `key` names it in an error."""
+    require(bool(source), f"{key} is empty. Give a regular expression, or null.")
+    try:
+        return re.compile(source, re.MULTILINE)
+    except re.error as error:
+        raise UserError(f"{key} is not a regular expression ({error}): {source}") from error
 
 
 def is_complete(text: str, request: Request) -> bool:
@@ -22,16 +85,61 @@ def is_complete(text: str, request: Request) -> bool:
 
 def spent_on_reasoning(text: str, request: Request) -> bool:
     """Whether a chat model has reasoned and not yet begun its answer."""
-    reasoned = THINK_START in text or THINK_END in text
-    return bool(request.messages) and reasoned and not _answer_onward(text, request)
+    reasoned = _REASONING_START.match(text.lstrip()) or _REASONING_END.search(text)
+    return bool(request.messages and reasoned) and not _answer_onward(text, request)
+
+
+def was_ended_too_soon(text: str, request: Request) -> bool:
+    """Whether a chat reply ends at a line break that comes before its answer.
+
+    Caches from a version that knew fewer wrappers hold such replies.
+    """
+    ends_line = text.rstrip(" ").endswith("\n") and bool(text.strip())
+    return bool(request.messages) and ends_line and not _answer_onward(text, request)
+
+
+def has_lost_answer(
+    text: str, prediction: str, answers: Sequence[str], request: Request, language: str
+) -> bool:
+    """Whether the reply holds a gold answer outside its reasoning, and the prediction none."""
+
+    def holds_gold(part: str) -> bool:
+        return any(holds_answer(part, answer, language) for answer in answers)
+
+    reply = without_reasoning(text) if request.messages else text
+    return not holds_gold(prediction) and holds_gold(reply)
+
+
+def without_reasoning(text: str) -> str:
+    """All of a chat reply that follows its reasoning; empty if the reasoning has not ended."""
+    # The end is enough, because a chat template may have written the start into the prompt.
+    text = _REASONING_END.split(text, maxsplit=1)[-1].lstrip()
+    while _REASONING_START.match(text):
+        end = _REASONING_END.search(text)
+        text = text[end.end() :].lstrip() if end else ""
+    return _END_OF_TURN.sub("\n", text).lstrip()
+
+
+def unwrapped(answer: str) -> str:
+    """A chat model's answer without the tags, box, emphasis or JSON around it."""
+    for wrapper in _WRAPPERS:
+        if found := wrapper.search(answer):
+            answer = found[1].strip()
+    return answer
 
 
 def _answer_onward(text: str, request: Request) -> str:
-    """A base model answers at once. A chat model may reason, skip lines or echo the label."""
     if not request.messages:
         return text
-    text = text.split(THINK_END, 1)[-1].lstrip()
-    if text.startswith(THINK_START):
-        return ""
-    labels = "|".join(re.escape(label) for label in (request.label.rstrip(":"), "Answer") if label)
-    return re.sub(rf"^[*#\s]*(?:{labels})\**\s*:\**\s*", "", text, flags=re.IGNORECASE)
+    text = without_reasoning(text)
+    labels = "|".join(filter(None, (re.escape(request.label.rstrip(":")), _ANSWER)))
+    label = re.compile(rf"[*# ]*(?:{labels})\** *:\**", re.IGNORECASE)
+    # Where the format ends an answer within its line, a line that holds that ending is the answer.
+    endings = [stop for stop in request.stop if stop.strip()]
+    while True:
+        found = _INTRODUCTION.match(text)
+        if not found or any(ending in found[0] for ending in endings):
+            found = label.match(text)
+        if not found:
+            return text
+        text = text[found.end() :].lstrip()

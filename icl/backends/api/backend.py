@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, Literal
@@ -102,6 +102,10 @@ class OpenAIBackend(Backend):
         identity = super().identity()
         del identity["window"], identity["tokenizer"]  # they choose the prompt, not its answer
         return identity
+
+    def has_moved_from(self, stored: Mapping[str, Any]) -> bool:
+        moved = {**stored, "base_url": self.access.url}
+        return self.is_same_model(moved) and not self.is_same_model(stored)
 
     def check(self) -> None:
         self.access.key()

@@ -119,3 +119,25 @@ def test_planning_calls_no_server_and_does_not_import_the_client(server, backend
     assert list(backend().complete([])) == server.calls == []
     code = "import sys, icl.backends.api.backend; sys.exit('openai' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_server_has_moved_if_only_its_address_differs(backend):
+    stored = json.loads(json.dumps(backend(base_url="http://127.0.0.1/old").identity()))
+    assert backend().has_moved_from(stored)
+    assert not backend().has_moved_from(backend().identity())
+    assert not backend(revision=2).has_moved_from(stored)
+    assert not backend(name="other").has_moved_from(stored)
+
+
+@pytest.mark.parametrize(
+    ("cached", "holds"),
+    [
+        (Completion("Ansa\n"), True),
+        (Completion("[THINK]North.\n", "reasoning"), True),
+        (Completion("The answer is:\n", "length"), True),
+        (Completion("[THINK]North.\nSo"), False),
+        (Completion("The answer is:\n"), False),
+    ],
+)
+def test_a_cached_reply_that_was_stopped_before_its_answer_is_not_reused(backend, cached, holds):
+    assert backend().can_reuse(CHAT, cached, backend().identity()) == holds
