@@ -1,4 +1,4 @@
-# Your own JSON, JSON Lines, CSV, TSV, Excel or Parquet, plain or gzipped.
+# Your own JSON, JSON Lines, CSV, TSV, Excel, Parquet or Arrow, or a save_to_disk folder.
 defaults:
   - _columns
   - _self_

@@ -1,11 +1,9 @@
 # SQuAD 1.1: questions on Wikipedia passages.
 defaults:
-  - hub
+  - _preset
   - _self_
 
-_target_: icl.data.hub.HubOrFolder
 label: squad
+folder: squad
 name: rajpurkar/squad
 config: plain_text
-data_dir: ${data_dir}  # if set, read <data_dir>/<folder>/{train,eval}.* and not the hub
-folder: squad

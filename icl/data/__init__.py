@@ -1,7 +1,7 @@
 """Sources of questions, and the readers behind them. docs/data.md is the manual."""
 
 from icl.data.files import read_examples
-from icl.data.options import ReadOptions
+from icl.data.options import ReadOptions, Shape
 from icl.data.source import Source, language_code
 
-__all__ = ["ReadOptions", "Source", "language_code", "read_examples"]
+__all__ = ["ReadOptions", "Shape", "Source", "language_code", "read_examples"]

@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Any
 
 from icl.data.limits import check_size
-from icl.data.options import ReadOptions, Rows
+from icl.data.options import RawRows, ReadOptions
 from icl.data.tables import HEADER_WITHIN, Records, no_header, table_rows
 from icl.errors import UserError, did_you_mean
 
@@ -25,7 +25,7 @@ class Guessed(str):
     """A date, a styled number or an error: Excel did not keep the text that was typed."""
 
 
-def excel_rows(data: bytes, name: str, options: ReadOptions) -> Rows:
+def excel_rows(data: bytes, name: str, options: ReadOptions) -> RawRows:
     import openpyxl
 
     check_size(sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()), name)
@@ -44,7 +44,7 @@ def excel_rows(data: bytes, name: str, options: ReadOptions) -> Rows:
     first, *others = tables
     if others:
         log.warning("%s: read sheet %r, not %s. Choose with dataset.sheet.", name, first, others)
-    return tables[first]
+    yield from tables[first]
 
 
 def _sheets(book: Any, name: str, options: ReadOptions) -> list[Any]:

@@ -2,24 +2,24 @@
 
 import gzip
 import io
+import os
 import re
 import zlib
-from collections.abc import Callable
 from pathlib import Path
 
-from icl.data.arrow import parquet_rows
+from icl.data.arrow import ARROW_MARKS, ipc_rows, parquet_rows, saved_rows
 from icl.data.encoding import decode
 from icl.data.examples import to_examples
 from icl.data.excel import excel_rows
 from icl.data.json_files import json_rows
 from icl.data.limits import check_size
-from icl.data.options import ReadOptions, Rows
+from icl.data.options import RawRows, ReadOptions
 from icl.data.tables import delimited_rows
 from icl.errors import UserError, did_you_mean, require
 from icl.types import Example
 
-_OTHER_FORMATS = (b"\xd0\xcf\x11\xe0", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"%PDF", b"ARROW")
-_FORMATS = "Save it as JSON, JSON Lines, CSV, TSV, Excel (.xlsx) or Parquet, plain or gzipped."
+_OTHER_FORMATS = (b"\xd0\xcf\x11\xe0", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"%PDF")
+_FORMATS = "Save it as JSON, JSON Lines, CSV, TSV, Excel (.xlsx), Parquet or Arrow."
 
 
 def read_examples(path: Path, options: ReadOptions, need_passages: bool = False) -> list[Example]:
@@ -57,13 +57,18 @@ def _gunzip(data: bytes, name: str) -> bytes:
         return file.read(size)
 
 
-def _rows(path: Path, options: ReadOptions) -> tuple[Rows, bool]:
+def _rows(path: Path, options: ReadOptions) -> tuple[RawRows, bool]:
     """The rows, and whether their cells are all text. A missing extension does no harm."""
-    data, name = read_bytes(path), str(path)
+    name = str(path)
+    if os.path.isdir(path):
+        return _guarded(saved_rows(path, options), "save_to_disk folder", name), False
+    data = read_bytes(path)
+    if data.startswith(ARROW_MARKS):
+        return _guarded(ipc_rows(data, name, options), "Arrow file", name), False
     if data.startswith(b"PAR1"):
-        return _binary_rows(parquet_rows, "Parquet", data, name, options), False
+        return _guarded(parquet_rows(data, name, options), "Parquet file", name), False
     if data.startswith(b"PK\x03\x04"):
-        return _binary_rows(excel_rows, "Excel", data, name, options), True
+        return _guarded(excel_rows(data, name, options), "Excel file", name), True
     require(not data.startswith(_OTHER_FORMATS), f"{name} is in an unknown format. {_FORMATS}")
     text = decode(data, name, options.encoding)
     require(bool(text) and not text.isspace(), f"{name} is empty.")
@@ -73,16 +78,10 @@ def _rows(path: Path, options: ReadOptions) -> tuple[Rows, bool]:
     return delimited_rows(text, name, options), True
 
 
-def _binary_rows(
-    reader: Callable[[bytes, str, ReadOptions], Rows],
-    kind: str,
-    data: bytes,
-    name: str,
-    options: ReadOptions,
-) -> Rows:
+def _guarded(rows: RawRows, kind: str, name: str) -> RawRows:
     try:
-        yield from reader(data, name, options)
+        yield from rows
     except (UserError, MemoryError):
         raise
     except Exception as error:  # the libraries raise nearly every type on a damaged file
-        raise UserError(f"{name} is not a readable {kind} file ({error}). {_FORMATS}") from None
+        raise UserError(f"{name} is not a readable {kind} ({error}). {_FORMATS}") from None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from icl.data.arrow import BATCH, arrow_rows
+from icl.data.arrow import dataset_rows
 from icl.data.examples import to_examples
 from icl.data.local import read_files
 from icl.data.source import Source, Splits, full_path
@@ -30,6 +30,11 @@ class Hub(Source):
     def real_name(self) -> str:
         return f"{self.name}/{self._config()}" if self.config else str(self.name)
 
+    def origin(self) -> str:
+        if self.files():
+            return super().origin()
+        return self.real_name() + (f"@{self.revision}" if self.revision else "")
+
     def read(self) -> Splits:
         questions = self._examples(self.eval_split)
         return self._examples(self.train_split) if self.train_split else None, questions
@@ -45,7 +50,7 @@ class Hub(Source):
                 "To keep text as it is, download the files and use dataset=file.",
                 name,
             )
-        rows = arrow_rows(table.with_format("arrow").iter(BATCH), name, self)
+        rows = dataset_rows(table, name, self)
         return to_examples(rows, name, self, need_passages=self.use_context)
 
     def _download(self, split: str) -> Any:
@@ -85,7 +90,7 @@ class HubOrFolder(Hub):
 
 
 def _only_file(folder: Path, stem: str) -> Path:
-    found = sorted(folder.glob(f"{stem}.*"))
+    found = sorted(folder.glob(f"{stem}.*")) or list(folder.glob(stem))
     require(
         len(found) == 1,
         f"data_dir needs exactly one file {folder / stem}.*, and there are "
@@ -96,6 +101,8 @@ def _only_file(folder: Path, stem: str) -> Path:
 
 def _fix(error: Exception) -> str:
     said = str(error).lower()
+    if "save_to_disk" in said:
+        return "Read such a folder with dataset=file dataset.eval=FOLDER."
     if "gated" in said:
         return "Accept its terms on the hub, then log in with `hf auth login` or set HF_TOKEN."
     if isinstance(error, ConnectionError) or "connect" in said:
@@ -105,5 +112,7 @@ def _fix(error: Exception) -> str:
     if "config" in said:
         return "Choose one with dataset.config."
     if "scripts" in said:
-        return "Remote code is never run. Use a copy stored as Parquet, or dataset=file."
+        return (
+            "Remote code is never run. Try its Parquet copy: dataset.revision=refs/convert/parquet."
+        )
     return "Check dataset.name and dataset.revision; for a private dataset, set HF_TOKEN."

@@ -1,4 +1,4 @@
-"""JSON and JSON Lines, in the layouts of SQuAD, MRQA, DPR and pandas."""
+"""JSON and JSON Lines, in the layouts of SQuAD, MRQA, DROP, DPR and pandas."""
 
 import json
 import re
@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from icl.data.columns import plain_name
 from icl.data.limits import MAX_NESTING
-from icl.data.options import ReadOptions, Rows, plain_name
+from icl.data.options import RawRows, ReadOptions
 from icl.errors import UserError, require
 
 _NEXT_BRACKET = re.compile(r'(?:[^"{}\[\]]++|"(?:[^"\\]++|\\.)*+")*+([{}\[\]])', re.DOTALL)
@@ -21,7 +22,7 @@ class Located(dict[str, Any]):
     where: str
 
 
-def json_rows(text: str, name: str, options: ReadOptions) -> Rows:
+def json_rows(text: str, name: str, options: ReadOptions) -> RawRows:
     for where, value in json_values(text, name):
         yield from _rows(where, value, options)
 
@@ -93,7 +94,7 @@ def _too_deep(where: str) -> UserError:
     return UserError(f"{where} is nested deeper than the limit of {MAX_NESTING}. Flatten it.")
 
 
-def _rows(where: str, value: Any, options: ReadOptions) -> Rows:
+def _rows(where: str, value: Any, options: ReadOptions) -> RawRows:
     """Unwrap whatever holds the questions."""
     if isinstance(value, list):
         for item in value:
@@ -106,12 +107,14 @@ def _rows(where: str, value: Any, options: ReadOptions) -> Rows:
         yield from _unwrap(value, options)
 
 
-def _unwrap(value: Located, options: ReadOptions) -> Rows:
-    keys = {plain_name(key): key for key in value}
-    if list(keys) == ["header"]:  # MRQA's first line
+def _unwrap(value: Located, options: ReadOptions) -> RawRows:
+    if list(map(plain_name, value)) == ["header"]:  # MRQA's first line
         return
-    if "qas" in keys:
-        yield from _under_passage(value, keys["qas"], options)
+    if questions := _questions_key(value):
+        yield from _under_passage(value, questions, options)
+    elif value and all(map(_questions_key, value.values())):  # DROP keys its passages by name
+        for passage in value.values():
+            yield from _unwrap(passage, options)
     elif columns := _columns(value, options):
         for index in next(iter(columns.values())):
             yield f"{value.where}, row {index}", {name: columns[name][index] for name in columns}
@@ -124,8 +127,14 @@ def _unwrap(value: Located, options: ReadOptions) -> Rows:
         yield value.where, value
 
 
-def _under_passage(passage: Located, qas: str, options: ReadOptions) -> Rows:
-    """SQuAD's and MRQA's questions, each with the passage that they stand under."""
+def _questions_key(value: Any) -> str | None:
+    """The key under which a passage holds its questions."""
+    keys = value if isinstance(value, dict) else ()
+    return next((key for key in keys if plain_name(key) in ("qas", "qapairs")), None)
+
+
+def _under_passage(passage: Located, qas: str, options: ReadOptions) -> RawRows:
+    """SQuAD's, MRQA's and DROP's questions, each with the passage that they stand under."""
     shared = {key: value for key, value in passage.items() if key not in (qas, "id")}
     for where, question in _rows(passage.where, passage[qas], options):
         if question.get("answers") == []:
@@ -160,4 +169,4 @@ def _inner_list(value: Located, options: ReadOptions) -> str | None:
 
 
 def _is_row(value: Any, options: ReadOptions) -> bool:
-    return isinstance(value, dict) and bool(options.find("question", value))
+    return isinstance(value, dict) and options.has_input(value)

@@ -36,7 +36,9 @@ class Files(Source):
 class Sample(Source):
     """Small, model-written, and easy enough for GPT-2."""
 
-    kind: Literal["open_book", "closed_book"] = "open_book"
+    kind: Literal["open_book", "closed_book", "large", "choice", "reasoning", "long_answer"] = (
+        "open_book"
+    )
 
     def files(self) -> list[Path]:
         folder = Path(__file__).parent.parent / "assets" / "sample" / self.kind
@@ -47,6 +49,9 @@ class Sample(Source):
 
     def real_name(self) -> str:
         return f"sample_{self.kind}"
+
+    def origin(self) -> str:
+        return f"icl/assets/sample/{self.kind}"
 
 
 def read_files(source: Source) -> Splits:

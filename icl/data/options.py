@@ -1,30 +1,20 @@
 """How rows are read, and which of their columns hold what."""
 
-import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
-from icl.errors import did_you_mean
+from icl.data.columns import USUAL_NAMES, Shape, option_columns, plain_name, usual_names
+from icl.data.labels import Labels
+from icl.errors import did_you_mean, require
+from icl.types import added_setting
 
-Row = tuple[str, Any]  # where it stands, as in "a.csv, line 3", and its columns by name
-Rows = Iterator[Row]
+__all__ = ["USUAL_NAMES", "AnswerForm", "ColumnPath", "RawRow", "RawRows", "ReadOptions", "Shape"]
 
-# The first of these that a row has is used.
-USUAL_NAMES = {
-    "question": ("question", "questions", "question_text", "query", "q", "prompt", "input"),
-    "answer": (
-        *("answers", "answer", "answers_text", "answer_text", "gold_answers"),
-        *("golden_answers", "gold_answer", "correct_answer", "gold", "a", "target", "output"),
-    ),
-    "context": (
-        *("context", "contexts", "passage", "paragraph", "document", "story"),
-        *("positive_ctxs", "ctxs"),
-    ),
-    "id": ("id", "qid", "question_id", "query_id", "example_id", "uid"),
-    "unanswerable": ("is_impossible", "unanswerable", "is_unanswerable"),
-}
+RawRow = tuple[str, Any]  # where it stands, as in "a.csv, line 3", and its columns by name
+RawRows = Iterator[RawRow]
+ColumnPath = tuple[str, ...]  # a column, then steps into its value
+AnswerForm = Literal["text", "letter", "index0", "index1"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,21 +26,32 @@ class ReadOptions:
     context_column: str | None = None
     id_column: str | None = None
     unanswerable_column: str | None = None
+    aliases_column: str | None = added_setting(None)
+    choices_column: str | None = added_setting(None)
+    rationale_column: str | None = added_setting(None)
+    labels: Sequence[Any] | Mapping[Any, Any] | None = added_setting(None)
+    answer_is: AnswerForm | None = added_setting(None)  # noqa: RUF009
+    list_separator: str | None = added_setting(None)
     encoding: str | None = None
     sheet: str | int | None = None
     skip_bad_rows: bool = False
+    shape: Shape = Shape.SHORT_ANSWER  # set by the task
+
+    def __post_init__(self) -> None:
+        if self.labels is not None:
+            object.__setattr__(self, "labels", Labels(self.labels))
+        require(self.list_separator != "", "dataset.list_separator is empty. Give one such as ';'.")
 
     def named(self, role: str) -> str | None:
         name: str | None = getattr(self, f"{role}_column")
         return name
 
-    def find(self, role: str, columns: Iterable[str]) -> list[tuple[str, ...]]:
-        """The paths that could hold a role, best first: a column, then steps into its value."""
+    def find(self, role: str, columns: Iterable[str]) -> list[ColumnPath]:
+        """The paths that could hold a role, best first."""
         wanted, names = self.named(role), list(columns)
-        paths: list[tuple[str, ...]]
+        paths: list[ColumnPath]
         if wanted is None:
-            is_multiple_choice = "b" in map(plain_name, names)  # then A is only the first choice
-            paths = [(n,) for n in USUAL_NAMES[role] if not (n == "a" and is_multiple_choice)]
+            paths = [(name,) for name in self._usual(role, names)]
         else:
             paths = list(dict.fromkeys([(wanted,), tuple(wanted.split("."))]))
         if wanted in names:
@@ -62,25 +63,51 @@ class ReadOptions:
             if plain_name(name) == plain_name(first)
         ]
 
+    def _usual(self, role: str, columns: list[str]) -> Sequence[str]:
+        names = usual_names(role, self.shape)
+        if role == "answer" and "b" in map(plain_name, columns):
+            return [name for name in names if name != "a"]  # A is then only the first option
+        if role == "aliases" and self.answer_column:
+            return ()  # the user has said where the answers are
+        if role == "aliases" and self.list_separator:
+            return (*names, "correct_answers")  # TruthfulQA's, which is of no use unsplit
+        if role == "context" and self.find("question", columns):
+            # Beside a question, `source` or `text` may well be a note and no document.
+            return usual_names(role, self.shape, beside_question=True)
+        return names
+
+    def option_columns(self, columns: Iterable[str]) -> list[str]:
+        """The columns that hold one option each, where they are to be read."""
+        is_wanted = self.shape is Shape.CHOICE and not self.find("choices", columns)
+        return option_columns(columns) if is_wanted else []
+
+    def has_input(self, columns: Iterable[str]) -> bool:
+        """Whether there is something to ask: a question, or a document to write about."""
+        if self.find("question", columns):
+            return True
+        is_optional = self.shape is Shape.LONG_ANSWER and not self.question_column
+        return is_optional and bool(self.find("context", columns))
+
     def is_header(self, names: list[str]) -> bool:
-        return bool(self.find("question", names) and self.find("answer", names))
+        return self.has_input(names) and bool(self.find("answer", names))
 
     def used(self, names: list[str]) -> list[str]:
         """The columns worth reading: all of them where a named one is missing, for the message."""
         if any(self.named(role) and not self.find(role, names) for role in USUAL_NAMES):
             return names
-        return sorted({path[0] for role in USUAL_NAMES for path in self.find(role, names)})
+        used = {path[0] for role in USUAL_NAMES for path in self.find(role, names)}
+        used.update(self.option_columns(names))
+        return [name for name in names if name in used or plain_name(name) == "answerable"]
 
     def missing(self, role: str, columns: Iterable[str]) -> str:
-        wanted = self.named(role) or role
+        wanted, columns = self.named(role) or role, list(columns)
         names = [repr(name.strip()[:40])[1:-1] for name in columns if name.strip()][:40]
-        return (
-            f"there is no column '{wanted}'. {did_you_mean(wanted, names or ['none'])} "
-            f"Name the {role}'s column with dataset.{role}_column=NAME."
-        )
+        fix = f"Name the {role}'s column with dataset.{role}_column=NAME."
+        if self.shape is Shape.LONG_ANSWER and wanted == "question":
+            fix += " For a document with no question, set dataset.context_column."
+        if fitting := [shape for shape in Shape if self._fits_only_as(shape, columns)]:
+            fix += f" These columns are read as they are by task={fitting[0]}."
+        return f"there is no column '{wanted}'. {did_you_mean(wanted, names or ['none'])} {fix}"
 
-
-@lru_cache(maxsize=4096)
-def plain_name(name: str) -> str:
-    """A column's name whatever its case, padding and separators: `Question ID` is `question_id`."""
-    return re.sub(r"[\W_]+", "", name.casefold()) or name
+    def _fits_only_as(self, shape: Shape, columns: list[str]) -> bool:
+        return not self.is_header(columns) and replace(self, shape=shape).is_header(columns)

@@ -12,7 +12,8 @@ from typing import Any
 
 from icl.data.encoding import decode
 from icl.data.files import read_bytes
-from icl.data.options import ReadOptions
+from icl.data.labels import Labels
+from icl.data.options import ReadOptions, Shape
 from icl.data.splits import hold_out, passages_in_order, without_overlap
 from icl.errors import UserError, require
 from icl.hashing import fingerprint
@@ -36,6 +37,7 @@ class Source(ReadOptions, ABC):
     holdout: float = 0.2
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         object.__setattr__(self, "language", language_code(self.language))
         if not isinstance(self.exclude, str):
             object.__setattr__(self, "exclude", tuple(self.exclude))
@@ -55,13 +57,21 @@ class Source(ReadOptions, ABC):
         """The local files that `read` opens."""
         return []
 
-    def load(self) -> Dataset:
+    def origin(self) -> str:
+        """Where the data is really read from, whatever its label."""
+        return ", ".join(map(str, self.files())) or self.real_name()
+
+    def load(self, shape: Shape = Shape.SHORT_ANSWER) -> Dataset:
         """The dataset. It is read once per process, and again if one of its files changes."""
-        return _load(self, self.label, self._excluded(), tuple(map(_stamp, self.files())))
+        stamps = tuple(map(_stamp, self.files()))
+        return _load(replace(self, shape=shape), self.label, self._excluded(), stamps)
 
     def settings(self) -> dict[str, Any]:
         """What defines the cell, as plain JSON values. Options left unset are left out."""
         settings = defining_fields(self) | {"exclude": list(self._excluded())}
+        del settings["shape"]  # it follows from the task, which is part of the cell
+        if isinstance(self.labels, Labels):
+            settings["labels"] = [f"{value}={word}" for value, word in self.labels.items()]
         return {key: value for key, value in settings.items() if value is not None}
 
     def _excluded(self) -> tuple[str, ...]:
@@ -91,8 +101,11 @@ def full_path(name: str) -> Path:
     return Path(os.path.realpath(os.path.expanduser(name)))
 
 
-def _stamp(path: Path) -> tuple[Path, int, int] | None:
+def _stamp(path: Path) -> tuple[object, ...] | None:
+    """A value that changes when a file does, or a file in a folder."""
     try:
+        if path.is_dir():
+            return tuple(map(_stamp, sorted([*path.glob("*.arrow"), *path.glob("*/*.arrow")])))
         status = path.stat()
     except OSError:
         return None  # reading it will say what is wrong
@@ -107,6 +120,11 @@ def _load(source: Source, label: str | None, excluded: tuple[str, ...], _stamps:
         pool, questions = hold_out(questions, source.holdout)
     questions = [question for passage in passages_in_order(questions) for question in passage]
     if not source.use_context:
+        require(
+            all(question.question for question in questions),
+            f"{name} has documents and no questions, so dataset.use_context=false leaves nothing "
+            "to ask. Remove that setting.",
+        )
         pool, questions = _closed_book(pool), _closed_book(questions)
     # Before `exclude`, so that leaving a question out does not change the demonstrations.
     pool = without_overlap(pool, questions, source.language)
@@ -156,4 +174,11 @@ def warn_if_unspaced(questions: list[Example], name: str, language: str) -> None
 def _content(examples: list[Example]) -> list[str]:
     """Fingerprints of a thousand examples each, so that a large pool is never copied whole."""
     chunks = (examples[start : start + 1000] for start in range(0, len(examples), 1000))
-    return [fingerprint([(e.id, e.question, e.answers, e.context) for e in c]) for c in chunks]
+    return [fingerprint(list(map(_parts, chunk))) for chunk in chunks]
+
+
+def _parts(example: Example) -> tuple[object, ...]:
+    """Choices and a rationale count only where present, so short answers keep their fingerprint."""
+    parts = example.id, example.question, example.answers, example.context
+    extras = example.choices, example.rationale
+    return parts + extras if any(extras) else parts

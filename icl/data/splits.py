@@ -59,7 +59,7 @@ def without_overlap(
         log.warning(
             "%d of the pool's %d examples are also evaluation questions, such as %.80r. "
             "They are never used as demonstrations.",
-            *(len(leaks), len(pool), leaks[0].question),
+            *(len(leaks), len(pool), leaks[0].question or leaks[0].context),
         )
     leaked = {leak.id for leak in leaks}
     return [example for example in pool if example.id not in leaked]

@@ -7,7 +7,7 @@ from itertools import islice
 
 from icl.data.limits import MAX_COLUMNS, MAX_FIELD
 from icl.data.nested import looks_nested
-from icl.data.options import ReadOptions, Rows
+from icl.data.options import RawRows, ReadOptions
 from icl.errors import UserError, require
 
 HEADER_WITHIN = 50  # lines of titles and notes that may stand above the header
@@ -17,7 +17,7 @@ _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")  # str.splitlines knows t
 Records = Iterator[tuple[str, list[str]]]
 
 
-def delimited_rows(text: str, name: str, options: ReadOptions) -> Rows:
+def delimited_rows(text: str, name: str, options: ReadOptions) -> RawRows:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD))
     top = [line[:100_000] for line in islice(_lines(text), HEADER_WITHIN)]
     skip, separator, header = _find_header(top, name, options)
@@ -26,7 +26,7 @@ def delimited_rows(text: str, name: str, options: ReadOptions) -> Rows:
     return table_rows(name, header, _aligned(records, header, options))
 
 
-def table_rows(name: str, header: list[str], records: Records) -> Rows:
+def table_rows(name: str, header: list[str], records: Records) -> RawRows:
     require(len(header) <= MAX_COLUMNS, f"{name} is over the limit of {MAX_COLUMNS:,} columns.")
     names = [cell.strip() for cell in header]
     # A repeated name stays apart, so that using it can be reported.
@@ -41,7 +41,7 @@ def _aligned(records: Records, header: list[str], options: ReadOptions) -> Recor
     named = max(index for index, cell in enumerate(header, 1) if cell.strip())
     last = header[named - 1 : named]
     # A shift pushes a required last column over the edge, but a blank optional one hides it.
-    shift_shows = options.find("question", last) or options.find("answer", last)
+    shift_shows = options.has_input(last) or options.find("answer", last)
     width = 0
     for where, cells in records:
         if "".join(cells).strip():
@@ -56,11 +56,11 @@ def _aligned(records: Records, header: list[str], options: ReadOptions) -> Recor
 
 def no_header(name: str, candidates: Iterable[list[str]], options: ReadOptions) -> UserError:
     def likeness(cells: list[str]) -> tuple[bool, bool]:
-        known = options.find("question", cells) or options.find("answer", cells)
+        known = options.has_input(cells) or options.find("answer", cells)
         return bool(known), sum(map(bool, cells)) > 1
 
     best = max(candidates, key=likeness, default=[])
-    role = "answer" if options.find("question", best) else "question"
+    role = "answer" if options.has_input(best) else "question"
     return UserError(f"{name}: {options.missing(role, best)}")
 
 

@@ -1,0 +1,8 @@
+# A bundled, model-written sample: word problems with their steps.
+defaults:
+  - _common
+  - _self_
+
+_target_: icl.data.local.Sample
+label: sample_reasoning
+kind: reasoning

@@ -1,0 +1,12 @@
+# SST-2: the sentiment of sentences from film reviews.
+defaults:
+  - _preset
+  - _self_
+
+label: sst2
+folder: sst2
+name: nyu-mll/glue
+config: sst2
+question_column: sentence
+answer_column: label
+labels: [negative, positive]

@@ -1,0 +1,57 @@
+"""The layouts of answers: aliases, parts, and a final answer under its rationale."""
+
+import re
+from typing import Any
+
+from icl.data.values import by_plain_name, spelling
+
+_FINAL_MARK = "####"
+_FINAL_LINE = re.compile(rf"(?<!#){_FINAL_MARK}(?!#)([^\r\n]*)\Z")
+_CALCULATOR_NOTE = re.compile(r"<<[^<>\n]*>>")
+_BOX = "\\boxed{"
+
+
+def flatten(value: Any) -> list[Any]:
+    """The answers in a list, or in the layout of SQuAD, TriviaQA or DROP."""
+    if isinstance(value, list):
+        return [answer for item in value for answer in flatten(item)]
+    if isinstance(value, dict):
+        parts = by_plain_name(value)
+        if known := [parts[key] for key in ("text", "value", "aliases") if key in parts]:
+            return flatten(known)
+        if {"number", "spans"} <= parts.keys():
+            return [_drop_answer(parts)]
+    return [value]
+
+
+def _drop_answer(parts: dict[str, Any]) -> str:
+    """The number, else the spans, else the date. Several spans are together one answer."""
+
+    def joined(values: Any, separator: str) -> str:
+        texts = (spelling(value, "answer").strip() for value in flatten(values))
+        return separator.join(filter(None, texts))
+
+    date = parts.get("date")
+    if isinstance(date, dict):
+        date = [date.get(unit) for unit in ("day", "month", "year")]
+    return joined(parts["number"], ", ") or joined(parts["spans"], ", ") or joined(date, " ")
+
+
+def has_parts(value: Any) -> bool:
+    """RGB lists the parts of one answer, each as a list of its aliases."""
+    is_several = isinstance(value, list) and len(value) > 1
+    return is_several and any(isinstance(part, list) for part in value)
+
+
+def split_solution(text: str) -> tuple[str, str | None]:
+    """A solution's steps, and its final answer if that is marked as GSM8K or MATH marks it."""
+    if found := _FINAL_LINE.search(text):
+        return _CALCULATOR_NOTE.sub("", text[: found.start()]).strip(), found[1].strip()
+    before, box, inside = text.rpartition(_BOX)
+    depth = 1
+    for position, char in enumerate(inside if box else ""):
+        depth += (char == "{") - (char == "}")
+        if depth == 0:
+            is_only_box = not before.strip("$ ") and not inside[position + 1 :].strip("$. ")
+            return "" if is_only_box else text, inside[:position].strip()
+    return text, None

@@ -1,0 +1,49 @@
+"""Single values of a row: how they are spelled, and how to reach into nested ones."""
+
+import re
+from typing import Any
+
+from icl.data.columns import plain_name
+from icl.errors import UserError
+
+_WHOLE_FLOAT = re.compile(r"(-?\d+)\.0")
+
+
+def spelling(value: Any, role: str) -> str:
+    if isinstance(value, str):
+        return value
+    if value is None or value != value:  # NaN is how pandas says "blank"
+        return ""
+    if isinstance(value, list | dict | tuple | bytes):
+        raise UserError(
+            f"the {role} is not text but {value!r:.80}. "
+            f"Name the part that is, as in dataset.{role}_column=COLUMN.text or COLUMN.0."
+        )
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")  # pandas turns whole numbers beside a blank to floats
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def loose(label: str) -> str:
+    """A label as it is looked up: `TRUE` is `true`, and `1.0` is `1`."""
+    found = _WHOLE_FLOAT.fullmatch(label)
+    return found[1] if found else label.casefold()
+
+
+def by_plain_name(value: dict[str, Any]) -> dict[str, Any]:
+    return {plain_name(key): part for key, part in value.items()}
+
+
+def step_into(value: Any, step: str) -> Any:
+    """One step into a nested value: a key, a position, or a key of every item of a list."""
+    if isinstance(value, list):
+        if step.isdecimal():
+            return value[int(step)] if int(step) < len(value) else None
+        return value if step == "*" else [step_into(item, step) for item in value]
+    if value is None:
+        return None
+    keys = list(value) if isinstance(value, dict) else []
+    for key in keys:
+        if plain_name(key) == plain_name(step):
+            return value[key]
+    raise UserError(f"there is no {step!r} in {value!r:.60}. Its keys are {keys}.")
