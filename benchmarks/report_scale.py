@@ -14,7 +14,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from icl.storage.records import CELL, METRICS, PREDICTIONS, find_records, write_json
+from icl.storage.files import write_json
+from icl.storage.records import CELL, METRICS, PREDICTIONS
+from icl.storage.search import find_records
 from tests.analysis.synthetic import write_cell
 
 KS = {"gpt2": (1, 2, 4, 8, 16), "gpt2-large": (1, 2, 4, 8, 16), "api": (1, 2, 4)}

@@ -2,6 +2,7 @@ defaults:
   - _self_
   - model: gpt2
   - dataset: sample
+  - task: short_answer
   - perturbation: gold
   - k: "4"
   - prompt: default
@@ -13,8 +14,12 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-seeds: [0, 1, 2]  # a list, or one number
+seeds: null  # a list, or one number; null is [0,1,2], or as many blocks as cover the questions
 limit: null  # the number of evaluation questions; null is all
+questions_per_seed: null  # each seed answers its own block of about so many; null is all of them
+settle: null  # a measure, such as f1: add seeds, in rounds, until its verdicts are decided
+settle_also: []  # pursue these too: k (the effect of more demonstrations), models
+max_seeds: 1000  # where settling gives up
 data_dir: null  # read squad and nq from <data_dir>/<name>/{train,eval}.* and not the hub
 logprob: false  # also measure the log-probability of the gold answer
 metrics: {}  # your own: +metrics.NAME=module.function
@@ -23,7 +28,7 @@ unanswered: fail  # or exclude: leave out questions lost to a content filter or 
 study: ${now:%Y-%m-%d_%H-%M-%S}  # use a name again to resume or extend its study
 output_dir: outputs/${study}
 cache_dir: outputs/cache  # null turns the prediction cache off
-dry_run: false  # only write the prompts and say what they will cost
+dry_run: false  # cost: only say what the sweep will take; true: write its prompts too
 max_cost: null  # run only the cells whose worst case fits this much money
 
 wandb:
@@ -33,6 +38,7 @@ wandb:
   tags: []
 
 report:
+  measure: null  # the measure that leads; null is that of settle, or else the task's main one
   margin: 2.0  # points of EM or F1 within which two cells are equivalent
   logprob_margin: 0.1  # the same for the log-probability, in nats
   figures: true

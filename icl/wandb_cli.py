@@ -8,7 +8,8 @@ from pathlib import Path
 from rich.progress import track
 
 from icl.errors import UserError, require
-from icl.storage.records import Record, find_records
+from icl.storage.records import Record
+from icl.storage.search import find_records
 from icl.tracking import client, runs
 from icl.tracking.options import WandbOptions
 from icl.tracking.receipts import Entry
@@ -18,7 +19,7 @@ from icl.tracking.workspace import build_views
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
     try:
-        records = find_records(args.folder / "cells")
+        records = find_records(args.folder)
         require(bool(records), f"{args.folder} holds no finished cell. Give a study's output_dir.")
         options = _destination(records, args)
         runs.require_key(f"icl-wandb {args.command}")
@@ -34,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def upload(folder: Path, records: Sequence[Record], options: WandbOptions) -> None:
     entries = [runs.record_entry(record, folder) for record in records]
     if (folder / "summary.csv").exists():
-        entries.append(_summary_entry(folder, records[-1].cell["study"]))
+        entries.append(_summary_entry(folder, records[-1].about.study))
     missing = [entry for entry in entries if not entry.is_uploaded(options)]
     for done, entry in enumerate(track(missing, "Uploading", disable=not sys.stdout.isatty())):
         try:
@@ -79,8 +80,8 @@ def _summary_entry(folder: Path, study: str) -> Entry:
 
 def _destination(records: Sequence[Record], args: argparse.Namespace) -> WandbOptions:
     """The `wandb` settings of the study's latest job, unless the command line has others."""
-    latest = max(records, key=lambda record: (record.folder / "metrics.json").stat().st_mtime)
-    used = latest.cell["config"].get("wandb", {})
+    latest = max(records, key=Record.finished_at)
+    used = latest.about.config.get("wandb", {})
     return WandbOptions(
         project=args.project or used.get("project", WandbOptions.project),
         entity=args.entity or used.get("entity"),

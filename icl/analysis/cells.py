@@ -10,7 +10,6 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from icl.analysis.labels import Label, Settings
-from icl.analysis.options import LOGPROB
 from icl.stats.estimate import Estimate, Floats, Ints, estimate
 from icl.storage.records import METRICS, Record
 from icl.types import GOLD, NO_DEMOS
@@ -18,6 +17,7 @@ from icl.types import GOLD, NO_DEMOS
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
+LOGPROB = "logprob"
 CHANGED_NOTHING = "changed nothing"
 
 
@@ -32,7 +32,7 @@ class Draw(NamedTuple):
 
     @property
     def prompts(self) -> str:
-        return str(self.record.cell["prompts_fingerprint"])
+        return str(self.record.about.prompts_fingerprint)
 
 
 @dataclass(eq=False)
@@ -87,7 +87,7 @@ class CellResult:
         return [seed for seed, draw in self.draws.items() if measure in draw.scores]
 
     def per_seed(self, metric: str) -> list[float]:
-        values = (draw.record.metrics.get(metric) for draw in self.draws.values())
+        values = (getattr(draw.record.totals, metric, None) for draw in self.draws.values())
         return [value for value in values if value is not None]
 
     def mean(self, metric: str) -> float:
@@ -138,7 +138,7 @@ class Study(NamedTuple):
         """The report's settings in the job that finished last."""
         records = (draw.record for cell in self.cells for draw in cell.draws.values())
         latest = max(records, key=lambda record: (record.folder / METRICS).stat().st_mtime)
-        return dict(latest.cell.get("config", {}).get("report", {}))
+        return dict(latest.about.config.get("report", {}))
 
 
 def group_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -149,7 +149,7 @@ def group_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 
 
 def unit_of(measure: str) -> float:
-    return 1.0 if measure == LOGPROB else 100.0
+    return 1.0 if measure == "logprob" else 100.0
 
 
 def as_one_draw(values: Floats) -> Floats:

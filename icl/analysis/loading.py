@@ -1,13 +1,11 @@
 """Reads records into a study: which are one cell, and which cells can be paired."""
 
-import json
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic_core import from_json
 
 from icl.analysis.cells import CellResult, Draw, Panel, Study, group_by, unit_of
 from icl.analysis.labels import label_cells, perturbation_order, without
@@ -15,7 +13,8 @@ from icl.analysis.mistakes import KINDS, kind_of_mistake
 from icl.errors import UserError, require
 from icl.hashing import fingerprint
 from icl.stats.estimate import Floats
-from icl.storage.records import PREDICTIONS, Record, find_records
+from icl.storage.records import Record
+from icl.storage.search import find_records
 
 # What can differ under equal settings: the name it is given if it does, its fields in
 # cell.json, and the groups of settings over which it has to be constant.
@@ -33,7 +32,7 @@ HIDDEN_DIFFERENCES = (
 def load_study(folders: Sequence[Path]) -> Study:
     for folder in folders:
         require(folder.is_dir(), f"{folder} is not a folder. Give a sweep's output_dir.")
-    records = find_records(*folders)
+    records = [record for record in find_records(*folders) if not record.change()]
     names = ", ".join(map(str, folders))
     require(bool(records), f"There is no finished cell under {names}. Run a sweep into it first.")
     settings, warnings = _tell_apart(records)
@@ -42,7 +41,7 @@ def load_study(folders: Sequence[Path]) -> Study:
     labels = label_cells([pairs[0][0] for pairs in by_cell.values()])
     cells = []
     for label, pairs in zip(labels, by_cell.values(), strict=True):
-        by_seed = group_by((record for _, record in pairs), lambda record: int(record.cell["seed"]))
+        by_seed = group_by((record for _, record in pairs), lambda record: int(record.about.seed))
         draws = {seed: _read_draw(_fullest(by_seed[seed])) for seed in sorted(by_seed)}
         cells.append(CellResult(pairs[0][0], label, draws))
     cells.sort(key=_reading_order)
@@ -50,25 +49,13 @@ def load_study(folders: Sequence[Path]) -> Study:
     return Study(cells, _panels(cells), list(dict.fromkeys(measures)), warnings)
 
 
-def read_lines(record: Record) -> list[bytes]:
-    with (record.folder / PREDICTIONS).open("rb") as file:
-        return file.readlines()
-
-
-def parse_row(line: bytes) -> Any:
-    try:
-        return from_json(line, cache_strings="keys")  # three times as fast as json.loads
-    except ValueError:
-        return json.loads(line)  # which also takes half a surrogate pair
-
-
 def _tell_apart(records: Sequence[Record]) -> tuple[list[dict[str, Any]], list[str]]:
     """Each record's settings, with one more wherever equal settings hide a difference."""
-    settings = [dict(record.cell["settings"]) for record in records]
+    settings = [dict(record.about.settings) for record in records]
     warnings = []
     for name, fields, free in HIDDEN_DIFFERENCES:
-        marks = [fingerprint(*map(record.cell.get, fields))[:6] for record in records]
-        keys = [without(record.cell["settings"], *free) for record in records]
+        marks = [fingerprint(*(getattr(record.about, f) for f in fields))[:6] for record in records]
+        keys = [without(record.about.settings, *free) for record in records]
         for peers in group_by(range(len(records)), keys.__getitem__).values():
             if len({marks[index] for index in peers}) > 1:
                 for index in peers:
@@ -83,38 +70,38 @@ def _tell_apart(records: Sequence[Record]) -> tuple[list[dict[str, Any]], list[s
 
 
 def _server_warnings(records: Sequence[Record]) -> Iterator[str]:
-    for model, own in group_by(records, lambda record: record.cell["model"]).items():
-        names = sorted({name for record in own for name in record.metrics.get("served_by") or []})
+    for model, own in group_by(records, lambda record: record.about.model).items():
+        names = sorted({name for record in own for name in record.totals.served_by})
         if len(names) > 1:
             yield (
                 f"The answers of {model} came from several models ({', '.join(names)}), "
                 "so a difference between its cells may be a difference between those."
             )
-        if any(record.metrics.get("sampled") for record in own):
+        if any(record.totals.sampled for record in own):
             yield f"Answers of {model} were sampled, not greedy, so another run may give others."
 
 
 def _fullest(copies: Sequence[Record]) -> Record:
-    return max(copies, key=lambda record: len(record.metrics["measures"]))
+    return max(copies, key=lambda record: len(record.totals.measures))
 
 
 def _read_draw(record: Record) -> Draw:
     """One pass that keeps no row, as this loop takes most of a large report's time."""
-    measures = record.metrics["measures"]
-    language = record.cell["settings"].get("dataset.language") or "en"
+    measures = record.totals.measures
+    language = record.about.settings.get("dataset.language") or "en"
     values_of = itemgetter(*measures)
     numbers: dict[str, int] = {}
     scores: list[float | None] = []
     passages, mistakes = [], dict.fromkeys(KINDS, 0)
     try:
-        lines = read_lines(record)
+        lines = record.predictions()
         controls = np.full((len(lines), len(measures)), np.nan)
-        for index, row in enumerate(map(parse_row, lines)):
-            passages.append(numbers.setdefault(row["passage"], len(numbers)))
-            scores += values_of(row)
-            if row["control"]:
-                controls[index] = values_of(row["control"])
-            if row["em"] == 0:
+        for index, row in enumerate(lines):
+            passages.append(numbers.setdefault(row.passage, len(numbers)))
+            scores += values_of(row.further)
+            if row.control:
+                controls[index] = values_of(row.control.further)
+            if row.further["em"] == 0:
                 mistakes[kind_of_mistake(row, language)] += 1
         own = np.array(scores, dtype=float).reshape(controls.shape)
     except (OSError, KeyError, TypeError, ValueError) as error:

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 from icl.errors import require
 
-LOGPROB = "logprob"
-
 
 @dataclass(frozen=True, kw_only=True)
 class ReportOptions:
+    measure: str | None = None  # the one that leads
     margin: float = 2.0  # points; a difference shown to be smaller is called equivalent
     logprob_margin: float = 0.1  # the same for log-probability, in nats
     figures: bool = True
@@ -20,4 +19,4 @@ class ReportOptions:
             require(0 < value < math.inf, f"The report's {name} must be above 0, not {value}.")
 
     def margin_of(self, measure: str) -> float:
-        return self.logprob_margin if measure == LOGPROB else self.margin
+        return self.logprob_margin if measure == "logprob" else self.margin

@@ -15,7 +15,7 @@ from icl.errors import UserError, require
 from icl.sweep.settings import MOST_DEMONSTRATIONS
 
 MOST_JOBS = 10_000
-GROUPS = ("model", "dataset", "perturbation", "prompt", "selection")
+GROUPS = ("model", "dataset", "task", "perturbation", "prompt", "selection")
 RUN_TWICE = (
     "A dotted key must exist in every swept option; if only some have it, "
     "run twice into one study (the same study=NAME)."

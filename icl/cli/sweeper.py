@@ -42,7 +42,7 @@ def sweep(config: DictConfig, context: HydraContext, task: TaskFunction, args: l
         batch = [
             [
                 *job.settings.overrides,
-                f"seeds={list(job.settings.seeds)}",
+                f"seeds={list(job.seeds)}",
                 f"+{JOB_KEY}=[{number},'{board.folder.name}']",
             ]
             for number, job in enumerate(jobs)

@@ -1,4 +1,4 @@
-"""From a composed configuration to `Settings`, each value checked against its type hint."""
+"""From a composed configuration to `JobSettings`, each value checked against its type hint."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -20,8 +20,9 @@ from icl.errors import UserError, did_you_mean, require
 from icl.prompting.formats import PromptFormat
 from icl.prompting.perturbation import Perturbation
 from icl.prompting.selection import Selection
-from icl.storage.records import recorded_study
-from icl.sweep.settings import Settings
+from icl.storage.search import recorded_study
+from icl.sweep.settings import JobSettings
+from icl.tasks.task import Task
 from icl.tracking.options import WandbOptions
 
 JOB_KEY = "_job"  # how the sweeper tells a worker its number and its board
@@ -35,7 +36,7 @@ _BRANCHES = {
 }
 
 
-def to_settings(config: DictConfig, hydra_config: DictConfig) -> Settings:
+def to_settings(config: DictConfig, hydra_config: DictConfig) -> JobSettings:
     choices = hydra_config.runtime.choices
     tree = {str(key): _resolved(config, key) for key in config if key not in ("hydra", JOB_KEY)}
     for key, example in _BRANCHES.items():
@@ -43,12 +44,13 @@ def to_settings(config: DictConfig, hydra_config: DictConfig) -> Settings:
     tree["study"] = study_name(config)
     values = dict(tree)
     seeds = tree["seeds"] if isinstance(tree["seeds"], list) else [tree["seeds"]]
-    values["seeds"] = _checked(Settings, "", {"seeds": seeds})["seeds"]
+    values["seeds"] = None if tree["seeds"] is None else seeds
     for key in ("output_dir", "cache_dir"):
         values[key] = None if tree[key] is None else Path(str(tree[key])).expanduser().absolute()
     built = {
         "model": _build(Backend, "model", _relabelled("model", tree, choices)),
         "dataset": _build(Source, "dataset", _relabelled("dataset", tree, choices)),
+        "task": _build(Task, "task", _named("task", tree, choices)),
         "prompt": _build(PromptFormat, "prompt", _named("prompt", tree, choices)),
         "selection": _build(Selection, "selection", _named("selection", tree, choices)),
         "perturbation": _perturbation(_named("perturbation", tree, choices)),
@@ -57,9 +59,9 @@ def to_settings(config: DictConfig, hydra_config: DictConfig) -> Settings:
         "report": _build(ReportOptions, "report", tree["report"]),
     }
     del values["data_dir"]  # the datasets that use it have their own copy
-    plain = _checked(Settings, "", {key: values[key] for key in values.keys() - built.keys()})
+    plain = _checked(JobSettings, "", {key: values[key] for key in values.keys() - built.keys()})
     overrides = tuple(text for text in hydra_config.overrides.task if JOB_KEY + "=" not in text)
-    return Settings(**plain, **built, config=tree, overrides=overrides)
+    return JobSettings(**plain, **built, config=tree, overrides=overrides)
 
 
 def study_name(config: DictConfig) -> Any:

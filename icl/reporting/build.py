@@ -17,7 +17,7 @@ from icl.reporting.figures import draw_figures
 from icl.reporting.findings import find
 from icl.reporting.page import write_page
 from icl.stats.verdicts import LONE_CELL_ALPHA
-from icl.storage.records import write_atomically
+from icl.storage.files import write_atomically
 
 
 @dataclass(frozen=True)

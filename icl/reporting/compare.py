@@ -56,7 +56,7 @@ def select(cells: Sequence[CellResult], description: str) -> CellResult:
         return found[0]
     choices = [
         " ".join(assignment(*item) for item in identity(cell).items())
-        + f" (cell_id={cell.first.record.cell['cell_id'][:8]})"
+        + f" (cell_id={cell.first.record.about.cell_id[:8]})"
         for cell in found or cells
     ]
     listed = "\n  ".join(choices[:MOST_LISTED] + ["…"] * (len(choices) > MOST_LISTED))
@@ -65,7 +65,7 @@ def select(cells: Sequence[CellResult], description: str) -> CellResult:
 
 def _has(cell: CellResult, key: str, text: str) -> bool:
     if key == "cell_id":
-        return str(cell.first.record.cell["cell_id"]).startswith(text)
+        return str(cell.first.record.about.cell_id).startswith(text)
     if key not in cell.settings:
         return False
     value = cell.settings[key]
@@ -81,12 +81,12 @@ def _is_gold_of(gold: CellResult, cell: CellResult) -> bool:
 
 
 def _require_same_questions(one: CellResult, other: CellResult) -> None:
-    ours, theirs = one.first.record.cell, other.first.record.cell
+    ours, theirs = one.first.record.about, other.first.record.about
     # Leaving the passages out changes the data's fingerprint, but is meant to be compared.
     is_closed = one.settings.get("dataset.use_context") != other.settings.get("dataset.use_context")
     require(
-        ours["questions_fingerprint"] == theirs["questions_fingerprint"]
-        and (is_closed or ours["data_fingerprint"] == theirs["data_fingerprint"]),
+        ours.questions_fingerprint == theirs.questions_fingerprint
+        and (is_closed or ours.data_fingerprint == theirs.data_fingerprint),
         f"'{one}' and '{other}' have other questions or other data, so they cannot be paired. "
         "Run both with the same dataset and limit.",
     )

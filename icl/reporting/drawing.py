@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from icl.analysis.options import LOGPROB
+from icl.analysis.cells import LOGPROB
 from icl.reporting.charts import Chart, Point, Series
 from icl.reporting.spelling import measure_name
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from icl.analysis.cells import CellResult, Panel
 from icl.analysis.contrasts import Comparison, Pair
-from icl.analysis.loading import parse_row, read_lines
 
 MOST_FLIPS = 10_000  # over the whole study, which keeps the page small
 LONGEST_TEXT = 300
@@ -35,11 +34,11 @@ def prompt_diffs(panel: Panel) -> Iterator[PromptDiff]:
     """For each perturbation, the shortest example prompt in which it changed something."""
     for cells in panel.series.values():
         examples = [
-            (cell, draw.record.cell["example"]) for cell in cells for draw in cell.draws.values()
+            (cell, draw.record.about.example) for cell in cells for draw in cell.draws.values()
         ]
-        changed = (both for both in examples if both[1]["prompt"] != both[1]["gold_prompt"])
+        changed = (both for both in examples if both[1].prompt != both[1].gold_prompt)
         cell, example = next(changed, examples[0])
-        yield PromptDiff(cell, _diff(example["gold_prompt"], example["prompt"]))
+        yield PromptDiff(cell, _diff(example.gold_prompt, example.prompt))
 
 
 def find_flips(comparisons: Sequence[Comparison]) -> list[Flips]:
@@ -59,17 +58,17 @@ def _flips(pair: Pair, most: int) -> Flips:
     flipped = np.flatnonzero(change)[:most].tolist()
     rows = []
     # Read again, since the text of a whole study is too much to keep in memory.
-    our_lines, their_lines = read_lines(ours.record), read_lines(theirs.record)
+    our_lines, their_lines = ours.record.predictions(), theirs.record.predictions()
     for index in flipped:
-        after, before = parse_row(our_lines[index]), parse_row(their_lines[index])
-        baseline = after["control"] if pair.matched and after["control"] else before
+        after, before = our_lines[index], their_lines[index]
+        baseline = after.control if pair.matched and after.control else before
         texts = {
             "change": "gained" if change[index] > 0 else "lost",
-            "id": after["id"],
-            "question": after["question"],
-            "answers": " | ".join(dict.fromkeys(after["answers"])),
-            "before": baseline["prediction"],
-            "after": after["prediction"],
+            "id": after.id,
+            "question": after.question,
+            "answers": " | ".join(dict.fromkeys(after.answers)),
+            "before": baseline.prediction,
+            "after": after.prediction,
         }
         rows.append({key: _shorten(text) for key, text in texts.items()})
     return Flips(pair, seed, int((change < 0).sum()), int((change > 0).sum()), rows)

@@ -17,7 +17,7 @@ from icl.hashing import fingerprint
 from icl.reporting.charts import Chart, Look, Point, Series
 from icl.reporting.spelling import BASELINES
 from icl.reporting.tables import score_interval
-from icl.storage.records import safe_name
+from icl.storage.files import safe_name
 from icl.types import GOLD, NO_DEMOS
 
 # Okabe and Ito's colours for the paper's perturbations, and Paul Tol's for the rest.

@@ -10,7 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from icl.analysis.cells import Study
 from icl.reporting.findings import VERBS
-from icl.storage.records import write_atomically
+from icl.storage.files import write_atomically
 
 # A verdict, or the numbers that follow it.
 EMPHASIS = re.compile(rf"((?<= )(?<!called )(?:{'|'.join(VERBS)})(?= )|\([+−]\d[^()]*\))")
@@ -32,20 +32,20 @@ def write_page(path: Path, study: Study, **parts: Any) -> None:
 
 
 def _provenance(study: Study, path: Path) -> dict[str, Any]:
-    records = [draw.record.cell for cell in study.cells for draw in cell.draws.values()]
+    records = [draw.record.about for cell in study.cells for draw in cell.draws.values()]
     facts: dict[tuple[str, str], None] = {}
     for record in records:
-        facts[f"model {record['model']}", record["model_revision"] or "no revision"] = None
-        facts[f"data {record['dataset']}", record["data_fingerprint"]] = None
-        facts |= dict.fromkeys(record["versions"].items())
+        facts[f"model {record.model}", record.model_revision or "no revision"] = None
+        facts[f"data {record.dataset}", record.data_fingerprint] = None
+        facts |= dict.fromkeys(record.versions.items())
     commands = (
-        shlex.join(["icl", *(text for text in record["overrides"] if not text.startswith("_"))])
+        shlex.join(["icl", *(text for text in record.overrides if not text.startswith("_"))])
         for record in records  # _launcher=NAME means nothing without its launcher
     )
-    names = {str(record["study"]) for record in records}
+    names = {str(record.study) for record in records}
     return {
         "title": names.pop() if len(names) == 1 else path.resolve().parent.name,
-        "seeds": sorted({record["seed"] for record in records}),
+        "seeds": sorted({record.seed for record in records}),
         "commands": list(dict.fromkeys(commands)),
         "facts": sorted(facts, key=str),
     }

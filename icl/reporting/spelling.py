@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from icl.analysis.cells import LOGPROB
 from icl.analysis.contrasts import Contrast
-from icl.analysis.options import LOGPROB
 from icl.types import GOLD, NO_DEMOS
 
 MEASURES = {"em": "EM", "f1": "F1", LOGPROB: "log-probability"}

@@ -6,11 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from icl.analysis.cells import CHANGED_NOTHING, CellResult, Study, group_by
+from icl.analysis.cells import CHANGED_NOTHING, LOGPROB, CellResult, Study, group_by
 from icl.analysis.contrasts import ONE_DRAW, SMALLER_K, Comparison, Contrast, same_prompts
 from icl.analysis.labels import AXES
 from icl.analysis.mistakes import KINDS
-from icl.analysis.options import LOGPROB
 from icl.reporting.evidence import Flips
 from icl.types import GOLD, NO_DEMOS
 
@@ -23,12 +22,14 @@ def results_table(study: Study) -> pd.DataFrame:
     for cell in study.cells:
         for seed, draw in cell.draws.items():
             metrics = {
-                key: value for key, value in draw.record.metrics.items() if key != "measures"
+                key: value
+                for key, value in draw.record.totals.as_stored().items()
+                if key != "measures"
             }
             metrics["served_by"] = " ".join(metrics.get("served_by") or [])
             is_idle = cell.perturbation not in (GOLD, NO_DEMOS) and metrics["changed"] == 0
             flags = _flags(metrics["k_shown"] < cell.k, is_idle)
-            row = {"seed": seed, **metrics, "flags": flags, "cell_id": draw.record.cell["cell_id"]}
+            row = {"seed": seed, **metrics, "flags": flags, "cell_id": draw.record.about.cell_id}
             rows.append(identity(cell) | row)
     return _frame(rows, study, [*AXES, "seed", "n", "em", "f1", "k_shown"])
 
@@ -52,7 +53,7 @@ def summary_table(study: Study, comparisons: Sequence[Comparison]) -> pd.DataFra
             for baseline in (GOLD, NO_DEMOS):
                 part = parts.get((cell, measure, baseline), Contrast([]))
                 row |= difference_columns(f"{measure}_vs_{baseline}", part)
-        rows.append(row | {"cell_id": cell.first.record.cell["cell_id"]})
+        rows.append(row | {"cell_id": cell.first.record.about.cell_id})
     return _frame(rows, study, [*AXES, "em", "f1"])
 
 

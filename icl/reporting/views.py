@@ -33,7 +33,7 @@ def headline_views(panel: Panel, comparisons: Sequence[Comparison]) -> Iterator[
         for name, each in group_by(own, lambda c: c.perturbation).items():
             headlines = {c.measure: c.headline for c in each}
             pairs = each[0].headline.pairs
-            keeps = pairs[-1].cell.first.record.cell.get("keeps") or {}
+            keeps = pairs[-1].cell.first.record.about.keeps
             kept = [keeps.get(key, "unknown") for key in KEEPS]
             ks = ",".join(str(pair.cell.k) for pair in pairs)
             rows.append([name, *kept, ks, *_verdicts(headlines, measures)])

@@ -1,134 +1,192 @@
-"""The record: one folder per cell and seed, from which everything else is rebuilt."""
+"""The record: one folder per cell and seed, from which everything else is rebuilt.
+
+A finished record is never destroyed. Its replacement is written beside it, and only when that is
+complete does the old one move to `superseded/`.
+"""
 
 import json
-import logging
-import os
-import re
-import uuid
-from collections.abc import Iterable, Mapping
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from enum import StrEnum
+from itertools import count
 from pathlib import Path
-from typing import Any
+
+from pydantic import ValidationError
 
 from icl.errors import UserError
+from icl.storage.files import safe_name, write_json, write_lines
+from icl.storage.schema import FORMAT_VERSION, Prediction, Provenance, Totals
 from icl.types import Cell
 
-FORMAT_VERSION = 1
-CELL, METRICS, PREDICTIONS, PROMPTS = (
-    "cell.json",
-    "metrics.json",
-    "predictions.jsonl",
-    "prompts.jsonl",
-)
+CELLS, SUPERSEDED = "cells", "superseded"
+CELL, METRICS, PREDICTIONS = "cell.json", "metrics.json", "predictions.jsonl"
+PROMPTS, RECEIPT, OUT_OF_DATE = "prompts.jsonl", "wandb.json", "out_of_date.json"
+REPLACEMENT = ".new"  # the suffix of a folder that is about to replace its neighbour
+_DEPTH = 5  # cells/<model>/<dataset>/<cell>/<seed>
 
-Row = Mapping[str, Any]
-log = logging.getLogger(__name__)
+
+class DamagedRecord(UserError):
+    def __init__(self, folder: Path, fault: str) -> None:
+        super().__init__(f"{folder} is damaged: {fault}.")
+        self.folder = folder
+
+
+class Change(StrEnum):
+    """What has changed since a record was written, so that it no longer counts."""
+
+    MODEL = "model"
+    DATA = "data"
+    PROMPTS = "prompts"
 
 
 @dataclass(frozen=True)
 class Record:
-    """One finished cell and seed. docs/formats.md lists the fields."""
+    """One finished cell and seed."""
 
     folder: Path
-    cell: Row
-    metrics: Row
+    about: Provenance
+    totals: Totals
 
-    def predictions(self) -> list[dict[str, Any]]:
-        path = self.folder / PREDICTIONS
+    def predictions(self) -> list[Prediction]:
+        """Raises `DamagedRecord` unless the lines are whole and agree with metrics.json."""
         try:
-            with path.open(encoding="utf-8") as lines:
-                return [json.loads(line) for line in lines]
+            with (self.folder / PREDICTIONS).open("rb") as lines:
+                rows = [_parse_line(line) for line in lines if not line.isspace()]
         except (OSError, ValueError) as error:
-            raise UserError(
-                f"{path} is damaged ({error}). Delete its folder and run the sweep again."
-            ) from error
+            raise DamagedRecord(self.folder, _fault(PREDICTIONS, error)) from error
+        if fault := _disagreement(rows, self.totals):
+            raise DamagedRecord(self.folder, f"{PREDICTIONS} {fault}")
+        return rows
+
+    def finished_at(self) -> float:
+        return (self.folder / METRICS).stat().st_mtime
+
+    def change(self) -> Change | None:
+        """Why the last sweep that looked found it out of date; None if none did."""
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            mark = json.loads((self.folder / OUT_OF_DATE).read_bytes())
+            # A newer record may have been copied over the one that was marked.
+            return Change(mark["changed"]) if mark["sources"] == self.about.sources else None
+        return None
+
+    def mark(self, change: Change | None) -> None:
+        if change is None:
+            (self.folder / OUT_OF_DATE).unlink(missing_ok=True)
+        else:
+            write_json(
+                self.folder / OUT_OF_DATE, {"changed": change, "sources": self.about.sources}
+            )
 
 
-def seed_folder(output_dir: Path, cell: Cell, seed: int) -> Path:
+def cell_folder(output_dir: Path, cell: Cell) -> Path:
     model, dataset, perturbation = (
         safe_name(cell.settings[key]) for key in ("model", "dataset", "perturbation")
     )
     name = f"{perturbation}-k{cell.settings['k']}-{cell.id[:8]}"
-    return output_dir / "cells" / model / dataset / name / f"seed{seed}"
+    return output_dir / CELLS / model / dataset / name
 
 
-def safe_name(name: str) -> str:
-    """One path component, whatever the name holds."""
-    return re.sub(r"[^\w.-]+", "_", name)[-60:].strip("._") or "unnamed"
+def seed_folder(output_dir: Path, cell: Cell, seed: int) -> Path:
+    return cell_folder(output_dir, cell) / f"seed{seed}"
 
 
-def write_record(folder: Path, cell: Row, predictions: Iterable[Row], metrics: Row) -> Record:
-    """Replace what the folder holds. `metrics.json` comes last, and means "finished"."""
-    for stale in (METRICS, PROMPTS):
-        (folder / stale).unlink(missing_ok=True)
-    _write_cell(folder, cell)
-    _write_lines(folder / PREDICTIONS, predictions)
-    write_json(folder / METRICS, metrics)
-    return Record(folder, {"format_version": FORMAT_VERSION, **cell}, metrics)
+def study_folder(record_folder: Path) -> Path:
+    parents = record_folder.absolute().parents
+    return parents[min(_DEPTH, len(parents)) - 1]
 
 
-def write_prompts(folder: Path, cell: Row, prompts: Iterable[Row]) -> None:
+def write_record(
+    folder: Path, about: Provenance, predictions: Iterable[Prediction], totals: Totals
+) -> Record:
+    """metrics.json comes last, and means "finished"."""
+    is_replacement = (folder / METRICS).exists()
+    target = folder.with_suffix(REPLACEMENT) if is_replacement else folder
+    for stale in (METRICS, PROMPTS, OUT_OF_DATE):
+        (target / stale).unlink(missing_ok=True)
+    write_json(target / CELL, about.as_stored())
+    write_lines(target / PREDICTIONS, (row.as_stored() for row in predictions))
+    if is_replacement and (folder / RECEIPT).exists():
+        shutil.copyfile(folder / RECEIPT, target / RECEIPT)
+    write_json(target / METRICS, totals.as_stored())
+    if is_replacement:
+        _set_aside(folder)
+        finish_replacing(folder)
+    return Record(folder, about, totals)
+
+
+def finish_replacing(folder: Path) -> None:
+    """Move a complete replacement into its place, which a kill may have left empty."""
+    replacement = folder.with_suffix(REPLACEMENT)
+    if not folder.exists() and (replacement / METRICS).exists():
+        with suppress(FileNotFoundError):  # another process was quicker
+            replacement.rename(folder)
+
+
+def write_prompts(folder: Path, about: Provenance, prompts: Iterable[Mapping[str, object]]) -> None:
     """A dry run's files. A finished result in the folder is left as it is."""
     if not (folder / METRICS).exists():
-        _write_cell(folder, cell)
-    _write_lines(folder / PROMPTS, prompts)
-
-
-def retire(record: Record) -> None:
-    """Make a record count as unfinished. Its predictions stay until they are replaced."""
-    (record.folder / METRICS).unlink(missing_ok=True)
+        write_json(folder / CELL, about.as_stored())
+    write_lines(folder / PROMPTS, prompts)
 
 
 def read_record(folder: Path) -> Record | None:
-    """The folder's record; None if it is unfinished or damaged."""
+    """The folder's record, or None if it is unfinished. Raises `DamagedRecord`."""
     if not (folder / METRICS).exists():
         return None
+    name = CELL
     try:
-        cell, metrics = (json.loads((folder / name).read_bytes()) for name in (CELL, METRICS))
-        is_newer = cell["format_version"] > FORMAT_VERSION
-        with (folder / PREDICTIONS).open("rb") as lines:
-            if not is_newer and sum(1 for _ in lines) != metrics["n"] + metrics["unanswered"]:
-                raise ValueError(f"{PREDICTIONS} has lost lines")
+        fields = json.loads((folder / CELL).read_bytes())
+        if fields["format_version"] > FORMAT_VERSION:
+            raise UserError(f"{folder} was written by a newer version of icl. Upgrade to read it.")
+        about, name = Provenance.model_validate(fields), METRICS
+        totals = Totals.model_validate(json.loads((folder / METRICS).read_bytes()))
+        for measure in totals.measures:
+            float(totals.further[measure] or 0)
     except (OSError, ValueError, KeyError, TypeError) as error:
-        log.warning("%s is damaged and counts as unfinished: %s", folder, error)
-        return None
-    if is_newer:
-        raise UserError(f"{folder} was written by a newer version of icl. Upgrade to read it.")
-    return Record(folder, cell, metrics)
+        raise DamagedRecord(folder, _fault(name, error)) from error
+    return Record(folder, about, totals)
 
 
-def find_records(*folders: Path) -> list[Record]:
-    """Every finished record under the folders."""
-    found = (path.parent for folder in folders for path in sorted(folder.rglob(METRICS)))
-    return [record for path in found if (path / CELL).exists() and (record := read_record(path))]
+def _set_aside(folder: Path) -> None:
+    study = study_folder(folder)
+    place = study / SUPERSEDED / folder.absolute().relative_to(study / CELLS)
+    place.mkdir(parents=True, exist_ok=True)
+    folder.rename(next(place / str(n) for n in count(1) if not (place / str(n)).exists()))
 
 
-def recorded_study(output_dir: Path) -> str | None:
-    """The name of the study that a folder holds, if it holds one."""
-    records = (read_record(path.parent) for path in output_dir.glob(f"cells/*/*/*/*/{METRICS}"))
-    return next((str(record.cell["study"]) for record in records if record), None)
-
-
-def write_json(path: Path, value: object) -> None:
-    write_atomically(path, [json.dumps(value, indent=2, ensure_ascii=False), "\n"])
-
-
-def write_atomically(path: Path, pieces: Iterable[str]) -> None:
-    """Readers see the old file or the whole new one, even if this process is killed."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
+def _parse_line(line: bytes) -> Prediction:
     try:
-        with partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-            file.writelines(pieces)
-        os.replace(partial, path)
-    finally:
-        partial.unlink(missing_ok=True)
+        return Prediction.model_validate_json(line)
+    except ValidationError:
+        # Python's parser is slower, but also takes half a surrogate pair, which models can write.
+        return Prediction.model_validate(json.loads(line))
 
 
-def _write_cell(folder: Path, cell: Row) -> None:
-    write_json(folder / CELL, {"format_version": FORMAT_VERSION, **cell})
+def _disagreement(rows: Sequence[Prediction], totals: Totals) -> str | None:
+    if len(rows) != (expected := totals.n + totals.unanswered):
+        return f"has {len(rows)} lines, and should have {expected}"
+    if len({row.id for row in rows}) < len(rows):
+        return "has a question twice"
+    answers = [row.further for row in rows if row.prediction is not None]
+    if len(answers) != totals.n:
+        return f"has {len(answers)} predictions, and should have {totals.n}"
+    answers += [row.control.further for row in rows if row.control]
+    for name in totals.measures:
+        # A measure that is not a mean over questions, such as macro-F1, is on no line.
+        kinds = {type(answer.get(name)) for answer in answers}
+        if not (kinds <= {float, int} or kinds == {type(None)}):
+            return f"has a line without a number for {name}"
+    return None
 
 
-def _write_lines(path: Path, rows: Iterable[Row]) -> None:
-    # ASCII only, so that no reader splits a row at a Unicode line separator.
-    write_atomically(path, (json.dumps(row) + "\n" for row in rows))
+def _fault(name: str, error: Exception) -> str:
+    if isinstance(error, FileNotFoundError):
+        return f"{name} is missing"
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        return f"{name} has no valid {'.'.join(map(str, first['loc'])) or 'content'}"
+    if isinstance(error, KeyError):
+        return f"{name} lacks {error}"
+    return f"{name} cannot be read ({error})"

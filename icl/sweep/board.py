@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from icl.errors import ModelError
-from icl.storage.records import write_atomically, write_json
+from icl.storage.files import write_atomically, write_json
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ def run_cell(job: Job, on_progress: Callable[[int], None]) -> int:
     A seed that lacks an answer stays unfinished, and raises once the other seeds are recorded.
     """
     settings, computed, problems = job.settings, 0, []
-    scorer = Scorer(job.dataset, settings.metrics, settings.measures)
+    scorer = Scorer(job.dataset, job.task, job.measures)
     with PredictionCache(settings.cache_dir) as cache:
         answerer = Answerer(settings.model, cache, on_progress)
         for batch in _unfinished_seeds(job):
@@ -41,9 +41,10 @@ def run_cell(job: Job, on_progress: Callable[[int], None]) -> int:
                     continue
                 rows = [scorer.row(prompt, completions) for prompt in prompts]
                 metrics = scorer.totals(rows, [completions[request] for request in requests])
-                metrics |= {"tokens_computed": answerer.bill(requests), "seconds": seconds}
+                cost = {"tokens_computed": answerer.bill(requests), "seconds": seconds}
+                metrics = metrics.model_copy(update=cost)
                 record = write_record(job.folder(seed), job.describe(seed, prompts), rows, metrics)
-                computed += metrics["tokens_computed"]
+                computed += metrics.tokens_computed
                 _warn_of_odd_answers(job, record)
                 log_record(record, settings.output_dir, settings.wandb)
     require(not problems, "\n".join(problems))
@@ -53,7 +54,7 @@ def run_cell(job: Job, on_progress: Callable[[int], None]) -> int:
 def _unfinished_seeds(job: Job) -> Iterator[dict[int, list[Prompt]]]:
     """The plan has looked already, but a pre-empted job starts again with all of its seeds."""
     batch: dict[int, list[Prompt]] = {}
-    for seed in job.settings.seeds:
+    for seed in job.seeds:
         prompts, record = job.prompts(seed), read_record(job.folder(seed))
         if not (record and job.is_complete(record) and job.is_current(record, prompts)):
             batch[seed] = prompts
@@ -90,12 +91,12 @@ def _warn_of_odd_answers(job: Job, record: Record) -> None:
     """Once for each model and dataset: the terminal drops repeated warnings."""
     where = "{model} on {dataset}".format_map(job.cell.settings)
     is_chat = job.settings.model.is_chat()
-    if record.metrics["empty"] > 0.2:
+    if record.totals.empty > 0.2:
         log.warning(
             "%s: over a fifth of one seed's answers are empty. See `raw` in its record.", where
         )
     # A base model that is shown no demonstrations rambles; that is a result, not a fault.
-    if record.metrics["cut_off"] > (0.2 if is_chat else 0.5) and (is_chat or job.settings.k):
+    if record.totals.cut_off > (0.2 if is_chat else 0.5) and (is_chat or job.settings.k):
         log.warning(
             "%s: many of one seed's answers reach model.max_new_tokens (see cut_off).", where
         )

@@ -14,7 +14,10 @@ from icl.prompting.builder import Prompt, PromptBuilder
 from icl.prompting.perturbation import COMPONENTS
 from icl.prompting.window import Window
 from icl.storage.records import Record, seed_folder
-from icl.sweep.settings import Settings
+from icl.storage.schema import FORMAT_VERSION, Provenance
+from icl.sweep.settings import JobSettings
+from icl.tasks.measure import LOGPROB, Measure, users_measure
+from icl.tasks.task import Task
 from icl.types import NO_DEMOS, Cell, Dataset, Example, defining_fields
 
 _LIBRARIES = ("icl", "torch", "transformers", "tokenizers", "openai", "datasets", "sentencex")
@@ -25,7 +28,7 @@ _windows: dict[str, Window] = {}  # by model, so that its jobs share their token
 class Job:
     """One cell, over some or all of its seeds."""
 
-    settings: Settings
+    settings: JobSettings
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -34,6 +37,19 @@ class Job:
     @cached_property
     def questions(self) -> Sequence[Example]:
         return self.dataset.questions[: self.settings.limit]
+
+    @property
+    def seeds(self) -> tuple[int, ...]:
+        return self.settings.seeds or (0, 1, 2)
+
+    @cached_property
+    def task(self) -> Task:
+        return self.settings.task.fitted(self.dataset, self.settings.model)
+
+    @cached_property
+    def measures(self) -> list[Measure]:
+        own = [users_measure(name, metric) for name, metric in self.settings.metrics.items()]
+        return [*self.task.measures(self.dataset), *[LOGPROB] * self.settings.logprob, *own]
 
     @cached_property
     def model_identity(self) -> dict[str, Any]:
@@ -50,6 +66,7 @@ class Job:
             "k": k,
             "limit": len(self.questions) if is_partial else None,
             "prompt": settings.prompt.name,
+            **self.task.settings(),
             **_dotted("model", model.settings()),
             **_dotted("dataset", settings.dataset.settings()),
             **_dotted("prompt", settings.prompt.settings(model.is_chat())),
@@ -86,19 +103,19 @@ class Job:
 
     def is_current(self, record: Record, prompts: Sequence[Prompt]) -> bool:
         """Whether a record came from the model, the data and the prompts that this job has."""
-        sources = self._sources(prompts)
-        return fingerprint({key: record.cell[key] for key in sources}) == fingerprint(sources)
+        return record.about.sources == fingerprint(*self._sources(prompts).values())
 
     def is_complete(self, record: Record) -> bool:
         """Whether a record has all that this job asks for."""
-        has_gaps = record.metrics["unanswered"] and self.settings.unanswered == "fail"
-        return not has_gaps and set(self.settings.measures) <= set(record.metrics["measures"])
+        has_gaps = record.totals.unanswered and self.settings.unanswered == "fail"
+        return not has_gaps and {m.name for m in self.measures} <= set(record.totals.measures)
 
-    def describe(self, seed: int, prompts: Sequence[Prompt]) -> dict[str, Any]:
+    def describe(self, seed: int, prompts: Sequence[Prompt]) -> Provenance:
         """The content of cell.json."""
         settings, first, open_book = self.settings, prompts[0], self.dataset.open_book
         keeps = settings.perturbation.keeps(open_book)
-        return {
+        fields = {
+            "format_version": FORMAT_VERSION,
             **{key: self.cell.settings[key] for key in ("model", "dataset", "perturbation", "k")},
             "seed": seed,
             "study": settings.study,
@@ -121,6 +138,7 @@ class Job:
             "config": settings.config,
             "versions": _versions(),
         }
+        return Provenance.model_validate(fields)
 
     def _sources(self, prompts: Sequence[Prompt]) -> dict[str, Any]:
         each = [fingerprint([(r.prompt, r.stop) for r in prompt.requests]) for prompt in prompts]

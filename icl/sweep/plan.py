@@ -7,10 +7,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from icl.errors import UserError, require
-from icl.storage.records import Record, find_records, retire, write_atomically
+from icl.storage.files import write_atomically
+from icl.storage.records import Change, Record
+from icl.storage.search import find_records
 from icl.sweep.cost import Cost, Ledger
 from icl.sweep.job import Job
-from icl.sweep.settings import Settings
+from icl.sweep.settings import JobSettings
 from icl.tracking import runs
 
 log = logging.getLogger(__name__)
@@ -21,7 +23,7 @@ _IDS_IN_A_MESSAGE = 100
 
 @dataclass
 class Plan:
-    settings: Settings  # of the first job, for what all jobs share
+    settings: JobSettings  # of the first job, for what all jobs share
     jobs: list[Job] = field(default_factory=list)  # each with its unfinished seeds only
     asked: list[Job] = field(default_factory=list)  # each with all of its seeds
     skipped: list[str] = field(default_factory=list)
@@ -29,7 +31,7 @@ class Plan:
     admitted_cost: float = 0.0
 
 
-def make_plan(grid: Sequence[Settings], is_multirun: bool, in_parallel: bool) -> Plan:
+def make_plan(grid: Sequence[JobSettings], is_multirun: bool, in_parallel: bool) -> Plan:
     """Raises `UserError` for any mistake in the grid. It loads no weights and calls no API."""
     plan = Plan(grid[0])
     for key in _SWEEP_WIDE:
@@ -42,7 +44,7 @@ def make_plan(grid: Sequence[Settings], is_multirun: bool, in_parallel: bool) ->
         if reason := _why_not_applicable(job):
             require(is_multirun, reason)
             plan.skipped += [] if reason in plan.skipped else [reason]
-        elif seeds := [s for s in job.settings.seeds if (job.cell.id, s) not in seen]:
+        elif seeds := [s for s in job.seeds if (job.cell.id, s) not in seen]:
             seen.update((job.cell.id, seed) for seed in seeds)
             plan.asked.append(_with_seeds(job, seeds))
     _require_queries_fit(plan.asked)
@@ -87,7 +89,7 @@ def _check(job: Job) -> None:
         runs.check(settings.wandb)
     if settings.k:
         settings.selection.check(job.dataset, settings.k)
-    job.describe(settings.seeds[0], job.builder.build(job.questions[:1], settings.seeds[0]))
+    job.describe(job.seeds[0], job.builder.build(job.questions[:1], job.seeds[0]))
 
 
 def _require_queries_fit(jobs: Sequence[Job]) -> None:
@@ -128,14 +130,13 @@ def _drop_finished(job: Job, plan: Plan) -> list[Record]:
     current = [
         record
         for record in records
-        if record.cell["seed"] in job.settings.seeds
-        and job.is_current(record, job.prompts(record.cell["seed"]))
+        if record.about.seed in job.seeds and job.is_current(record, job.prompts(record.about.seed))
     ]
-    finished = {record.cell["seed"] for record in current if job.is_complete(record)}
-    if not (seeds := [seed for seed in job.settings.seeds if seed not in finished]):
+    finished = {record.about.seed for record in current if job.is_complete(record)}
+    if not (seeds := [seed for seed in job.seeds if seed not in finished]):
         return []
-    rewritten = (record for record in current if record.cell["seed"] in seeds)
-    lost = {name for r in rewritten for name in r.metrics["measures"]} - {*job.settings.measures}
+    rewritten = (record for record in current if record.about.seed in seeds)
+    lost = {name for r in rewritten for name in r.totals.measures} - {m.name for m in job.measures}
     require(
         not lost,
         f"Running {job.cell} again would lose its {', '.join(sorted(lost))}. Ask for that too "
@@ -144,12 +145,12 @@ def _drop_finished(job: Job, plan: Plan) -> list[Record]:
     plan.jobs.append(_with_seeds(job, seeds))
     # Seeds that this job does not name are checked too, lest old and new be averaged together.
     others = (record for record in records if record not in current)
-    return [r for r in others if not job.is_current(r, job.prompts(r.cell["seed"]))]
+    return [r for r in others if not job.is_current(r, job.prompts(r.about.seed))]
 
 
 def _retire(stale: Sequence[Record]) -> None:
     for record in stale:
-        retire(record)
+        record.mark(Change.PROMPTS)
     if stale:
         log.warning(
             "The model, data or prompts of %d finished records have changed since they were run "
@@ -169,7 +170,7 @@ def _apply_cap(plan: Plan, in_parallel: bool) -> None:
             f"max_cost needs the prices of {job.settings.model.name}: "
             "set model.price_in and model.price_out.",
         )
-        cost, keys = ledger.quote(job, [p for s in job.settings.seeds for p in job.prompts(s)])
+        cost, keys = ledger.quote(job, [p for s in job.seeds for p in job.prompts(s)])
         if plan.admitted_cost + cost.money > cap:
             plan.over_budget.append((job, cost))
         else:

@@ -48,7 +48,7 @@ class _Watcher:
             disable=not stderr.is_terminal,
         )
         self._jobs, self._board = jobs, board
-        self._sizes = [len(job.questions) * len(job.settings.seeds) for job in jobs]
+        self._sizes = [len(job.questions) * len(job.seeds) for job in jobs]
         self._done = [0] * len(jobs)
         self._open = set(range(len(jobs)))
         self._cells: dict[int, progress.TaskID] = {}

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from icl.errors import ModelError, explain
 from icl.hashing import fingerprint
-from icl.storage.records import find_records, read_record, write_prompts
+from icl.storage.records import read_record, write_prompts
+from icl.storage.search import find_records
 from icl.sweep import terminal
 from icl.sweep.board import Board, Status, Ticker
 from icl.sweep.cell import run_cell
@@ -17,7 +18,7 @@ from icl.sweep.cost import Cost, Ledger
 from icl.sweep.job import Job
 from icl.sweep.plan import Plan, make_plan
 from icl.sweep.progress import watching
-from icl.sweep.settings import Settings
+from icl.sweep.settings import JobSettings
 from icl.tracking import runs
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ def run_here(jobs: Sequence[Job], board: Board) -> None:
 
 
 def run_sweep(
-    grid: Sequence[Settings],
+    grid: Sequence[JobSettings],
     is_multirun: bool,
     launch: Launch = run_here,
     in_parallel: bool = False,
@@ -77,7 +78,7 @@ def run_job(job: Job, board: Board, number: int) -> None:
     model = fingerprint(repr(job.settings.model))
     try:
         board.raise_if_stopped(model)
-        total = len(job.questions) * len(job.settings.seeds)
+        total = len(job.questions) * len(job.seeds)
         computed = run_cell(job, Ticker(board, number, model, total))
         status = Status("finished", total, total, computed)
     except ModelError as error:
@@ -120,7 +121,7 @@ def _finish(plan: Plan, statuses: Sequence[Status], outcome: Outcome, crash: str
 def _log_to_wandb(plan: Plan, report: "Report") -> None:
     settings = plan.settings
     for job in plan.asked:
-        for seed in job.settings.seeds:
+        for seed in job.seeds:
             # Workers log their own records; this catches those that a kill kept from it.
             if record := read_record(job.folder(seed)):
                 runs.log_record(record, settings.output_dir, job.settings.wandb)
@@ -132,10 +133,10 @@ def _log_to_wandb(plan: Plan, report: "Report") -> None:
 
 def _dry_run(plan: Plan) -> None:
     ledger, costs = Ledger(), dict[str, Cost]()
-    unfinished = {(job.cell.id, seed) for job in plan.jobs for seed in job.settings.seeds}
+    unfinished = {(job.cell.id, seed) for job in plan.jobs for seed in job.seeds}
     for job in terminal.counting(plan.asked, "Writing prompts"):
         pending = []
-        for seed in job.settings.seeds:
+        for seed in job.seeds:
             prompts = job.prompts(seed)
             write_prompts(job.folder(seed), job.describe(seed, prompts), (p.row() for p in prompts))
             pending += prompts if (job.cell.id, seed) in unfinished else []

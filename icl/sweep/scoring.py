@@ -8,84 +8,114 @@ from typing import Any
 from icl.errors import require
 from icl.hashing import fingerprint
 from icl.prompting.builder import Prompt
-from icl.tasks.extraction import extract_prediction
-from icl.tasks.short_answer import Metric, score
+from icl.storage.schema import Control, Prediction, Totals
+from icl.tasks.catalogue import BUILT_IN
+from icl.tasks.measure import Answer, Measure
+from icl.tasks.task import Task
 from icl.text import holds_answer, normalize
 from icl.types import Completion, Dataset, Example, Request
 
 UNANSWERED = ("reasoning", "refused")
+# A user's metric gets a field in both files and a column in the tables, so these names are taken.
 RESERVED_FIELDS = frozenset(
-    """id question answers passage prediction raw finish em f1 logprob k_shown changed copied
-    demonstrations in_passage control n unanswered measures controls empty cut_off seconds model
-    tokens_prompt tokens_generated tokens_computed served_by sampled dataset perturbation k
-    seed""".split()  # noqa: SIM905
+    {*Prediction.model_fields, *Totals.model_fields, *BUILT_IN}
+    | {"model", "dataset", "perturbation", "k", "seed"}
 )
 
 
 @dataclass(frozen=True)
 class Scorer:
     dataset: Dataset
-    metrics: Mapping[str, Metric]
-    measures: Sequence[str]
+    task: Task
+    measures: Sequence[Measure]
 
-    def row(self, prompt: Prompt, completions: Mapping[Request, Completion]) -> dict[str, Any]:
+    def row(self, prompt: Prompt, completions: Mapping[Request, Completion]) -> Prediction:
         query, shown, language = prompt.query, prompt.head.shown, self.dataset.language
         completion = completions[prompt.request]
         finishes = [completions[request].finish for request in prompt.requests]
         missing = next((finish for finish in finishes if finish in UNANSWERED), None)
-        scored, control = dict.fromkeys(["prediction", *self.measures]), None
+        scored: dict[str, Any] = dict.fromkeys(["prediction", *(m.name for m in self.measures)])
+        control = None
         if not missing:
             scored = self._scored(query, prompt.request, completion)
             if prompt.control:
-                control = self._scored(query, prompt.control, completions[prompt.control])
-        prediction = scored["prediction"] or ""
-        said = normalize(prediction, language)
-        return {
-            "id": query.id,
-            "question": query.question,
-            "answers": list(query.answers),
+                reply = completions[prompt.control]
+                control = Control(**self._scored(query, prompt.control, reply), raw=reply.text)
+        said = normalize(scored["prediction"] or "", language)
+        return Prediction(
+            id=query.id,
+            question=query.question,
+            answers=list(query.answers),
             **scored,
-            "k_shown": len(shown),
-            "control": control,
-            "raw": completion.text,
-            "finish": missing or completion.finish,
-            "changed": prompt.head.changed,
-            "demonstrations": [demo.id for demo in shown],
-            "copied": bool(said) and any(said == normalize(d.answer, language) for d in shown),
-            "in_passage": holds_answer(query.context, prediction, language)
-            if query.context
-            else None,
-            "passage": fingerprint(query.context)[:12] if query.context else query.id,
-        }
+            k_shown=len(shown),
+            control=control,
+            raw=completion.text,
+            finish=missing or completion.finish,
+            changed=prompt.head.changed,
+            demonstrations=[demo.id for demo in shown],
+            copied=bool(said) and any(said == normalize(d.answer, language) for d in shown),
+            in_passage=self._is_in_passage(query, scored["prediction"] or ""),
+            passage=fingerprint(query.context)[:12] if query.context else query.id,
+        )
 
-    def totals(
-        self, rows: Sequence[Mapping[str, Any]], completions: Sequence[Completion]
-    ) -> dict[str, Any]:
-        scored = [row for row in rows if row["prediction"] is not None]
-        require(bool(scored), "The model answered none of the questions, so nothing can be scored.")
-        scales = {name: 1 if name == "logprob" else 100 for name in self.measures}
+    def totals(self, rows: Sequence[Prediction], completions: Sequence[Completion]) -> Totals:
+        answered = [row for row in rows if row.prediction is not None]
+        require(
+            bool(answered), "The model answered none of the questions, so nothing can be scored."
+        )
+        return Totals(
+            n=len(answered),
+            **self._means(answered),
+            k_shown=fmean(row.k_shown for row in rows),
+            measures=[measure.name for measure in self.measures],
+            unanswered=len(rows) - len(answered),
+            changed=sum(row.changed for row in rows) / (sum(row.k_shown for row in rows) or 1),
+            controls=sum(row.control is not None for row in rows),
+            empty=fmean(not row.prediction for row in answered),
+            cut_off=fmean(row.finish == "length" for row in answered),
+            tokens_prompt=sum(each.tokens_prompt for each in completions),
+            tokens_generated=sum(each.tokens_generated for each in completions),
+            sampled=fmean(each.sampled for each in completions),
+            served_by=sorted({each.served_by for each in completions if each.served_by}),
+        )
+
+    def rescored_row(self, row: Prediction, query: Example, request: Request) -> Prediction:
+        """A stored line, read and scored again from its `raw`. Other measures keep their values.
+
+        `request` is the query's without demonstrations, for its stop strings and its label.
+        """
+
+        def again(stored: Prediction | Control) -> dict[str, Any]:
+            text = (stored.prediction or "") if stored.raw is None else stored.raw
+            reply = Completion(text, logprob=stored.further.get("logprob"))
+            return stored.as_stored() | self._scored(query, request, reply)
+
+        if row.prediction is None:
+            return Prediction(**dict.fromkeys(m.name for m in self.measures) | row.as_stored())
+        fields = again(row) | {"control": row.control and again(row.control)}
+        if fields["prediction"] != row.prediction and row.in_passage is not None:
+            fields["in_passage"] = self._is_in_passage(query, fields["prediction"])
+        return Prediction(**fields)
+
+    def rescored_totals(self, rows: Sequence[Prediction], stored: Totals) -> Totals:
+        """The means of rescored lines. The cost stays what it was."""
+        answered = [row for row in rows if row.prediction is not None]
+        names = dict.fromkeys([*stored.measures, *(measure.name for measure in self.measures)])
+        changed = {"measures": list(names), "empty": fmean(not row.prediction for row in answered)}
+        return Totals(**stored.as_stored() | self._means(answered) | changed)
+
+    def _means(self, answered: Sequence[Prediction]) -> dict[str, Any]:
         return {
-            "n": len(scored),
-            **{name: scale * fmean(row[name] for row in scored) for name, scale in scales.items()},
-            "k_shown": fmean(row["k_shown"] for row in rows),
-            "measures": list(self.measures),
-            "unanswered": len(rows) - len(scored),
-            "changed": sum(row["changed"] for row in rows)
-            / (sum(row["k_shown"] for row in rows) or 1),
-            "controls": sum(row["control"] is not None for row in rows),
-            "empty": fmean(not row["prediction"] for row in scored),
-            "cut_off": fmean(row["finish"] == "length" for row in scored),
-            "tokens_prompt": sum(each.tokens_prompt for each in completions),
-            "tokens_generated": sum(each.tokens_generated for each in completions),
-            "sampled": fmean(each.sampled for each in completions),
-            "served_by": sorted({each.served_by for each in completions if each.served_by}),
+            measure.name: measure.scale * fmean(row.further[measure.name] for row in answered)
+            for measure in self.measures
         }
 
     def _scored(self, query: Example, request: Request, completion: Completion) -> dict[str, Any]:
-        prediction = extract_prediction(completion.text, request)
-        return {
-            "prediction": prediction,
-            **score(prediction, query, self.dataset.language, self.dataset.no_answer),
-            **({"logprob": completion.logprob} if "logprob" in self.measures else {}),
-            **{name: float(metric(prediction, query)) for name, metric in self.metrics.items()},
-        }
+        answer = Answer(query, self.dataset, self.task.read(completion.text, request), completion)
+        scores = {each.name: each.compute(answer) for each in self.measures if each.compute}
+        return {"prediction": answer.prediction, **scores, **answer.details}
+
+    def _is_in_passage(self, query: Example, prediction: str) -> bool | None:
+        if not query.context:
+            return None
+        return holds_answer(query.context, prediction, self.dataset.language)

@@ -13,7 +13,8 @@ from icl.prompting.formats import PromptFormat
 from icl.prompting.perturbation import Perturbation
 from icl.prompting.selection import Selection
 from icl.sweep.scoring import RESERVED_FIELDS
-from icl.tasks.short_answer import Metric
+from icl.tasks.measure import Metric
+from icl.tasks.task import Task
 from icl.tracking.options import WandbOptions
 
 MOST_DEMONSTRATIONS = 4096
@@ -21,15 +22,20 @@ MOST_SEEDS = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class JobSettings:
     model: Backend
     dataset: Source
+    task: Task
     perturbation: Perturbation
     prompt: PromptFormat
     selection: Selection
     k: int
-    seeds: tuple[int, ...]
+    seeds: tuple[int, ...] | None
     limit: int | None
+    questions_per_seed: int | None
+    settle: str | None
+    settle_also: tuple[Literal["k", "models"], ...]
+    max_seeds: int
     logprob: bool
     metrics: Mapping[str, Metric]
     unanswered: Literal["fail", "exclude"]
@@ -37,7 +43,7 @@ class Settings:
     study: str
     output_dir: Path
     cache_dir: Path | None
-    dry_run: bool
+    dry_run: bool | Literal["cost"]
     wandb: WandbOptions
     report: ReportOptions
     config: Mapping[str, Any] = field(default_factory=dict)  # as composed, for the record
@@ -49,9 +55,20 @@ class Settings:
             f"k must be a whole number from 0 to {MOST_DEMONSTRATIONS}, not {self.k}.",
         )
         require(
-            1 <= len(self.seeds) <= MOST_SEEDS,
-            f"seeds must hold from 1 to {MOST_SEEDS} numbers, not {len(self.seeds)}.",
+            self.seeds is None or 1 <= len(self.seeds) <= MOST_SEEDS,
+            f"seeds must hold from 1 to {MOST_SEEDS} numbers, not {len(self.seeds or ())}.",
         )
+        require(
+            self.questions_per_seed is None or self.questions_per_seed >= 1,
+            "questions_per_seed must be at least 1, or null for all questions.",
+        )
+        require(2 <= self.max_seeds <= MOST_SEEDS, f"max_seeds must be from 2 to {MOST_SEEDS}.")
+        require(
+            self.settle is None or self.seeds is None,
+            "settle chooses the seeds itself. Leave seeds out, or write seeds=null. "
+            "To cap them, set max_seeds.",
+        )
+        require(bool(self.settle or not self.settle_also), "settle_also needs settle=MEASURE.")
         require(self.limit is None or self.limit >= 1, "limit must be at least 1, or null for all.")
         require(self.max_cost is None or self.max_cost >= 0, "max_cost cannot be below 0.")
         require(
@@ -63,7 +80,3 @@ class Settings:
                 name.isidentifier() and name not in RESERVED_FIELDS,
                 f"metrics.{name} needs another name: one word that no record uses yet.",
             )
-
-    @property
-    def measures(self) -> list[str]:
-        return ["em", "f1", *(["logprob"] if self.logprob else []), *self.metrics]

@@ -106,7 +106,7 @@ def show_dry_run(plan: "Plan", costs: Mapping[str, "Cost"]) -> None:
     if not plan.asked:
         return
     job = next((job for job in plan.asked if job.settings.k), plan.asked[0])
-    (prompt,) = job.builder.build(job.questions[:1], job.settings.seeds[0])
+    (prompt,) = job.builder.build(job.questions[:1], job.seeds[0])
     stdout.print(f"\nThe first prompt of {job.cell}:\n", style="bold")
     stdout.print(prompt.request.prompt)
     rows = [

@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from icl.storage.records import Row
-from icl.tracking.content import Content
+from icl.tracking.content import Content, Values
 from icl.tracking.options import WandbOptions
 
 if TYPE_CHECKING:
@@ -118,7 +117,7 @@ def _settings() -> "wandb.Settings":
     )
 
 
-def _table(rows: Sequence[Row]) -> "wandb.Table":
+def _table(rows: Sequence[Values]) -> "wandb.Table":
     import wandb
 
     # wandb cuts a table at these limits without a word.

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from icl.hashing import fingerprint
-from icl.storage.records import Record, Row
-from icl.types import Cell
+from icl.storage.records import Record
+from icl.storage.schema import Prediction, Provenance
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+Values = Mapping[str, Any]
 
 _SECRET_SETTING = re.compile(r"(api.?key|token|secret|password|authorization|headers)$", re.I)
 _URL_WITH_SECRETS = re.compile(r"^(\w+://)(?:[^/]*@)?([^?#\s]*)\S*$")
@@ -23,26 +25,23 @@ class Content:
     name: str
     group: str
     job_type: str
-    config: Row
-    tables: Mapping[str, Sequence[Row]]
-    point: Row = field(default_factory=dict)  # the one row of history, which line plots draw
-    summary: Row = field(default_factory=dict)
+    config: Values
+    tables: Mapping[str, Sequence[Values]]
+    point: Values = field(default_factory=dict)  # the one row of history, which line plots draw
+    summary: Values = field(default_factory=dict)
     figures: Sequence[Path] = ()
 
 
 def record_content(record: Record) -> Content:
-    cell, metrics = record.cell, record.metrics
-    title = str(Cell(cell["cell_id"], cell["settings"]))
-    group_id = fingerprint(cell["study"], cell["cell_id"])[:8]
+    about, totals = record.about, record.totals
     return Content(
-        name=f"{title[-110:]} seed={cell['seed']}",
-        # A group's name may have 128 characters; the fingerprint keeps cut names apart.
-        group=f"{cell['study'][:38]} {title[-80:]} {group_id}",
+        name=f"{str(about.cell)[-110:]} seed={about.seed}",
+        group=_group(about),
         job_type="cell",
-        config=_config(cell),
+        config=_config(about) | {"seed": about.seed},
         tables={"predictions": [_table_row(row) for row in record.predictions()]},
-        point={"k": cell["k"], **{name: metrics[name] for name in metrics["measures"]}},
-        summary={name: value for name, value in metrics.items() if not isinstance(value, list)},
+        point={"k": about.k, **{name: totals.further[name] for name in totals.measures}},
+        summary={k: v for k, v in totals.as_stored().items() if not isinstance(v, list)},
     )
 
 
@@ -61,23 +60,35 @@ def summary_content(
     )
 
 
-def view_id(cell: Row) -> str:
+def view_id(about: Provenance) -> str:
     """Shared by the runs of one study, model and dataset."""
-    return fingerprint(cell["study"], cell["model"], cell["dataset"])[:12]
+    return fingerprint(about.study, about.model, about.dataset)[:12]
 
 
-def _config(cell: Row) -> dict[str, Any]:
-    settings = _without_secrets(cell["settings"])
-    # W&B reads a dot as nesting, so `model.dtype` would collide with `model`.
-    config = {key.replace(".", "_"): _scalar(value) for key, value in settings.items()}
-    config |= {key: cell[key] for key in ("study", "seed", "cell_id")}
-    config |= {key: cell.get(key) for key in ("data_fingerprint", "questions_fingerprint")}
-    config["resolved_revision"] = cell.get("model_revision")
+def _group(about: Provenance) -> str:
+    """A group's name may have 128 characters; the fingerprint keeps cut names apart."""
+    mark = fingerprint(about.study, about.cell_id)[:8]
+    return f"{about.study[:38]} {str(about.cell)[-80:]} {mark}"
+
+
+def _config(about: Provenance) -> dict[str, Any]:
+    settings = _without_secrets(about.settings)
     curve = _curve(settings)
-    return config | {"view": view_id(cell), "curve": curve, "cell": f"{curve} k={cell['k']}"}
+    return {
+        # W&B reads a dot as nesting, so `model.dtype` would collide with `model`.
+        **{key.replace(".", "_"): _scalar(value) for key, value in settings.items()},
+        "study": about.study,
+        "cell_id": about.cell_id,
+        "data_fingerprint": about.data_fingerprint,
+        "questions_fingerprint": about.questions_fingerprint,
+        "resolved_revision": about.model_revision,
+        "view": view_id(about),
+        "curve": curve,
+        "cell": f"{curve} k={about.k}",
+    }
 
 
-def _curve(settings: Row) -> str:
+def _curve(settings: Values) -> str:
     """A name shared by the cells that differ in k alone: one line of a plot against k."""
     own = [
         f"{key.removeprefix('perturbation.')}={value}"
@@ -97,9 +108,10 @@ def _without_secrets(value: Any) -> Any:
     return _URL_WITH_SECRETS.sub(r"\1\2", value) if isinstance(value, str) else value
 
 
-def _table_row(prediction: Row) -> Row:
-    control = {f"control_{key}": value for key, value in (prediction["control"] or {}).items()}
-    return {key: _scalar(value) for key, value in prediction.items() if key != "control"} | control
+def _table_row(prediction: Prediction) -> Values:
+    fields = prediction.as_stored()
+    control = {f"control_{key}": value for key, value in (fields.pop("control") or {}).items()}
+    return {key: _scalar(value) for key, value in fields.items()} | control
 
 
 def _scalar(value: Any) -> Any:

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from icl.storage.records import write_json
+from icl.storage.files import write_json
 from icl.tracking import client
 from icl.tracking.content import Content
 from icl.tracking.options import WandbOptions

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from icl.errors import UserError
 from icl.hashing import fingerprint
-from icl.storage.records import Record
+from icl.storage.records import RECEIPT, Record
 from icl.tracking import client
 from icl.tracking.content import record_content, summary_content
 from icl.tracking.options import WandbOptions
@@ -63,11 +63,11 @@ def upload_hint(output_dir: Path, options: WandbOptions) -> str | None:
 
 
 def record_entry(record: Record, output_dir: Path) -> Entry:
-    identity = [record.cell.get(key) for key in ("model_identity", "prompts_fingerprint")]
+    identity = [record.about.model_identity, record.about.prompts_fingerprint]
     return Entry(
         output_dir,
-        record.folder / "wandb.json",
-        fingerprint(identity, record.metrics),
+        record.folder / RECEIPT,
+        fingerprint(identity, record.totals.as_stored()),
         lambda: record_content(record),
     )
 

@@ -17,7 +17,7 @@ def build_views(records: Sequence[Record], entity: str, project: str) -> list[An
     ws = import_extra("wandb_workspaces.workspaces", *_EXTRA)
     views: dict[str, list[Record]] = {}
     for record in records:
-        views.setdefault(view_id(record.cell), []).append(record)
+        views.setdefault(view_id(record.about), []).append(record)
     return [
         ws.Workspace(
             entity=entity,
@@ -37,12 +37,12 @@ def build_views(records: Sequence[Record], entity: str, project: str) -> list[An
 
 
 def _title(record: Record) -> str:
-    title = "{study} {model} {dataset}".format_map(record.cell)
+    title = f"{record.about.study} {record.about.model} {record.about.dataset}"
     return re.sub(r"[^\w./-]+", " ", title)  # W&B refuses symbols here
 
 
 def _measures(records: Sequence[Record]) -> list[str]:
-    return list(dict.fromkeys(name for record in records for name in record.metrics["measures"]))
+    return list(dict.fromkeys(name for record in records for name in record.totals.measures))
 
 
 def _panels(measure: str) -> list[Any]:

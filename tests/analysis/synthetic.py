@@ -8,6 +8,7 @@ import numpy as np
 
 from icl.hashing import fingerprint
 from icl.storage.records import seed_folder, write_record
+from icl.storage.schema import Prediction, Provenance, Totals
 from icl.types import Cell
 
 PER_PASSAGE = 5
@@ -85,7 +86,12 @@ def write_cell(
             "served_by": [],
         }
         place = seed_folder(folder, point, seed)
-        write_record(place, about | dict(cell or {}), rows, totals | dict(metrics or {}))
+        write_record(
+            place,
+            Provenance.model_validate({"format_version": 1, **about, **(cell or {})}),
+            map(Prediction.model_validate, rows),
+            Totals.model_validate(totals | dict(metrics or {})),
+        )
 
 
 def _rows(n: int, score: float, k: int, name: str, prompts: str) -> list[dict[str, Any]]:

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from icl.storage.records import find_records
+from icl.storage.search import find_records
 from tests.scripted import ROOT, command, environment, launch, predictions, run, scores
 
 GRID = ["perturbation=gold,random_word", "k=0,3", "limit=20"]
@@ -58,7 +58,7 @@ def test_an_unnamed_sweep_into_a_studys_folder_joins_that_study(tmp_path):
     run(tmp_path, "study=first", "limit=2")
     assert launch(tmp_path, "-m", "k=1,2", "limit=2").returncode == 0
     records = find_records(tmp_path)
-    assert {(r.cell["study"], r.cell["config"]["study"]) for r in records} == {("first", "first")}
+    assert {(r.about.study, r.about.config["study"]) for r in records} == {("first", "first")}
 
 
 def test_ctrl_c_keeps_what_finished_and_writes_the_tables(tmp_path):

@@ -42,4 +42,7 @@ def test_a_stored_study_resumes_as_finished(stored, tmp_path, capsys):
 
 def test_a_stored_cache_answers_its_prompts(stored, tmp_path):
     run(tmp_path, *GRID, f"output_dir={tmp_path}/again")
-    assert predictions(tmp_path / "again") == predictions(stored / "study")
+    again = predictions(tmp_path / "again")
+    for control in filter(None, (row["control"] for rows in again.values() for row in rows)):
+        assert control.pop("raw").strip() == control["prediction"]  # the release kept no `raw` here
+    assert again == predictions(stored / "study")

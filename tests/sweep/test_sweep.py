@@ -8,6 +8,7 @@ import pytest
 
 from icl import UserError, report
 from icl.storage import records
+from icl.storage.search import find_records
 from tests.scripted import ASKED, predictions, read_lines, run
 from tests.tracking.offline import read_runs
 
@@ -42,11 +43,13 @@ def test_a_sweep_writes_the_record_of_each_cell_and_seed(tmp_path):
         ("permute", 3),
     }
     assert len(results) == 10
-    for record in records.find_records(tmp_path):
-        rows, cell = record.predictions(), record.cell
-        assert record.metrics["f1"] == pytest.approx(100 * sum(row["f1"] for row in rows) / 7)
+    for record in find_records(tmp_path):
+        rows, cell = [row.as_stored() for row in record.predictions()], record.about.as_stored()
+        assert record.totals.further["f1"] == pytest.approx(
+            100 * sum(row["f1"] for row in rows) / 7
+        )
         assert {row["k_shown"] for row in rows} == {cell["k"]}
-        assert record.metrics["changed"] == ((cell["perturbation"], cell["k"]) == ("permute", 3))
+        assert record.totals.changed == ((cell["perturbation"], cell["k"]) == ("permute", 3))
         assert record.folder.name == f"seed{cell['seed']}"
 
 
@@ -92,9 +95,7 @@ def test_changed_weights_are_never_answered_from_the_record_or_the_cache(
 def test_changed_data_replaces_a_cell_and_is_never_mixed_with_the_old(tmp_path, caplog):
     run(tmp_path, *write_data(tmp_path), "k=1,2")
     summary = run(tmp_path, *write_data(tmp_path, "Naples"), "k=1", table="summary")
-    golds = {
-        r.cell["k"]: r.predictions()[0]["answers"][0][:4] for r in records.find_records(tmp_path)
-    }
+    golds = {r.about.k: r.predictions()[0].answers[0][:4] for r in find_records(tmp_path)}
     assert (golds, len(summary)) == ({1: "Napl", 2: "Rome"}, 2)
     assert "have changed" in caplog.text
 
@@ -104,15 +105,15 @@ def test_the_control_is_golds_answer_with_the_same_demonstrations(tmp_path):
         tmp_path, "perturbation=gold,repeat", "k=1,2,3,4", "model.window=200", "seeds=0", "limit=20"
     )
     rows = {
-        (r.cell["perturbation"], r.cell["k"]): r.predictions()
-        for r in records.find_records(tmp_path)
+        (r.about.perturbation, r.about.k): [row.as_stored() for row in r.predictions()]
+        for r in find_records(tmp_path)
     }
     controlled = 0
     for index, row in enumerate(rows["repeat", 4]):
         assert (row["control"] is not None) == (row["k_shown"] < rows["gold", 4][index]["k_shown"])
         if row["control"]:
             gold = rows["gold", row["k_shown"]][index]
-            assert row["control"] == {key: gold[key] for key in ("prediction", "em", "f1")}
+            assert row["control"] == {key: gold[key] for key in ("prediction", "em", "f1", "raw")}
             controlled += 1
     assert controlled
 
@@ -123,14 +124,14 @@ def test_a_query_that_cannot_fit_is_named_with_an_override_that_works(tmp_path):
         run(tmp_path, *overrides)
     assert ASKED == []
     assert set(run(tmp_path, *overrides, str(caught.value).split('"')[1]).n) == {3}
-    assert records.find_records(tmp_path)[0].cell["settings"]["dataset.exclude"] == ["eval2"]
+    assert find_records(tmp_path)[0].about.settings["dataset.exclude"] == ["eval2"]
 
 
 def test_a_failed_request_is_never_scored_and_only_it_is_asked_again(tmp_path):
     data = [*write_data(tmp_path), "k=0,1", "seeds=0"]
     with pytest.raises(UserError, match="1 of 4 requests failed"):
         run(tmp_path, *data, "model.fault=failure", "model.trigger='eval 1'")
-    assert records.find_records(tmp_path) == []
+    assert find_records(tmp_path) == []
     assert len(run(tmp_path, *data)) == len(ASKED) == 2
 
 
@@ -148,7 +149,7 @@ def test_one_failing_cell_does_not_stop_the_others(tmp_path):
     faulty = ["model.fault=bug", "model.trigger='Q: '", "limit=2", "seeds=0"]
     with pytest.raises(UserError, match="gold k=4: ZeroDivisionError"):
         run(tmp_path, "prompt=short,default", *faulty)
-    assert [r.cell["settings"]["prompt"] for r in records.find_records(tmp_path)] == ["default"]
+    assert [r.about.settings["prompt"] for r in find_records(tmp_path)] == ["default"]
     assert "ZeroDivisionError" in (tmp_path / "study" / "report.html").read_text()
 
 
@@ -163,7 +164,7 @@ def test_a_full_disk_is_one_message_and_the_answers_are_kept(tmp_path, monkeypat
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(UserError) as caught:
-        patch.setattr(records, "_write_lines", full)
+        patch.setattr(records, "write_lines", full)
         run(tmp_path, "k=1,2", "limit=2")
     assert str(caught.value).count("No space left on device") == 1
     assert (len(run(tmp_path, "k=1,2", "limit=2")), ASKED) == (6, [])
@@ -171,18 +172,20 @@ def test_a_full_disk_is_one_message_and_the_answers_are_kept(tmp_path, monkeypat
 
 def test_a_damaged_record_is_run_again_and_a_newer_one_is_refused(tmp_path):
     run(tmp_path, "limit=3", "seeds=0")
-    before, (record,) = predictions(tmp_path), records.find_records(tmp_path)
+    before, (record,) = predictions(tmp_path), find_records(tmp_path)
     (record.folder / "predictions.jsonl").write_text("")
     run(tmp_path, "limit=3", "seeds=0")
     assert predictions(tmp_path) == before
-    records.write_json(record.folder / "cell.json", {**record.cell, "format_version": 99})
+    records.write_json(
+        record.folder / "cell.json", {**record.about.as_stored(), "format_version": 99}
+    )
     with pytest.raises(UserError, match="newer version"):
         run(tmp_path, "limit=3", "seeds=0")
 
 
 def test_a_dry_run_writes_the_prompts_that_a_real_run_asks(tmp_path, capsys):
     run(tmp_path, "k=0,2", "limit=4", "dry_run=true")
-    assert (ASKED, records.find_records(tmp_path)) == ([], [])
+    assert (ASKED, find_records(tmp_path)) == ([], [])
     written = {
         row["prompt"] for path in tmp_path.rglob("prompts.jsonl") for row in read_lines(path)
     }
@@ -195,7 +198,7 @@ def test_a_dry_run_writes_the_prompts_that_a_real_run_asks(tmp_path, capsys):
 
 def test_no_name_leads_a_folder_out_of_the_study(tmp_path):
     run(tmp_path, "model.name=../../up", "dataset.label=..", "limit=1", "seeds=0")
-    (record,) = records.find_records(tmp_path)
+    (record,) = find_records(tmp_path)
     assert record.folder.resolve().parents[4] == tmp_path / "study"
 
 

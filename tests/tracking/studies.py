@@ -2,6 +2,7 @@
 
 from icl.hashing import fingerprint
 from icl.storage.records import seed_folder, write_record
+from icl.storage.schema import Prediction, Provenance, Totals
 from icl.types import Cell
 
 
@@ -12,6 +13,12 @@ def make_record(output_dir, *, seed=0, em=50.0, n=2, study="pilot", wandb=None, 
     facts = {key: settings[key] for key in ("model", "dataset", "perturbation", "k")}
     facts |= {"study": study, "seed": seed, "cell_id": cell.id, "settings": settings}
     facts |= {"config": {"wandb": wandb or {}}, "prompts_fingerprint": fingerprint(cell.id, seed)}
+    facts |= dict.fromkeys(["model_identity", "model_revision", "words_fingerprint"])
+    facts |= {"data_fingerprint": "d", "questions_fingerprint": "q", "open_book": False}
+    facts |= {"format_version": 1, "keeps": {}, "overrides": [], "versions": {}}
+    facts["example"] = {"id": "q0", "prompt": "Question: Which agent?", "gold_prompt": ""}
+    usual = {"k_shown": 4, "raw": "007", "finish": "stop", "changed": 0, "demonstrations": []}
+    usual |= {"copied": False, "in_passage": None, "passage": "p"}
     predictions = [
         {
             "id": f"q{index}",
@@ -20,10 +27,16 @@ def make_record(output_dir, *, seed=0, em=50.0, n=2, study="pilot", wandb=None, 
             "prediction": "007",
             "em": 1.0,
             "f1": 1.0,
+            **usual,
             "control": {"prediction": "Q", "em": 0.0, "f1": 0.0} if index % 2 else None,
         }
         for index in range(n)
     ]
     metrics = {"n": n, "unanswered": 0, "measures": ["em", "f1", "logprob"], "k_shown": 3.5}
-    metrics |= {"em": em, "f1": em + 5, "logprob": -2.5}
-    return write_record(seed_folder(output_dir, cell, seed), facts, predictions, metrics)
+    metrics |= {"em": em, "f1": em + 5, "logprob": -2.5, "changed": 0, "controls": n // 2}
+    return write_record(
+        seed_folder(output_dir, cell, seed),
+        Provenance(**facts),
+        [Prediction(**row) for row in predictions],
+        Totals(**metrics),
+    )

@@ -1,0 +1,39 @@
+"""Writing files so that a kill or a full disk never leaves half of one."""
+
+import json
+import os
+import re
+import uuid
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+
+def safe_name(name: str) -> str:
+    """One path component, whatever the name holds."""
+    return re.sub(r"[^\w.-]+", "_", name)[-60:].strip("._") or "unnamed"
+
+
+def write_json(path: Path, value: object) -> None:
+    write_atomically(path, [json.dumps(value, indent=2, ensure_ascii=False), "\n"])
+
+
+def write_lines(path: Path, rows: Iterable[object]) -> None:
+    # ASCII only, so that no reader splits a row at a Unicode line separator.
+    write_atomically(path, (json.dumps(row) + "\n" for row in rows))
+
+
+def write_atomically(path: Path, pieces: Iterable[str]) -> None:
+    """Readers see the old file or the whole new one, even if this process is killed."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
+    try:
+        with partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            file.writelines(pieces)
+        os.replace(partial, path)
+    except BaseException as error:
+        if isinstance(error, OSError) and error.filename in (None, str(partial)):
+            error.filename = str(path)  # a failed write names no file by itself
+        with suppress(OSError):
+            partial.unlink()
+        raise

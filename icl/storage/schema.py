@@ -1,0 +1,132 @@
+"""The three files of a record, each as one frozen type. docs/formats.md describes the fields.
+
+A field that is newer than the first release has a default, which is what older records mean.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from icl.hashing import fingerprint
+from icl.tasks.measure import Unit
+from icl.types import Cell, Finish
+
+FORMAT_VERSION = 1
+
+
+class Stored(BaseModel):
+    model_config = ConfigDict(frozen=True, protected_namespaces=())
+
+    def as_stored(self) -> dict[str, Any]:
+        """Only the fields that were given, so that an older record is written back as it was."""
+        return self.model_dump(exclude_unset=True)
+
+
+class Scores(Stored):
+    """Its further fields are the measures, each under its name, and whatever the task adds."""
+
+    model_config = ConfigDict(extra="allow")
+
+    @property
+    def further(self) -> Mapping[str, Any]:
+        return self.__pydantic_extra__ or {}
+
+
+class ExamplePrompt(Stored):
+    id: str
+    prompt: str
+    gold_prompt: str
+
+
+class MeasureFacts(Stored):
+    """What a report needs to know of a measure, even where its code is not at hand."""
+
+    name: str
+    label: str
+    unit: Unit = Unit.POINTS
+    is_pass_or_fail: bool = False
+
+
+class Provenance(Stored):
+    """cell.json: which cell and seed this is, and what its answers came from."""
+
+    format_version: int
+    study: str
+    model: str
+    dataset: str
+    perturbation: str
+    k: int
+    seed: int
+    cell_id: str
+    settings: dict[str, Any]
+    model_identity: Any
+    model_revision: Any
+    data_fingerprint: str
+    questions_fingerprint: str
+    prompts_fingerprint: str
+    words_fingerprint: str | None
+    open_book: bool
+    keeps: dict[str, str]
+    example: ExamplePrompt
+    overrides: list[str]
+    config: dict[str, Any] = {}
+    versions: dict[str, str]
+    measures: list[MeasureFacts] = []
+    main_measure: str | None = None
+    data_origin: str | None = None
+    questions_available: int | None = None  # in the dataset, whatever the limit
+    settle: str | None = None  # the measure on which it was decided to run this seed
+
+    @property
+    def cell(self) -> Cell:
+        return Cell(self.cell_id, self.settings)
+
+    @property
+    def sources(self) -> str:
+        """Equal for two records that put the same prompts to the same model."""
+        return fingerprint(self.model_identity, self.data_fingerprint, self.prompts_fingerprint)
+
+
+class Totals(Scores):
+    """metrics.json: one seed's means and its cost."""
+
+    n: int
+    measures: list[str]
+    k_shown: float
+    unanswered: int
+    changed: float
+    controls: int
+    empty: float = 0.0
+    cut_off: float = 0.0
+    tokens_prompt: int = 0
+    tokens_generated: int = 0
+    sampled: float = 0.0
+    served_by: list[str] = []
+    tokens_computed: int = 0
+    seconds: float = 0.0
+
+
+class Control(Scores):
+    """The answer to the gold prompt, cut to the demonstrations that the perturbed one showed."""
+
+    prediction: str
+    raw: str | None = None
+
+
+class Prediction(Scores):
+    """A line of predictions.jsonl."""
+
+    id: str
+    question: str
+    answers: list[str]
+    prediction: str | None  # None if the question went unanswered
+    k_shown: int
+    control: Control | None
+    raw: str
+    finish: Finish
+    changed: int
+    demonstrations: list[str]
+    copied: bool
+    in_passage: bool | None
+    passage: str

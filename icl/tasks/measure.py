@@ -1,0 +1,62 @@
+"""What a measure is: how an answer is scored, and how its numbers are read."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from icl.types import Completion, Dataset, Example
+
+Metric = Callable[[str, Example], float]  # a user's own: prediction and question to 0..1
+# From each question's (gold answer, prediction), one value per question, from 0 to 1 on average.
+Pooled = Callable[[Sequence[tuple[str, str]]], Sequence[float]]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a task made of the model's replies to one question."""
+
+    example: Example
+    dataset: Dataset
+    prediction: str
+    completion: Completion
+    details: Mapping[str, Any] = field(default_factory=dict)  # more fields for predictions.jsonl
+
+
+class Unit(StrEnum):
+    """A measure's unit decides its scale, its range and which margin applies to it."""
+
+    POINTS = "points"  # stored from 0 to 1, and reported from 0 to 100
+    NATS = "nats"  # a log-probability, so at most 0
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One column of scores. Outside icl/tasks, no code knows a measure by its name.
+
+    Most are a mean over questions of `compute`. One that is not, such as macro-F1, has `pooled`
+    instead. That gives the statistic plus each question's influence on it, so the values' mean is
+    the statistic and their spread is its uncertainty.
+    """
+
+    name: str
+    label: str
+    compute: Callable[[Answer], float | None] | None = field(default=None, compare=False)
+    unit: Unit = Unit.POINTS
+    pooled: Pooled | None = field(default=None, compare=False)
+    is_pass_or_fail: bool = False  # each answer gets 0 or 1, so an answer can be said to flip
+
+    @property
+    def scale(self) -> float:
+        return 100.0 if self.unit is Unit.POINTS else 1.0
+
+    @property
+    def range(self) -> tuple[float, float]:
+        return (0.0, 100.0) if self.unit is Unit.POINTS else (float("-inf"), 0.0)
+
+
+LOGPROB = Measure("logprob", "log-probability", lambda answer: answer.completion.logprob, Unit.NATS)
+
+
+def users_measure(name: str, metric: Metric) -> Measure:
+    return Measure(name, name, lambda answer: float(metric(answer.prediction, answer.example)))
