@@ -4,8 +4,10 @@ import re
 import string
 import unicodedata
 from functools import lru_cache
+from typing import Literal
 
 Span = tuple[int, int]
+Normalization = Literal["squad", "trivia_qa"]  # whose official script an answer is compared by
 
 # The articles that MLQA's evaluation removes; English is the official SQuAD script's list.
 _ARTICLES = {
@@ -21,6 +23,7 @@ _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff"  # Thai, kana
 _UNSPACED_WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
 _SPACED_WORD = re.compile(r"\S+")
 _DROP_ASCII_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_SPACE_TRIVIA_QA_PUNCTUATION = str.maketrans(dict.fromkeys(string.punctuation + "‘’´", " "))
 
 
 def is_unspaced(language: str) -> bool:
@@ -34,8 +37,13 @@ def unspaced_share(text: str) -> float:
 
 
 @lru_cache(maxsize=1 << 16)
-def normalize(text: str, language: str = "en") -> str:
-    """An answer as it is compared: SQuAD's rules for English, MLQA's for other languages."""
+def normalize(text: str, language: str = "en", rules: Normalization = "squad") -> str:
+    """An answer as it is compared: SQuAD's rules for English, MLQA's for other languages.
+
+    TriviaQA's rules put a space where SQuAD's delete punctuation, so "Jay-Z" equals "Jay Z".
+    """
+    if rules == "trivia_qa":
+        text = text.lower().translate(_SPACE_TRIVIA_QA_PUNCTUATION)
     text = text.lower().translate(_DROP_ASCII_PUNCTUATION)
     if language != "en":
         text = "".join(char for char in text if not _is_punctuation(char))
