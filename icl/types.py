@@ -43,6 +43,7 @@ class Dataset:
     open_book: bool
     language: str = "en"
     no_answer: str | None = None  # what stands for "unanswerable", if the data has such questions
+    normalization: Literal["squad", "trivia_qa"] = "squad"  # whose script compares short answers
 
 
 class Message(NamedTuple):

@@ -3,11 +3,12 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import is_dataclass
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, get_type_hints
 
 import hydra
+from hydra.core.config_loader import ConfigLoader
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig, OmegaConf
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -22,6 +23,7 @@ from icl.prompting.perturbation import Perturbation
 from icl.prompting.selection import Selection
 from icl.storage.search import recorded_study
 from icl.sweep.settings import JobSettings
+from icl.tasks.measure import Metric
 from icl.tasks.task import Task
 from icl.tracking.options import WandbOptions
 
@@ -54,7 +56,7 @@ def to_settings(config: DictConfig, hydra_config: DictConfig) -> JobSettings:
         "prompt": _build(PromptFormat, "prompt", _named("prompt", tree, choices)),
         "selection": _build(Selection, "selection", _named("selection", tree, choices)),
         "perturbation": _perturbation(_named("perturbation", tree, choices)),
-        "metrics": {name: _metric(name, node) for name, node in tree["metrics"].items()},
+        "metrics": metrics_of(tree["metrics"]),
         "wandb": _build(WandbOptions, "wandb", tree["wandb"]),
         "report": _build(ReportOptions, "report", tree["report"]),
     }
@@ -62,6 +64,21 @@ def to_settings(config: DictConfig, hydra_config: DictConfig) -> JobSettings:
     plain = _checked(JobSettings, "", {key: values[key] for key in values.keys() - built.keys()})
     overrides = tuple(text for text in hydra_config.overrides.task if JOB_KEY + "=" not in text)
     return JobSettings(**plain, **built, config=tree, overrides=overrides)
+
+
+def scoring_parts(config: Mapping[str, Any]) -> tuple[Source, Task, PromptFormat]:
+    """What scoring needs of a record's stored configuration. Released records name no task."""
+    task = config.get("task") or {"_target_": "icl.tasks.short_answer.ShortAnswer"}
+    return (
+        _build(Source, "dataset", config["dataset"]),
+        _build(Task, "task", {"name": "stored", **task}),
+        _build(PromptFormat, "prompt", {"name": "stored", **config["prompt"]}),
+    )
+
+
+def metrics_of(nodes: Mapping[str, Any]) -> dict[str, Metric]:
+    """The functions that `+metrics.NAME=module.function` names."""
+    return {name: _metric(name, node) for name, node in nodes.items()}
 
 
 def study_name(config: DictConfig) -> Any:
@@ -141,12 +158,12 @@ def _metric(name: str, node: Any) -> Callable[..., Any]:
 
 def _option(group: str, name: str) -> dict[str, Any]:
     """An option as its YAML has it, before any override."""
-    search_path = GlobalHydra.instance().config_loader().get_search_path()
-    return _load_option(group, name, tuple(entry.path for entry in search_path.get_path()))
+    return _load_option(group, name, GlobalHydra.instance().config_loader())
 
 
-@cache
-def _load_option(group: str, name: str, search_path: tuple[str, ...]) -> dict[str, Any]:
+@lru_cache(maxsize=256)
+def _load_option(group: str, name: str, loader: ConfigLoader) -> dict[str, Any]:
+    """Each command or `icl.run` call has its own loader, so it sees YAML that was edited since."""
     option: Any = OmegaConf.to_container(hydra.compose(overrides=[f"+{group}={name}"]))
     return dict(option.get(group, {}))
 

@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import accumulate
 
+from icl.hashing import fingerprint
 from icl.prompting.formats import PromptFormat
 from icl.prompting.perturbation import Perturbation
 from icl.prompting.selection import Choice, Selection
 from icl.prompting.window import Window
+from icl.tasks.short_answer import ShortAnswer
+from icl.tasks.task import Task
 from icl.types import Dataset, Demonstration, Example, Request
 
 
@@ -34,6 +37,12 @@ class Prompt:
     def requests(self) -> list[Request]:
         return [self.request, self.control] if self.control else [self.request]
 
+    @property
+    def fingerprint(self) -> str:
+        """A target counts only where it is all that is asked, so logprob=true changes nothing."""
+        asked = [(r.prompt, r.stop, *([] if r.generate else [r.target])) for r in self.requests]
+        return fingerprint(asked)
+
     def row(self) -> dict[str, object]:
         """Its line in prompts.jsonl."""
         return {
@@ -55,6 +64,19 @@ class PromptBuilder:
     window: Window | None
     chat: bool = False
     logprob: bool = False
+    task: Task = field(default_factory=lambda: ShortAnswer(name="short_answer"))
+
+    def why_not_applicable(self) -> str | None:
+        """A sentence, if the data lacks what the perturbation or the selection needs."""
+        name, data = self.perturbation.name, self.dataset.name
+        if self.k and self.perturbation.needs_passage() and not self.dataset.open_book:
+            return f"{name} does not apply to {data}, which has no passages."
+        return None
+
+    def check(self) -> None:
+        """Raise `UserError`, or warn, for what can be seen before the sweep starts."""
+        if self.k:
+            self.selection.check(self.dataset, self.k)
 
     def build(self, queries: Sequence[Example], seed: int) -> list[Prompt]:
         """One prompt for each query, all of which must fit the window when they stand alone."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from icl.errors import UserError, require
 from icl.prompting.builder import Prompt
 from icl.storage.cache import PredictionCache
-from icl.storage.records import Record, read_record, write_record
+from icl.storage.records import read_record, write_record
 from icl.sweep.answering import Answerer, Answers
 from icl.sweep.job import Job
 from icl.sweep.scoring import UNANSWERED, Scorer
@@ -45,7 +45,8 @@ def run_cell(job: Job, on_progress: Callable[[int], None]) -> int:
                 metrics = metrics.model_copy(update=cost)
                 record = write_record(job.folder(seed), job.describe(seed, prompts), rows, metrics)
                 computed += metrics.tokens_computed
-                _warn_of_odd_answers(job, record)
+                for warning in scorer.warnings(rows, metrics, job.builder.chat, settings.k):
+                    log.warning("%s on %s: %s", record.about.model, record.about.dataset, warning)
                 log_record(record, settings.output_dir, settings.wandb)
     require(not problems, "\n".join(problems))
     return computed
@@ -85,18 +86,3 @@ def _usable(
             "to leave their questions out of the scores, on the record."
         )
     return completions
-
-
-def _warn_of_odd_answers(job: Job, record: Record) -> None:
-    """Once for each model and dataset: the terminal drops repeated warnings."""
-    where = "{model} on {dataset}".format_map(job.cell.settings)
-    is_chat = job.settings.model.is_chat()
-    if record.totals.empty > 0.2:
-        log.warning(
-            "%s: over a fifth of one seed's answers are empty. See `raw` in its record.", where
-        )
-    # A base model that is shown no demonstrations rambles; that is a result, not a fault.
-    if record.totals.cut_off > (0.2 if is_chat else 0.5) and (is_chat or job.settings.k):
-        log.warning(
-            "%s: many of one seed's answers reach model.max_new_tokens (see cut_off).", where
-        )

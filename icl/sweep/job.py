@@ -32,7 +32,7 @@ class Job:
 
     @cached_property
     def dataset(self) -> Dataset:
-        return self.settings.dataset.load()
+        return self.settings.dataset.load(self.settings.task.shape)
 
     @cached_property
     def questions(self) -> Sequence[Example]:
@@ -86,6 +86,7 @@ class Job:
             window = _windows.setdefault(key, Window(size, model.window_needed))
         return PromptBuilder(
             dataset=self.dataset,
+            task=self.task,
             selection=settings.selection,
             perturbation=settings.perturbation,
             format=settings.prompt,
@@ -141,7 +142,7 @@ class Job:
         return Provenance.model_validate(fields)
 
     def _sources(self, prompts: Sequence[Prompt]) -> dict[str, Any]:
-        each = [fingerprint([(r.prompt, r.stop) for r in prompt.requests]) for prompt in prompts]
+        each = [prompt.fingerprint for prompt in prompts]
         return {
             "model_identity": self.model_identity,
             "data_fingerprint": self.dataset.fingerprint,

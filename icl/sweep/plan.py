@@ -41,7 +41,7 @@ def make_plan(grid: Sequence[JobSettings], is_multirun: bool, in_parallel: bool)
 
     seen: set[tuple[str, int]] = set()
     for job in map(Job, grid):
-        if reason := _why_not_applicable(job):
+        if reason := job.builder.why_not_applicable():
             require(is_multirun, reason)
             plan.skipped += [] if reason in plan.skipped else [reason]
         elif seeds := [s for s in job.seeds if (job.cell.id, s) not in seen]:
@@ -71,13 +71,6 @@ def require_writable(folder: Path) -> None:
         ) from error
 
 
-def _why_not_applicable(job: Job) -> str | None:
-    perturbation = job.settings.perturbation
-    if job.settings.k and perturbation.needs_passage() and not job.dataset.open_book:
-        return f"{perturbation.name} does not apply to {job.dataset.name}, which has no passages."
-    return None
-
-
 def _check(job: Job) -> None:
     settings, model = job.settings, job.settings.model
     require(
@@ -87,8 +80,7 @@ def _check(job: Job) -> None:
     if not settings.dry_run:
         model.check()
         runs.check(settings.wandb)
-    if settings.k:
-        settings.selection.check(job.dataset, settings.k)
+    job.builder.check()
     job.describe(job.seeds[0], job.builder.build(job.questions[:1], job.seeds[0]))
 
 

@@ -79,6 +79,18 @@ class Scorer:
             served_by=sorted({each.served_by for each in completions if each.served_by}),
         )
 
+    def warnings(
+        self, rows: Sequence[Prediction], totals: Totals, is_chat: bool, k: int
+    ) -> list[str]:
+        """What looks odd in one seed's answers. Each reads on from "MODEL on DATASET: "."""
+        found = []
+        if totals.empty > 0.2:
+            found.append("over a fifth of one seed's answers are empty. See `raw` in its record.")
+        # A base model that is shown no demonstrations rambles; that is a result, not a fault.
+        if totals.cut_off > (0.2 if is_chat else 0.5) and (is_chat or k):
+            found.append("many of one seed's answers reach model.max_new_tokens (see cut_off).")
+        return found
+
     def rescored_row(self, row: Prediction, query: Example, request: Request) -> Prediction:
         """A stored line, read and scored again from its `raw`. Other measures keep their values.
 

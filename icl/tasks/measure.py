@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, Protocol
 
 from icl.types import Completion, Dataset, Example
 
@@ -21,6 +21,25 @@ class Answer:
     prediction: str
     completion: Completion
     details: Mapping[str, Any] = field(default_factory=dict)  # more fields for predictions.jsonl
+
+
+class Line(Protocol):
+    """What a task may read of a line of predictions.jsonl."""
+
+    @property
+    def answers(self) -> Sequence[str]: ...
+    @property
+    def prediction(self) -> str | None: ...
+    @property
+    def raw(self) -> str: ...
+    @property
+    def finish(self) -> str: ...
+    @property
+    def copied(self) -> bool: ...
+    @property
+    def in_passage(self) -> bool | None: ...
+    @property
+    def further(self) -> Mapping[str, Any]: ...
 
 
 class Unit(StrEnum):

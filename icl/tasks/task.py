@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
+from icl.data import Shape
 from icl.tasks.measure import Measure
 from icl.types import Dataset, Request, defining_fields
 
@@ -22,6 +23,8 @@ class Model(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Task(ABC):
+    shape: ClassVar[Shape] = Shape.SHORT_ANSWER  # how the data is read
+
     name: str = field(compare=False)
 
     def fitted(self, dataset: Dataset, model: Model) -> Self:
