@@ -1,4 +1,5 @@
-# TriviaQA, closed-book. A demonstration shows the answer's value; every alias scores.
+# TriviaQA, closed-book. A demonstration shows the answer's value; every alias scores,
+# by TriviaQA's own normalisation.
 defaults:
   - hub
   - _self_

@@ -4,6 +4,7 @@ import gzip
 import io
 import os
 import re
+import stat
 import zlib
 from pathlib import Path
 
@@ -46,6 +47,17 @@ def read_bytes(path: Path) -> bytes:
         raise UserError(f"{path} is a damaged gzip file ({error}). Fetch it again.") from None
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. Name a readable file.") from None
+
+
+def file_stamp(path: Path) -> tuple[object, ...] | None:
+    """A value that changes when a file does, or the tables of a save_to_disk folder."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None  # reading it will say what is wrong
+    if stat.S_ISDIR(status.st_mode):
+        return tuple(map(file_stamp, sorted([*path.glob("*.arrow"), *path.glob("*/*.arrow")])))
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _gunzip(data: bytes, name: str) -> bytes:

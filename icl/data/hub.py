@@ -10,6 +10,7 @@ from icl.data.examples import to_examples
 from icl.data.local import read_files
 from icl.data.source import Source, Splits, full_path
 from icl.errors import UserError, require
+from icl.text import Normalization
 from icl.types import Example
 
 log = logging.getLogger(__name__)
@@ -29,6 +30,9 @@ class Hub(Source):
 
     def real_name(self) -> str:
         return f"{self.name}/{self._config()}" if self.config else str(self.name)
+
+    def usual_normalization(self) -> Normalization:
+        return "trivia_qa" if self.name in ("mandarjoshi/trivia_qa", "trivia_qa") else "squad"
 
     def origin(self) -> str:
         if self.files():

@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain, islice
 from typing import Any
 
 from icl.data.columns import plain_name
@@ -23,7 +24,14 @@ class Located(dict[str, Any]):
 
 
 def json_rows(text: str, name: str, options: ReadOptions) -> RawRows:
-    for where, value in json_values(text, name):
+    values = json_values(text, name)
+    first = list(islice(values, 2))
+    # A document's row may hold only lists (its sentences and its summaries), and so look like a
+    # table of columns. It is taken for one only where it is the whole file.
+    if len(first) == 1 and isinstance(table := first[0][1], Located) and _columns(table, options):
+        yield from _table_rows(table, options)
+        return
+    for where, value in chain(first, values):
         yield from _rows(where, value, options)
 
 
@@ -115,9 +123,8 @@ def _unwrap(value: Located, options: ReadOptions) -> RawRows:
     elif value and all(map(_questions_key, value.values())):  # DROP keys its passages by name
         for passage in value.values():
             yield from _unwrap(passage, options)
-    elif columns := _columns(value, options):
-        for index in next(iter(columns.values())):
-            yield f"{value.where}, row {index}", {name: columns[name][index] for name in columns}
+    elif options.find("question", value) and _columns(value, options):
+        yield from _table_rows(value, options)
     elif value and all(_is_row(part, options) for part in value.values()):
         for key, row in value.items():
             yield row.where, row if options.find("id", row) else row | {"id": key}
@@ -140,6 +147,12 @@ def _under_passage(passage: Located, qas: str, options: ReadOptions) -> RawRows:
         if question.get("answers") == []:
             question["answers"] = {"text": []}  # unanswerable, as the hub spells it
         yield where, shared | question
+
+
+def _table_rows(table: Located, options: ReadOptions) -> RawRows:
+    columns = _columns(table, options)
+    for index in next(iter(columns.values())):
+        yield f"{table.where}, row {index}", {name: columns[name][index] for name in columns}
 
 
 def _columns(table: Located, options: ReadOptions) -> dict[str, dict[Any, Any]]:

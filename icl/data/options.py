@@ -52,6 +52,8 @@ class ReadOptions:
         paths: list[ColumnPath]
         if wanted is None:
             paths = [(name,) for name in self._usual(role, names)]
+        elif wanted.endswith(".*"):  # as a whole, its plain name would be the column's own
+            paths = [tuple(wanted.split("."))]
         else:
             paths = list(dict.fromkeys([(wanted,), tuple(wanted.split("."))]))
         if wanted in names:

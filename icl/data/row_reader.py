@@ -85,7 +85,8 @@ class RowReader:
         return has_column and not any(self._passages)
 
     def _find_columns(self, row: Mapping[str, Any]) -> _Columns:
-        options, paths = self._options, {}
+        options = self._options
+        paths: dict[str, ColumnPath] = {}
         for role in USUAL_NAMES:
             found = [path for path in options.find(role, row) if self._may_hold(role, row, path)]
             if role == "aliases":

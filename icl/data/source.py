@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from icl.data.encoding import decode
-from icl.data.files import read_bytes
+from icl.data.files import file_stamp, read_bytes
 from icl.data.labels import Labels
 from icl.data.options import ReadOptions, Shape
 from icl.data.splits import hold_out, passages_in_order, without_overlap
 from icl.errors import UserError, require
 from icl.hashing import fingerprint
-from icl.text import is_unspaced, unspaced_share
-from icl.types import Dataset, Example, defining_fields
+from icl.text import Normalization, is_unspaced, unspaced_share
+from icl.types import Dataset, Example, added_setting, defining_fields
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +35,7 @@ class Source(ReadOptions, ABC):
     exclude: tuple[str | int, ...] | str = ()
     no_answer: str = "unanswerable"
     holdout: float = 0.2
+    normalization: Normalization | None = added_setting(None)  # noqa: RUF009
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -57,13 +58,17 @@ class Source(ReadOptions, ABC):
         """The local files that `read` opens."""
         return []
 
+    def usual_normalization(self) -> Normalization:
+        """The rules of the data's own scoring script, for where `normalization` is not set."""
+        return "squad"
+
     def origin(self) -> str:
         """Where the data is really read from, whatever its label."""
         return ", ".join(map(str, self.files())) or self.real_name()
 
     def load(self, shape: Shape = Shape.SHORT_ANSWER) -> Dataset:
         """The dataset. It is read once per process, and again if one of its files changes."""
-        stamps = tuple(map(_stamp, self.files()))
+        stamps = tuple((path, file_stamp(path)) for path in self.files())
         return _load(replace(self, shape=shape), self.label, self._excluded(), stamps)
 
     def settings(self) -> dict[str, Any]:
@@ -101,17 +106,6 @@ def full_path(name: str) -> Path:
     return Path(os.path.realpath(os.path.expanduser(name)))
 
 
-def _stamp(path: Path) -> tuple[object, ...] | None:
-    """A value that changes when a file does, or a file in a folder."""
-    try:
-        if path.is_dir():
-            return tuple(map(_stamp, sorted([*path.glob("*.arrow"), *path.glob("*/*.arrow")])))
-        status = path.stat()
-    except OSError:
-        return None  # reading it will say what is wrong
-    return path, status.st_size, status.st_mtime_ns
-
-
 @lru_cache(maxsize=16)
 def _load(source: Source, label: str | None, excluded: tuple[str, ...], _stamps: object) -> Dataset:
     name = label or source.real_name()
@@ -145,6 +139,7 @@ def _load(source: Source, label: str | None, excluded: tuple[str, ...], _stamps:
         open_book=open_book,
         language=source.language,
         no_answer=source.no_answer if has_unanswerable else None,
+        normalization=source.normalization or source.usual_normalization(),
     )
 
 

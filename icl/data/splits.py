@@ -49,10 +49,10 @@ def without_overlap(
     """The pool less the examples that are evaluation questions."""
     asked = defaultdict(list)
     for question in questions:
-        asked[_gist(question.question)].append(question)
+        asked[_wording(question)].append(question)
     twins = defaultdict(list)
     for example in pool:
-        if (gist := _gist(example.question)) in asked:
+        if (gist := _wording(example)) in asked:
             twins[gist].append(example)
     leaks = [leak for gist in twins for leak in _leaks(twins[gist], asked[gist], language)]
     if leaks:
@@ -75,6 +75,11 @@ def _leaks(twins: list[Example], asked: list[Example], language: str) -> list[Ex
         return twins
     passages = {_gist(question.context or "") for question in asked}
     return [twin for twin in twins if _gist(twin.context or "") in passages]
+
+
+def _wording(example: Example) -> str:
+    """What is asked: the question, or the document where there is none."""
+    return _gist(example.question or example.context or "")
 
 
 def _gist(text: str) -> str:

@@ -29,24 +29,25 @@ def unused_columns(
         yield "options", f"the options {options} are not read. To score them, set task=choice."
     for column in unused:
         name = plain_name(column)
-        longest = max(map(len, _texts(row[column])), default=0)
-        if not longest or column in options or _NEITHER.search(name):
+        texts = list(filter(None, _texts(row[column])))
+        if not texts or column in options or _NEITHER.search(name):
             continue
         if name in map(plain_name, usual_names("choices", Shape.CHOICE)):
             yield column, f"{column!r} is not read. To score its options, set task=choice."
         elif _ALIASES.search(name):
             fix = "Then set dataset.aliases_column, and dataset.list_separator to split a cell."
             yield column, f"{column!r} is not read. Does it hold more right answers? {fix}"
-        elif need_passages and _is_passage(name, longest, "context" in roles):
+        elif need_passages and _is_passage(name, max(texts, key=len), "context" in roles):
             yield column, f"is {column!r} the passage? It is not read. Set dataset.context_column."
 
 
-def _is_passage(name: str, longest: int, has_passage: bool) -> bool:
-    if _ABOUT_A_PASSAGE.search(name) or _ABOUT_THE_ANSWER.search(name):
+def _is_passage(name: str, longest: str, has_passage: bool) -> bool:
+    if longest.isdecimal() or _ABOUT_A_PASSAGE.search(name) or _ABOUT_THE_ANSWER.search(name):
         return False
     if _PASSAGES.search(name):
         return True
-    return not has_passage and (longest >= _SHORTEST_PASSAGE or bool(_MAYBE_PASSAGES.search(name)))
+    is_long = len(longest) >= _SHORTEST_PASSAGE
+    return not has_passage and (is_long or bool(_MAYBE_PASSAGES.search(name)))
 
 
 def _texts(value: Any) -> Iterator[str]:

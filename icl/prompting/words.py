@@ -1,23 +1,31 @@
 """The list that random English words are drawn from."""
 
-from functools import cache
-from importlib.resources import files
+from functools import lru_cache
 from pathlib import Path
 
+from icl.data.encoding import decode
+from icl.data.files import file_stamp, read_bytes
 from icl.errors import UserError, require
 from icl.text import normalize
 
+_BUNDLED = Path(__file__).parent.parent / "assets" / "words.txt"
 
-@cache
+
 def english_words(path: str | None = None) -> tuple[str, ...]:
-    """The bundled list of common words, or the words of a user's file. Sorted, each once."""
-    source = Path(path).expanduser() if path else files("icl") / "assets" / "words.txt"
+    """The bundled list of common words, or the words of a user's file. Sorted, each once.
+
+    The file is read once, and again when it has changed.
+    """
+    file = Path(path).expanduser() if path else _BUNDLED
+    return _words(file, file_stamp(file))
+
+
+@lru_cache(maxsize=16)
+def _words(file: Path, _stamp: object) -> tuple[str, ...]:
     try:
-        content = source.read_bytes()
-        is_utf16 = content[:2] in (b"\xff\xfe", b"\xfe\xff")
-        text = content.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        raise UserError(f"perturbation.words={path} cannot be read as UTF-8: {error}") from error
+        text = decode(read_bytes(file), str(file), fix="Save it as UTF-8.")
+    except UserError as error:
+        raise UserError(f"perturbation.words cannot be read. {error}") from None
     words = tuple(sorted({word for word in text.split() if normalize(word)}))
-    require(bool(words), f"perturbation.words={path} holds no words. Write one on each line.")
+    require(bool(words), f"perturbation.words={file} holds no words. Write one on each line.")
     return words

@@ -1,9 +1,13 @@
 import json
 import re
+import runpy
 from importlib.resources import files
+from pathlib import Path
 
 import pytest
 
+from icl.data import Shape
+from icl.data.local import Sample
 from icl.text import holds_answer, normalize, sentence_spans
 
 ASSETS = files("icl") / "assets"
@@ -39,3 +43,26 @@ def test_each_short_passage_holds_its_first_answers_verbatim():
         passage, answer = row["context"], row["answers"][0]
         assert answer in passage and holds_answer(passage, answer, "en"), row["id"]
         assert len(sentence_spans(passage, "en")) in (3, 4), row["id"]
+
+
+def test_the_large_sample_is_what_its_script_writes(tmp_path):
+    runpy.run_path(str(Path(__file__).parents[2] / "scripts/large_sample.py"))["write"](tmp_path)
+    for file in Sample(kind="large").files():
+        assert (tmp_path / file.name).read_text() == file.read_text()
+
+
+def test_the_large_sample_has_short_passages_that_hold_their_answers():
+    data = Sample(kind="large").load()
+    assert (len(data.pool), len(data.questions)) == (200, 1200)
+    assert len({each.context for each in data.questions}) == 300
+    for each in [*data.pool, *data.questions]:
+        assert 25 <= len(each.context.split()) <= 45
+        assert holds_answer(each.context, each.answers[0], "en"), each.id
+
+
+@pytest.mark.parametrize("kind", ["choice", "reasoning", "long_answer"])
+def test_each_tasks_sample_serves_sixteen_demonstrations(kind, caplog):
+    data = Sample(kind=kind).load(Shape(kind))
+    assert len(data.pool) >= 16 and len(data.questions) >= 16 and not caplog.text
+    assert all(bool(each.rationale) == (kind == "reasoning") for each in data.pool)
+    assert data.open_book == (kind == "long_answer")

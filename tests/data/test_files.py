@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from icl.data import limits
+from icl.data.encoding import decode
 from icl.errors import UserError
 from tests.data.writers import WRITERS, read
 
@@ -119,6 +120,19 @@ def test_a_workbook_reads_as_it_shows(tmp_path, caplog):
 def test_a_guess_is_never_silent(tmp_path, caplog, content, warning):
     read(tmp_path / "a", content)
     assert warning in caplog.text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize(
+    "text", ["565 °C", "\\frac{a}{b} <<>>|\x1b[0m", "# coding: cp1252 é", "Ã© or é"]
+)
+def test_text_that_looks_like_noise_keeps_its_encoding(text, encoding):
+    assert decode((text * 2).encode(encoding), "a") == text * 2
+
+
+def test_a_byte_order_mark_outranks_the_named_encoding():
+    assert decode("Köln".encode("utf-8-sig"), "a", "cp1251") == "Köln"
+    assert decode("Köln".encode(), "a", "cp1252") == "KÃ¶ln"
 
 
 @pytest.mark.parametrize(("text", "encoding"), [("Москва", "cp1251"), ("北京大学", "gb18030")])

@@ -13,6 +13,7 @@ import pytest
 from hydra import compose, initialize_config_dir
 from hydra.utils import instantiate
 
+from icl.data import Shape
 from icl.errors import UserError
 
 CONF = Path(__file__).parents[2] / "conf"
@@ -52,7 +53,7 @@ def offline(tmp_path, monkeypatch):
 
 def option(name, *overrides):
     with initialize_config_dir(str(CONF), version_base=None):
-        config = compose(overrides=[f"+dataset={name}", "+data_dir=null", *overrides])
+        config = compose("config", overrides=[f"dataset={name}", *overrides])
     return instantiate(config.dataset)
 
 
@@ -91,6 +92,79 @@ def test_a_preset_reads_its_schema(name, repository, config, splits, row):
     expected = {("first", "second"), ()} if name == "squad_v2" else {("first", "second")}
     assert {example.answers for example in data.questions} == expected
     assert (data.no_answer is not None) == (name == "squad_v2")
+    assert data.normalization == ("trivia_qa" if name == "trivia_qa" else "squad")
+
+
+def labelled(text, label):
+    return lambda n: {"idx": n, text: f"T{n}", label: 1}
+
+
+def arc(n):
+    choices = {"text": ["x", "y", "z"], "label": ["1", "2", "3"]}
+    return {"id": f"M{n}", "question": f"T{n}", "choices": choices, "answerKey": "2"}
+
+
+def gsm8k(n):
+    return {"question": f"T{n}", "answer": "So 1+1=<<1+1=2>>2.\n#### 2"}
+
+
+def scitldr(n):
+    return {"paper_id": f"p{n}", "source": [f"T{n}"], "source_labels": [1], "target": ["A.", "B."]}
+
+
+TESTED = ["train", "test"]
+POEMS = "google-research-datasets/poem_sentiment"
+PRESETS = {  # the task, where the hub has it, a row, and the answers of that row
+    "sst2": ("choice", "nyu-mll/glue", "sst2", BOTH, labelled("sentence", "label"), ["positive"]),
+    "trec": (
+        *("choice", "CogComp/trec", "default", TESTED),
+        *(labelled("text", "coarse_label"), ["entity"]),
+    ),
+    "poem_sentiment": (
+        *("choice", POEMS, "default", BOTH),
+        *(labelled("verse_text", "label"), ["positive"]),
+    ),
+    "arc_easy": ("choice", "allenai/ai2_arc", "ARC-Easy", TESTED, arc, ["y"]),
+    "gsm8k": ("reasoning", "openai/gsm8k", "main", TESTED, gsm8k, ["2"]),
+    "scitldr": ("long_answer", "allenai/scitldr", "Abstract", TESTED, scitldr, ["A.", "B."]),
+}
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_a_preset_of_another_task_reads_its_schema(name):
+    shape, *layout, answers = PRESETS[name]
+    local_copy(*layout)
+    data = option(name).load(Shape(shape))
+    assert {e.question or e.context for e in data.questions} == {f"T{n}" for n in range(10, 20)}
+    assert (len(data.pool), list(data.pool[0].answers)) == (10, answers)
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "choices"),
+    [
+        ("sst2", 872, {2}),
+        ("trec", 500, {6}),
+        ("poem_sentiment", 105, {4}),
+        ("arc_easy", 2376, {3, 4, 5}),
+        ("gsm8k", 1319, {0}),
+        ("scitldr", 618, {0}),
+    ],
+)
+def test_a_preset_reads_its_real_data_whole(real_data, name, size, choices):
+    source = option(name, f"data_dir={real_data}")
+    questions = source.load(Shape(PRESETS[name][0])).questions
+    assert (len(questions), {len(each.choices) for each in questions}) == (size, choices)
+    assert all(each.answers[0] in each.choices for each in questions if each.choices)
+    assert all(bool(each.rationale) == (name == "gsm8k") for each in questions)
+
+
+def test_the_origin_is_where_the_data_is_really_read(tmp_path):
+    assert option("squad", "dataset.revision=v1").origin() == "rajpurkar/squad/plain_text@v1"
+    files = [tmp_path.resolve() / "squad" / name for name in ("eval.json", "train.json")]
+    files[0].parent.mkdir()
+    for file in files:
+        file.touch()
+    assert option("squad", "data_dir=.").origin() == f"{files[0]}, {files[1]}"
 
 
 def test_xquad_follows_the_language_and_holds_out_a_pool():
@@ -133,6 +207,7 @@ class Refuse(BaseHTTPRequestHandler):
 
 LOAD_EACH = """
 from icl.data.hub import Hub
+from icl.data import Shape
 from icl.errors import UserError
 for name in ("lab/unknown", "lab/gated"):
     try:

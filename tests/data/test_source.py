@@ -6,6 +6,7 @@ import pytest
 from icl.data.hub import HubOrFolder
 from icl.data.local import Files, Sample
 from icl.errors import UserError
+from icl.text import normalize
 from tests.data.writers import write_jsonl
 
 ROWS = [
@@ -142,3 +143,21 @@ def test_the_sample_serves_sixteen_demonstrations_without_a_warning(kind, caplog
 def test_real_data_loads_whole_from_a_folder(real_data, name, sizes):
     data = HubOrFolder(name=name, folder=name, data_dir=str(real_data)).load()
     assert (len(data.pool), len(data.questions)) == sizes
+
+
+def test_a_normalization_that_the_user_sets_is_part_of_the_cell(source):
+    chosen = replace(source, normalization="trivia_qa")
+    assert (source.load().normalization, chosen.load().normalization) == ("squad", "trivia_qa")
+    assert chosen.settings() == source.settings() | {"normalization": "trivia_qa"}
+
+
+@pytest.mark.parametrize(
+    ("text", "trivia_qa"),
+    [
+        ("Jay-Z", "jay z"),
+        ("The_Who", "who"),
+        ("O’Neill´s ‘U.S.A.’", "o neill s u s"),
+    ],
+)
+def test_trivia_qa_puts_a_space_for_punctuation(text, trivia_qa):
+    assert normalize(text, "en", "trivia_qa") == trivia_qa != normalize(text)
