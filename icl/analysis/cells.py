@@ -1,45 +1,35 @@
 """A study's records, gathered into cells, and its cells into panels that can be paired."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean, stdev
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
-import numpy as np
-
-from icl.analysis.labels import Label, Settings
-from icl.stats.estimate import Estimate, Floats, Ints, estimate
-from icl.storage.records import METRICS, Record
+from icl.analysis.answers import Answers, Draw, as_numbers, as_sample, joined
+from icl.analysis.labels import CellSettings, Label
+from icl.analysis.notes import Concern, Gap, Remark
+from icl.stats.estimate import Estimate, Sample, estimate
+from icl.stats.looks import allowing_for_looks
+from icl.storage.manifest import Grid, Stop
+from icl.storage.schema import Provenance, Totals
+from icl.tasks.measure import Measure
 from icl.types import GOLD, NO_DEMOS
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
-LOGPROB = "logprob"
-CHANGED_NOTHING = "changed nothing"
-
-
-class Draw(NamedTuple):
-    """One seed of a cell. Scores are per question, in points or nats; NaN where there is none."""
-
-    record: Record
-    passages: Ints
-    scores: dict[str, Floats]
-    controls: dict[str, Floats]
-    mistakes: dict[str, int]
-
-    @property
-    def prompts(self) -> str:
-        return str(self.record.about.prompts_fingerprint)
-
 
 @dataclass(eq=False)
 class CellResult:
-    settings: Settings
-    label: Label
+    settings: CellSettings
     draws: dict[int, Draw]  # by seed, in order
+    label: Label = field(init=False)
+    is_sequential: bool = False  # its number of seeds depended on its results
+    is_pilot: bool = False
+    stopped: Stop | None = None
 
     def __str__(self) -> str:
         return f"{self.label.panel}, {self.label.perturbation} k={self.k}"
@@ -53,50 +43,89 @@ class CellResult:
         return str(self.settings["perturbation"])
 
     @property
+    def questions_per_seed(self) -> int | None:
+        return self.settings.get("questions_per_seed")
+
+    @property
     def first(self) -> Draw:
         return next(iter(self.draws.values()))
 
+    @property
+    def about(self) -> Provenance:
+        return self.first.record.about
+
+    @cached_property
+    def totals(self) -> list[Totals]:
+        return [draw.record.totals for draw in self.draws.values()]
+
     @cached_property
     def k_shown(self) -> float:
-        return self.mean("k_shown")
+        return self.average(lambda totals: totals.k_shown)
+
+    @cached_property
+    def changed(self) -> float:
+        return self.average(lambda totals: totals.changed)
 
     @property
     def is_short(self) -> bool:
-        return self.k_shown < self.k
+        return self.k_shown < self.k - 1e-9
 
     @property
     def changed_nothing(self) -> bool:
-        return self.perturbation not in (GOLD, NO_DEMOS) and self.mean("changed") == 0
-
-    @property
-    def is_seedless(self) -> bool:
-        """Whether the seed is known to make no difference to the prompts."""
-        prompts = {draw.prompts for draw in self.draws.values()}
-        return self.k == 0 or (len(prompts) == 1 and len(self.draws) > 1)
+        return self.perturbation not in (GOLD, NO_DEMOS) and self.changed == 0
 
     @cached_property
-    def scores(self) -> dict[str, Estimate]:
+    def is_seedless(self) -> bool:
+        """Whether the seed is known to make no difference to the prompts."""
+        sources = {draw.sources for draw in self.draws.values()}
+        return self.k == 0 or (len(sources) == 1 and len(self.draws) > 1)
+
+    @property
+    def flags(self) -> list[Remark]:
+        holds = {
+            Remark.SHORT: self.is_short,
+            Remark.CHANGED_NOTHING: self.changed_nothing,
+            Remark.ONE_DRAW: len(self.draws) == 1 and not self.is_seedless,
+            Remark.SAME_FOR_EVERY_SEED: self.is_seedless and self.k > 0,
+            Remark.PILOT: self.is_pilot,
+        }
+        return [flag for flag, is_so in holds.items() if is_so]
+
+    @cached_property
+    def answers(self) -> dict[Measure, Answers]:
+        measures = dict.fromkeys(each for draw in self.draws.values() for each in draw.answers)
+        return {m: joined([self.draws[s].answers[m] for s in self.seeds(m)]) for m in measures}
+
+    @cached_property
+    def scores(self) -> dict[Measure, Estimate]:
         found = {}
-        for measure in {name for draw in self.draws.values() for name in draw.scores}:
-            values = np.stack([self.draws[seed].scores[measure] for seed in self.seeds(measure)])
-            values = as_one_draw(values) if self.is_seedless else values
-            found[measure] = estimate(values, self.first.passages, unit_of(measure))
+        for measure, own in self.answers.items():
+            values = as_numbers(measure, own.scores, own.keys, bool(self.questions_per_seed))
+            sample = as_sample(own.keys, values, own.passages)
+            found[measure] = estimate_over([self], sample, measure, measure.range)
         return {measure: value for measure, value in found.items() if value}
 
-    def seeds(self, measure: str) -> list[int]:
-        return [seed for seed, draw in self.draws.items() if measure in draw.scores]
+    def seeds(self, measure: Measure) -> list[int]:
+        return [seed for seed, draw in self.draws.items() if measure in draw.answers]
 
-    def per_seed(self, metric: str) -> list[float]:
-        values = (getattr(draw.record.totals, metric, None) for draw in self.draws.values())
+    def per_seed(self, measure: Measure) -> list[float]:
+        values = (totals.further.get(measure.name) for totals in self.totals)
         return [value for value in values if value is not None]
 
-    def mean(self, metric: str) -> float:
-        return fmean(self.per_seed(metric) or [np.nan])
+    def mean(self, measure: Measure) -> float:
+        """The mean over seeds. Blocks differ in size, so there it is the mean over answers."""
+        if self.questions_per_seed and measure in self.scores:
+            return self.scores[measure].mean
+        return fmean(self.per_seed(measure) or [math.nan])
 
-    def spread(self, metric: str) -> float:
+    def spread(self, measure: Measure) -> float:
         """The standard deviation over seeds."""
-        values = self.per_seed(metric)
-        return stdev(values) if len(values) > 1 else np.nan
+        values = self.per_seed(measure)
+        return stdev(values) if len(values) > 1 else math.nan
+
+    def average(self, value_of: Callable[[Totals], float]) -> float:
+        sizes = [each.n + each.unanswered for each in self.totals]
+        return fmean(map(value_of, self.totals), sizes if self.questions_per_seed else None)
 
 
 @dataclass(eq=False)
@@ -105,6 +134,8 @@ class Panel:
 
     cells: list[CellResult]
     no_demos: CellResult | None
+    # A pilot's gold is still the baseline of a perturbation that only the pilot has.
+    pilot_golds: Sequence[CellResult] = ()
 
     @property
     def all_cells(self) -> list[CellResult]:
@@ -124,21 +155,18 @@ class Panel:
         return group_by(self.cells, lambda cell: cell.label.perturbation)
 
     def gold(self, k: int) -> CellResult | None:
-        golds = [cell for cell in self.cells if cell.perturbation == GOLD and cell.k == k]
+        golds = [c for c in (*self.cells, *self.pilot_golds) if c.perturbation == GOLD and c.k == k]
         return max(golds, key=lambda cell: len(cell.draws), default=None)
 
 
-class Study(NamedTuple):
-    cells: list[CellResult]
+@dataclass(frozen=True, eq=False)
+class Study:
+    cells: list[CellResult]  # pilots too, which are in no panel
     panels: list[Panel]
-    measures: list[str]
-    warnings: list[str]
-
-    def recorded_options(self) -> Settings:
-        """The report's settings in the job that finished last."""
-        records = (draw.record for cell in self.cells for draw in cell.draws.values())
-        latest = max(records, key=lambda record: (record.folder / METRICS).stat().st_mtime)
-        return dict(latest.about.config.get("report", {}))
+    measures: list[Measure]
+    grids: list[Grid]  # the manifest, oldest first
+    gaps: list[Gap]
+    concerns: list[Concern]
 
 
 def group_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -148,10 +176,14 @@ def group_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return dict(groups)
 
 
-def unit_of(measure: str) -> float:
-    return 1.0 if measure == "logprob" else 100.0
-
-
-def as_one_draw(values: Floats) -> Floats:
-    """Seeds with identical prompts are one draw, however often it was run."""
-    return np.asarray(np.ma.masked_invalid(values).mean(axis=0, keepdims=True).filled(np.nan))
+def estimate_over(
+    cells: Sequence[CellResult], sample: Sample, measure: Measure, bounds: tuple[float, float]
+) -> Estimate | None:
+    """The estimate from a sample of these cells' answers, as their design requires."""
+    if all(cell.is_seedless for cell in cells):
+        sample = sample.as_one_draw()
+    if (found := estimate(sample, measure.scale)) is None:
+        return None
+    if any(cell.is_sequential for cell in cells):
+        found = allowing_for_looks(found, measure.scale)
+    return replace(found, bounds=bounds)

@@ -1,209 +1,137 @@
-"""Paired differences between cells: from gold, from no demonstrations, and between values of k."""
+"""A mean paired difference over some pairs of cells, and the verdicts on a family of them."""
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from statistics import fmean
-from typing import NamedTuple
 
-import numpy as np
-
-from icl.analysis.cells import (
-    CHANGED_NOTHING,
-    CellResult,
-    Draw,
-    Panel,
-    Study,
-    as_one_draw,
-    group_by,
-    unit_of,
-)
-from icl.analysis.options import ReportOptions
-from icl.stats.estimate import Estimate, Floats, estimate
-from icl.stats.verdicts import EQUIVALENT, INCONCLUSIVE, Branch, decide, what_would_settle
-from icl.types import GOLD, NO_DEMOS
-
-SMALLER_K = "smaller_k"
-ONE_DRAW = "one seed: holds for that draw only"
-NO_GAIN = "gold gains less than the margin over no_demos, so nothing is called equivalent to it"
-
-
-class Pair(NamedTuple):
-    cell: CellResult
-    baseline: CellResult
-    matched: bool = False  # the baseline is gold, so the cell's controls stand in for it
-
-    def draws(self, measure: str) -> dict[int, tuple[Draw, Draw]]:
-        """The seeds that both cells have. A cell without demonstrations is the same for all."""
-        ours, theirs = (
-            {seed: cell.draws[seed] for seed in cell.seeds(measure)} for cell in self[:2]
-        )
-        if theirs and self.baseline.k == 0:
-            theirs = dict.fromkeys(ours, next(iter(theirs.values()))) | theirs
-        elif ours and self.cell.k == 0:
-            ours = dict.fromkeys(theirs, next(iter(ours.values()))) | ours
-        return {seed: (ours[seed], theirs[seed]) for seed in sorted(ours) if seed in theirs}
-
-    def difference(self, measure: str, ours: Draw, theirs: Draw) -> Floats:
-        baseline, controls = theirs.scores[measure], ours.controls[measure]
-        if self.matched:
-            baseline = np.where(np.isnan(controls), baseline, controls)
-        return ours.scores[measure] - baseline
+from icl.analysis.advice import advise
+from icl.analysis.answers import as_sample
+from icl.analysis.cells import CellResult, estimate_over
+from icl.analysis.notes import Note, OnChangedPrompts, OnCommonSeeds, Remark, ThinCellsLeftOut
+from icl.analysis.pairing import Differences, Pair, averaged
+from icl.stats.estimate import Estimate
+from icl.stats.forecast import distance_to_decide, has_used_up_its_questions
+from icl.stats.verdicts import Branch, Verdict, decide
+from icl.tasks.measure import Measure
 
 
 @dataclass(eq=False)
 class Contrast:
-    """The mean difference over some pairs of cells. `judge` fills in the verdict."""
+    """`judge` fills in the verdict."""
 
-    pairs: Sequence[Pair]
+    pairs: Sequence[Pair]  # one for each k
     estimate: Estimate | None = None
-    prompts: Hashable = None  # equal for contrasts of identical prompts; None if it is no evidence
+    evidence: Hashable = None  # equal for contrasts of identical answers; None if it is no evidence
     gold_gain: float = math.nan  # over no_demos, where the baseline is gold
-    verdict: str = ""
+    verdict: Verdict | None = None
     p: float = math.nan
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    is_hopeless: bool = False  # more seeds would not decide it
+
+    @property
+    def cells(self) -> list[CellResult]:
+        return list(dict.fromkeys(cell for pair in self.pairs for cell in pair.cells))
 
     @property
     def is_short(self) -> bool:
-        return any(cell.is_short for pair in self.pairs for cell in pair[:2])
+        return any(cell.is_short for cell in self.cells)
 
     @property
     def is_idle(self) -> bool:
         return all(pair.cell.changed_nothing for pair in self.pairs)
 
-
-class Comparison(NamedTuple):
-    """One perturbation against one baseline, in one panel and one measure."""
-
-    panel: Panel
-    perturbation: str
-    baseline: str
-    measure: str
-    headline: Contrast
-    parts: list[Contrast]  # one for each k
-
     @property
-    def is_main(self) -> bool:
-        """Whether it sets a perturbation against gold, or gold against no demonstrations."""
-        is_gold = self.headline.pairs[0].cell.perturbation == GOLD
-        return self.baseline == (NO_DEMOS if is_gold else GOLD)
+    def flags(self) -> list[Remark]:
+        return [Remark.SHORT] * self.is_short + [Remark.CHANGED_NOTHING] * self.is_idle
 
 
-def compare_study(study: Study, options: ReportOptions) -> list[Comparison]:
-    comparisons = [
-        comparison
-        for panel in study.panels
-        for measure in study.measures
-        for name in panel.series
-        for comparison in _compare_series(panel, name, measure)
-    ]
-    for family in group_by(comparisons, _family).values():
-        judge([(c.headline, c.parts) for c in family], options.margin_of(family[0].measure))
-    return comparisons
-
-
-def contrast(pairs: Sequence[Pair], measure: str) -> Contrast:
-    """The average of the pairs' differences, on the seeds and questions that all of them have."""
-    draws = [pair.draws(measure) for pair in pairs]
-    seeds = [seed for seed in draws[0] if all(seed in others for others in draws)]
+def contrasts_over_k(pairs: Sequence[Pair], measure: Measure) -> tuple[Contrast, list[Contrast]]:
+    """The headline, which is the mean over k, and each pair's own contrast."""
+    differences = {pair: pair.differences(measure) for pair in pairs}
+    parts = [cell_contrast(pair, measure, differences[pair]) for pair in pairs]
+    seeds = {part: part.pairs[0].draws(measure) for part in parts if part.evidence}
     if not seeds:
-        return Contrast(pairs, notes=["no seed in common"])
-    tables = [
-        [pair.difference(measure, *both[seed]) for seed in seeds]
-        for pair, both in zip(pairs, draws, strict=True)
+        return parts[0], parts
+
+    # A value of k that lacks seeds would cut the others down to its own, so it is left out.
+    fullest = max(seeds.values(), key=len)
+    thin = [part for part in seeds if not fullest.keys() <= seeds[part].keys()]
+    kept: list[Contrast] = []
+    for part in (part for part in seeds if part not in thin):
+        # Where the window makes several values of k alike, they count once.
+        if not any(Pair(part.pairs[0].cell, k.pairs[0].cell).has_same_prompts() for k in kept):
+            kept.append(part)
+    if len(kept) == 1 and not thin:
+        return kept[0], parts
+    chosen = [part.pairs[0] for part in kept]
+    seed_numbers = [
+        max(both, key=lambda d: d.record.about.k).seed_number for both in fullest.values()
     ]
-    values = np.mean(tables, axis=0)
-    cells = [cell for pair in pairs for cell in pair[:2]]
-    is_seedless = all(cell.is_seedless for cell in cells)
-    passages = min((cell.first.passages for cell in cells), key=np.max)
-    found = estimate(as_one_draw(values) if is_seedless else values, passages, unit_of(measure))
-    prompts = {(s, both[s][0].prompts, both[s][1].prompts) for both in draws for s in seeds}
-    if found is None:
-        return Contrast(pairs, notes=["no question scored in both"])
-    notes = [ONE_DRAW] if found.seeds == 1 and not is_seedless else []
-    if any(len(cell.draws) > len(seeds) for cell in cells if cell.k > 0):
-        notes.append(f"on the {len(seeds)} seed{'s' * (len(seeds) > 1)} in common")
-    return Contrast(pairs, found, (cells[0].label.panel, frozenset(prompts)), notes=notes)
+    mean = averaged([differences[pair] for pair in chosen], seed_numbers)
+    prompts = sum(len(differences[pair].keys) for pair in chosen)
+    headline = _contrast(chosen, measure, mean, prompts)
+    if thin:
+        headline.notes.append(ThinCellsLeftOut(tuple(part.pairs[0].cell.k for part in thin)))
+    return headline, parts
 
 
-def judge(family: Sequence[tuple[Contrast, Sequence[Contrast]]], margin: float) -> None:
-    """Give verdicts to a family of headlines and to the parts of each."""
-    contrasts = dict.fromkeys(c for headline, parts in family for c in (headline, *parts))
-    estimates = {c.prompts: c.estimate for c in contrasts if c.prompts and c.estimate}
-    branches = [Branch(head.prompts, [part.prompts for part in parts]) for head, parts in family]
-    decisions = decide(branches, estimates, margin)
-    headlines = max(len({branch.headline for branch in branches} & set(estimates)), 1)
-    for each in contrasts:
-        if each.estimate is None or each.prompts is None:
-            continue
-        each.verdict, each.p, within_margin = decisions[each.prompts]
-        has_no_gain = each.gold_gain < margin
-        if each.verdict == EQUIVALENT and has_no_gain:
-            each.verdict = INCONCLUSIVE
-            each.notes.append(NO_GAIN)
-        elif each.verdict == INCONCLUSIVE:
-            size = abs(each.estimate.mean)
-            distance = size if has_no_gain else max(size, margin - size)
-            is_seeded = ONE_DRAW in each.notes
-            each.notes.append(what_would_settle(each.estimate, distance, headlines, is_seeded))
-        elif each.verdict != EQUIVALENT and within_margin:
-            each.notes.append("by less than the margin")
-
-
-def _family(comparison: Comparison) -> tuple[str, ...]:
-    settings = comparison.panel.any_cell.settings
-    return settings["model"], settings["dataset"], comparison.baseline, comparison.measure
-
-
-def _compare_series(panel: Panel, name: str, measure: str) -> Iterator[Comparison]:
-    cells = [cell for cell in panel.series[name] if cell.seeds(measure)]
-    telling = [cell for cell in cells if not cell.changed_nothing]
-    golds = [(cell, panel.gold(cell.k)) for cell in cells if cell.perturbation != GOLD]
-    by_baseline = {
-        GOLD: [Pair(cell, gold, matched=True) for cell, gold in golds if gold],
-        NO_DEMOS: [Pair(cell, panel.no_demos) for cell in cells if panel.no_demos],
-        SMALLER_K: [Pair(telling[-1], cell) for cell in telling[:-1]],
-    }
-    for baseline, pairs in by_baseline.items():
-        parts = [cell_contrast(pair, measure) for pair in pairs if pair.baseline.seeds(measure)]
-        if not parts:
-            continue
-        headline = parts[0] if baseline == SMALLER_K else _average(parts, measure)
-        if baseline == GOLD:
-            for each in (headline, *parts):
-                note_gold_gain(each, panel, measure)
-        yield Comparison(panel, name, baseline, measure, headline, parts)
-
-
-def cell_contrast(pair: Pair, measure: str) -> Contrast:
-    part = contrast([pair], measure)
-    if same_prompts(pair.cell, pair.baseline):
-        part.prompts, part.notes = None, ["identical prompts"]
+def cell_contrast(pair: Pair, measure: Measure, differences: Differences | None = None) -> Contrast:
+    differences = differences or pair.differences(measure)
+    part = _contrast([pair], measure, differences, len(differences.keys))
+    if pair.has_same_prompts():
+        part.evidence, part.notes = None, [Remark.IDENTICAL_PROMPTS]
         part.estimate = part.estimate and replace(part.estimate, tests=())  # nothing was sampled
-    if pair.cell.changed_nothing:
-        part.prompts, part.notes = None, [CHANGED_NOTHING]
+    if any(cell.changed_nothing for cell in pair.cells[::2]):
+        part.evidence, part.notes = None, [Remark.CHANGED_NOTHING]
     return part
 
 
-def _average(parts: Sequence[Contrast], measure: str) -> Contrast:
-    """The headline over k. Where the window makes several values of k alike, they count once."""
-    distinct: list[Contrast] = []
-    for part in sorted(parts, key=lambda part: -len(part.pairs[0].draws(measure))):
-        cell = part.pairs[0].cell
-        if part.prompts and not any(same_prompts(cell, seen.pairs[0].cell) for seen in distinct):
-            distinct.append(part)
-    if len(distinct) <= 1:
-        return (distinct or parts)[0]
-    return contrast([part.pairs[0] for part in parts if part in distinct], measure)
+def judge(
+    family: Sequence[tuple[Contrast, Sequence[Contrast]]], measure: Measure, margin: float
+) -> None:
+    """Give verdicts to a family of headlines and to the parts of each."""
+    contrasts = dict.fromkeys(c for headline, parts in family for c in (headline, *parts))
+    estimates = {c.evidence: c.estimate for c in contrasts if c.evidence and c.estimate}
+    branches = [Branch(head.evidence, [part.evidence for part in parts]) for head, parts in family]
+    decisions = decide(branches, estimates, margin)
+    headlines = max(len({branch.headline for branch in branches} & set(estimates)), 1)
+    for each in contrasts:
+        if (found := each.estimate) is None or each.evidence is None:
+            continue
+        each.verdict, each.p, within_margin = decisions[each.evidence]
+        has_no_gain = each.gold_gain < margin
+        if each.verdict is Verdict.EQUIVALENT and has_no_gain:
+            each.verdict, each.is_hopeless = Verdict.INCONCLUSIVE, True
+            each.notes.append(Remark.NO_GAIN)
+        elif each.verdict is Verdict.INCONCLUSIVE:
+            distance = distance_to_decide(found, margin)
+            each.is_hopeless = has_used_up_its_questions(found, distance)
+            each.notes.append(advise(found, each.cells, measure, distance, headlines))
+        elif each.verdict is not Verdict.EQUIVALENT and within_margin:
+            each.notes.append(Remark.WITHIN_MARGIN)
 
 
-def same_prompts(one: CellResult, other: CellResult) -> bool:
-    both = Pair(one, other).draws("em").values()
-    return bool(both) and all(ours.prompts == theirs.prompts for ours, theirs in both)
-
-
-def note_gold_gain(found: Contrast, panel: Panel, measure: str) -> None:
-    def score(cell: CellResult | None) -> float:
-        return cell.scores[measure].mean if cell and measure in cell.scores else math.nan
-
-    found.gold_gain = fmean(score(pair.baseline) for pair in found.pairs) - score(panel.no_demos)
+def _contrast(
+    pairs: Sequence[Pair], measure: Measure, differences: Differences, prompts: int
+) -> Contrast:
+    result = Contrast(pairs)
+    seeds = min(len(pair.draws(measure)) for pair in pairs)
+    low, high = measure.range
+    widest = (high - low) * len(pairs[0].cells) / 2
+    sample = as_sample(differences.keys, differences.values, differences.passages)
+    result.estimate = found = estimate_over(result.cells, sample, measure, (-widest, widest))
+    if found is None:
+        drawn = [set(cell.draws) for cell in result.cells if cell.k]
+        shared = not drawn or set.intersection(*drawn)
+        result.notes.append(Remark.NO_COMMON_QUESTION if shared else Remark.NO_COMMON_SEED)
+        return result
+    result.evidence = (pairs[0].cell.label.panel, frozenset(p.sources(measure) for p in pairs))
+    seeded = [cell for cell in result.cells if not cell.is_seedless]
+    if found.seeds == 1 and seeded:
+        result.notes.append(Remark.ONE_DRAW)
+    # In a settling study each comparison stops at its own number of seeds, which is no fault.
+    if any(len(c.draws) > seeds and c.k and not c.is_sequential for c in result.cells):
+        result.notes.append(OnCommonSeeds(seeds))
+    if differences.idle:
+        result.notes.append(OnChangedPrompts(prompts, prompts + differences.idle))
+    return result

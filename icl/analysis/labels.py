@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from icl.hashing import fingerprint
 from icl.types import GOLD, NO_DEMOS
 
-Settings = Mapping[str, Any]
+CellSettings = Mapping[str, Any]
 
 AXES = ("model", "dataset", "perturbation", "k")
 RATE = "perturbation.rate"
@@ -20,18 +20,19 @@ class Label(NamedTuple):
     panel: str  # "gpt2 on squad (prompt=short)"
     perturbation: str  # "repeat times=8"
     varying: dict[str, Any]  # the settings behind both, beyond AXES, by dotted key
+    columns: dict[str, Any]  # those, and what tells a pilot from the run that superseded it
 
 
-def label_cells(study: Sequence[Settings]) -> list[Label]:
+def label_cells(study: Sequence[CellSettings]) -> list[Label]:
     """A label for each cell's settings. Only what varies within the study is named."""
-    peers: dict[tuple[str, str | None], list[Settings]] = defaultdict(list)
+    peers: dict[tuple[str, str | None], list[CellSettings]] = defaultdict(list)
     for settings in study:
         for group in {group_of(key) for key in settings}:
             peers[group, None].append(settings)
             peers[group, str(settings.get(group))].append(settings)
     varies = {owner: _varying_keys(cells) for owner, cells in peers.items()}
 
-    def is_named(key: str, settings: Settings) -> bool:
+    def is_named(key: str, settings: CellSettings) -> bool:
         # A dotted key belongs to its option: `times` varies only if two `repeat` cells differ.
         group = group_of(key)
         owner = (group, None if key == group else str(settings.get(group)))
@@ -45,7 +46,7 @@ def group_of(key: str) -> str:
     return key.partition(".")[0]
 
 
-def without(settings: Settings, *groups: str) -> str:
+def without(settings: CellSettings, *groups: str) -> str:
     """A key that is equal for cells that differ only in these groups, or in these dotted keys."""
     kept = {k: v for k, v in settings.items() if k not in groups and group_of(k) not in groups}
     return json.dumps(kept, sort_keys=True)
@@ -65,12 +66,12 @@ def assignment(key: str, value: Any) -> str:
     return f"{key}={text}"
 
 
-def _varying_keys(cells: Sequence[Settings]) -> set[str]:
+def _varying_keys(cells: Sequence[CellSettings]) -> set[str]:
     keys = {key for settings in cells for key in settings}
     return {key for key in keys if any(s.get(key) != cells[0].get(key) for s in cells)}
 
 
-def _label(settings: Settings, varying: dict[str, Any]) -> Label:
+def _label(settings: CellSettings, varying: dict[str, Any]) -> Label:
     own, others = [], []
     for key, value in varying.items():
         if group_of(key) == "perturbation":
@@ -80,4 +81,4 @@ def _label(settings: Settings, varying: dict[str, Any]) -> Label:
     panel = f"{settings['model']} on {settings['dataset']}"
     if others:
         panel += f" ({', '.join(others)})"
-    return Label(panel, " ".join([settings["perturbation"], *own]), varying)
+    return Label(panel, " ".join([settings["perturbation"], *own]), varying, varying)

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from icl.errors import require
+from icl.tasks.measure import Measure, Unit
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,5 +19,5 @@ class ReportOptions:
             value = getattr(self, name)
             require(0 < value < math.inf, f"The report's {name} must be above 0, not {value}.")
 
-    def margin_of(self, measure: str) -> float:
-        return self.logprob_margin if measure == "logprob" else self.margin
+    def margin_of(self, measure: Measure) -> float:
+        return self.logprob_margin if measure.unit is Unit.NATS else self.margin

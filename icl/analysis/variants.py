@@ -1,4 +1,4 @@
-"""Panels that differ only in their model, their prompt format or their selection."""
+"""Panels that differ only in their model, prompt format, selection or task's method."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,6 +7,7 @@ from icl.analysis.cells import CellResult, Panel, Study, group_by
 from icl.analysis.labels import assignment, group_of, without
 
 GROUPS = {"model": "models", "prompt": "prompt formats", "selection": "selections"}
+GROUPS |= {"task": "methods"}
 
 
 class Variants(NamedTuple):
@@ -44,7 +45,7 @@ def _name(cell: CellResult, group: str) -> str:
         for key, value in cell.label.varying.items()
         if key.startswith(f"{group}.")
     ]
-    return " ".join([str(cell.settings[group]), *own])
+    return " ".join([str(cell.settings.get(group, "default")), *own])
 
 
 def _setting(cell: CellResult, group: str) -> str:

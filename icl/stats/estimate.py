@@ -1,102 +1,173 @@
-"""A mean and its uncertainty, when both the seeds and the passages are samples."""
+"""A mean and its uncertainty, when both the seeds and the passages are samples.
+
+Answers that share a seed are alike, and so are answers that share a passage. The variance of their
+mean is the two-way clustered estimate of Cameron, Gelbach and Miller (2011), "Robust inference
+with multiway clustering":
+
+    V = V_seeds + V_passages - V_both
+
+With e_i = (value_i - mean) / n, each term is G / (G - 1) times the sum, over G groups, of the
+squared sum of e_i in the group. The groups are the seeds, the passages, and the pairs of a seed
+and a passage. The first two terms both count what is particular to a pair, so the third takes it
+out once. This holds for any pattern of seeds by passages: crossed, disjoint or in between.
+"""
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtr, stdtrit
+from scipy.special import ndtri, stdtr, stdtrit
 
 Floats = NDArray[np.float64]
-Ints = NDArray[np.intp]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
 
 ALPHA = 0.05
-Z = 1.959964
-FEW_QUESTIONS = 20
+_FEW_QUESTIONS = 20
+_ENOUGH_RECURRENCE = 0.25  # below this, questions recur too rarely to tell their part from luck
+
+
+class Sample(NamedTuple):
+    """One entry for each answer. Seeds, questions and passages are numbered from 0."""
+
+    values: Floats
+    seeds: Ints
+    questions: Ints
+    passages: Ints
+
+    @classmethod
+    def crossed(cls, values: Floats, passages: Ints) -> Self:
+        """From a table of seeds by questions, with NaN where there is no score."""
+        seeds, questions = np.nonzero(~np.isnan(values))
+        return cls(values[seeds, questions], seeds, questions, passages[questions])
+
+    def as_one_draw(self) -> "Sample":
+        """Seeds with identical prompts are one draw, however often it was run."""
+        questions, first, place = np.unique(self.questions, return_index=True, return_inverse=True)
+        means = np.bincount(place, self.values) / np.bincount(place)
+        return Sample(means, np.zeros_like(questions), questions, self.passages[first])
+
+
+class TTest(NamedTuple):
+    error: float  # the standard error
+    degrees_of_freedom: float
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """The variance of `mean` is the sum of three parts, named by what shrinks them."""
+    """The variance of `mean` is the sum of three parts, each named by what shrinks it."""
 
     mean: float
     seeds: int  # independent draws
-    questions: int
+    questions: int  # distinct ones
+    answers: int
     by_seeds: float = math.nan
     by_questions: float = math.nan
-    by_both: float = math.nan
-    # (standard error, degrees of freedom) of each t test that a claim has to pass.
-    # Empty if all questions are on one passage, which gives no interval.
-    tests: tuple[tuple[float, float], ...] = ()
+    by_answers: float = math.nan
+    tests: tuple[TTest, ...] = ()  # a claim must pass all; one passage alone gives none
+    looks: int = 1  # how many looks at a growing sample share the error rate
+    bounds: tuple[float, float] = (-math.inf, math.inf)  # what the true value cannot leave
 
     @property
     def interval(self) -> tuple[float, float]:
-        reaches = (float(stdtrit(df, 1 - ALPHA / 2)) * error for error, df in self.tests)
-        reach = max(reaches, default=math.nan)
-        return self.mean - reach, self.mean + reach
+        """mean ± t × standard error, by the strictest test, and inside the bounds."""
+        if not self.tests:
+            return math.nan, math.nan
+        level = 1 - ALPHA / 2 / self.looks
+        reach = max(float(stdtrit(df, level)) * error for error, df in self.tests)
+        low, high = self.bounds
+        if not low <= self.mean <= high:  # a user's metric that does not keep to 0..1
+            low, high = -math.inf, math.inf
+        return max(self.mean - reach, low), min(self.mean + reach, high)
 
     def p_different(self) -> float:
+        """Student's two-sided test of "the true mean is 0"."""
         return min(2 * self._tail(abs(self.mean)), 1.0)
 
     def p_equivalent(self, margin: float) -> float:
-        """The larger p-value of the two one-sided tests."""
-        return self._tail(margin - abs(self.mean))
+        """The larger p-value of the two one-sided tests against ±margin (Schuirmann 1987)."""
+        return min(self._tail(margin - abs(self.mean)), 1.0)
 
     def _tail(self, distance: float) -> float:
-        return max((float(stdtr(df, -distance / error)) for error, df in self.tests), default=1.0)
+        tails = (float(stdtr(df, -distance / error)) for error, df in self.tests)
+        return self.looks * max(tails, default=1.0)
 
 
-def estimate(values: Floats, passages: Ints, unit: float = 100.0) -> Estimate | None:
-    """The mean over seeds of `values` (seeds x questions, NaN where there is no score).
-
-    `passages` numbers each question's passage, and `unit` is the worth of one right answer.
-    """
-    scored = ~np.isnan(values)
-    if not scored.any():
+def estimate(sample: Sample, unit: float = 100.0) -> Estimate | None:
+    """The mean of the answers. `unit` is the worth of one right answer."""
+    answers = len(sample.values)
+    if not answers:
         return None
-    if not scored.all():
-        keep = np.ix_(scored.any(axis=1), scored.any(axis=0))
-        values, scored, passages = values[keep], scored[keep], passages[scored.any(axis=0)]
-    seeds, questions = values.shape
-    weights = scored / (seeds * scored.sum(axis=1, keepdims=True))
-    values = np.where(scored, values, 0.0)
-    mean = float((weights * values).sum())
-    # What each seed and passage adds to the error of the mean: (seeds, passages).
-    shares = np.array([np.bincount(passages, row) for row in weights * (values - mean)], float)
-    shares = shares[:, np.bincount(passages) > 0]
-    if shares.shape[1] < 2:
-        return Estimate(mean, seeds, questions)
-    of_seeds, of_passages, of_rest = _two_way(shares)
-    of_passages = max(of_passages, _least_variance(values, unit))
-    # Each margin's variance holds the residual's once more. Neither part may be negative.
-    parts = max(of_seeds - of_rest, 0.0), max(of_passages - of_rest, 0.0), of_rest
-    seed_df, passage_df = max(seeds - 1, 1), shares.shape[1] - 1
-    spread = of_seeds**2 / seed_df + of_passages**2 / passage_df + of_rest**2 / seed_df / passage_df
-    tests = [(math.sqrt(sum(parts)), max(sum(parts) ** 2 / spread, min(seed_df, passage_df)))]
+    mean = float(sample.values.mean())
+    errors = (sample.values - mean) / answers
+    seeds, passages = _renumbered(sample.seeds), _renumbered(sample.passages)
+    seed_count, passage_count = int(seeds.max()) + 1, int(passages.max()) + 1
+    questions = int(np.count_nonzero(np.bincount(sample.questions)))
+    if passage_count < 2:
+        return Estimate(mean, seed_count, questions, answers)
+
+    of_seeds = _clustered(errors, seeds)
+    of_passages = max(_clustered(errors, passages), _least_variance(sample, questions, unit))
+    of_both, both_df, recurrence = _of_both(errors, seeds, passages)
+    # Chance can make V_both exceed either of the others, and no part of a variance is below 0.
+    by_seeds, by_questions = max(of_seeds - of_both, 0.0), max(of_passages - of_both, 0.0)
+    variance = by_seeds + by_questions + of_both
+
+    # Satterthwaite (1946): a sum of variances V_j has V² / Σ (V_j² / df_j) degrees of freedom.
+    seed_df, passage_df = max(seed_count - 1, 1), passage_count - 1
+    spread = of_seeds**2 / seed_df + of_passages**2 / passage_df + of_both**2 / both_df
+    tests = [TTest(math.sqrt(variance), max(variance**2 / spread, min(seed_df, passage_df)))]
     # A few seeds or passages often agree by chance, and Satterthwaite's formula then trusts them
     # too much. So a claim must also pass a plain t test over each.
-    tests.append((math.sqrt(of_passages), passage_df))
+    tests.append(TTest(math.sqrt(of_passages), passage_df))
     if of_seeds > 0:
-        tests.append((math.sqrt(of_seeds), seed_df))
-    return Estimate(mean, seeds, questions, *parts, tuple(tests))
+        tests.append(TTest(math.sqrt(of_seeds), seed_df))
+
+    # The questions' part shows only in answers of different seeds to the same passage.
+    if recurrence >= _ENOUGH_RECURRENCE:
+        by_questions = min(by_questions / recurrence, by_questions + of_both)
+    parts = by_seeds, by_questions, max(variance - by_seeds - by_questions, 0.0)
+    return Estimate(mean, seed_count, questions, answers, *parts, tuple(tests))
 
 
-def _two_way(shares: Floats) -> tuple[float, float, float]:
-    """The mean's variance as judged from the seeds, from the passages and from the residual."""
-    seeds, passages = shares.shape
-    of_passages = float(passages * shares.sum(axis=0).var(ddof=1))
-    if seeds == 1:
-        return 0.0, of_passages, 0.0
-    rest = shares - shares.mean(axis=0) - shares.mean(axis=1, keepdims=True) + shares.mean()
-    of_rest = float((rest**2).sum() * shares.size / (seeds - 1) / (passages - 1))
-    return float(seeds * shares.sum(axis=1).var(ddof=1)), of_passages, of_rest
+def _renumbered(numbers: Ints) -> Ints:
+    """The same groups, numbered without gaps."""
+    return np.asarray(np.cumsum(np.bincount(numbers) > 0)[numbers] - 1)
 
 
-def _least_variance(values: Floats, unit: float) -> float:
-    """Where nearly all scores are equal, their spread proves little.
+def _clustered(errors: Floats, groups: Ints) -> float:
+    sums = np.bincount(groups, errors)
+    return float((sums**2).sum() * len(sums) / max(len(sums) - 1, 1)) if len(sums) > 1 else 0.0
 
-    So there is a floor: Wilson's bound if all are equal, fading as more questions differ.
+
+def _of_both(errors: Floats, seeds: Ints, passages: Ints) -> tuple[float, float, float]:
+    """V_both, its degrees of freedom, and how much of the questions' part it leaves out."""
+    seed_count, passage_count = int(seeds.max()) + 1, int(passages.max()) + 1
+    if seed_count == 1:
+        return 0.0, 1, 1.0
+    pairs = np.unique(seeds * passage_count + passages, return_inverse=True)[1]
+    sums = np.bincount(pairs, errors)
+    if len(sums) < seed_count * passage_count:
+        recurrence = 1 - (np.bincount(pairs) ** 2).sum() / (np.bincount(passages) ** 2).sum()
+        return _clustered(errors, pairs), len(sums) - 1, float(recurrence)
+    # Where every seed has every passage, the residual of a two-way analysis of variance is the
+    # same term without its bias in small samples.
+    table = sums.reshape(seed_count, passage_count)
+    residuals = table - table.mean(axis=0) - table.mean(axis=1, keepdims=True) + table.mean()
+    df = (seed_count - 1) * (passage_count - 1)
+    return float((residuals**2).sum() * table.size / df), df, 1.0
+
+
+def _least_variance(sample: Sample, questions: int, unit: float) -> float:
+    """Where nearly all scores are equal, their spread proves little, so there is a floor.
+
+    If all n are equal, the interval of Wilson (1927) reaches z² / (n + z²), which a standard error
+    of z / (n + z²) gives. The floor fades out as more questions differ from the rest.
     """
-    differing = (np.abs(values - np.median(values[0])) > 1e-9).any(axis=0).sum()
-    wilson = (unit * Z / (values.shape[1] + Z**2)) ** 2
-    return max(float(wilson * (1 - differing / FEW_QUESTIONS)), 1e-18)
+    differs = np.abs(sample.values - np.median(sample.values)) > 1e-9
+    differing = np.count_nonzero(np.bincount(sample.questions, differs))
+    z = float(ndtri(1 - ALPHA / 2))
+    wilson = (unit * z / (questions + z**2)) ** 2
+    return max(float(wilson * (1 - differing / _FEW_QUESTIONS)), 1e-18)

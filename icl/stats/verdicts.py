@@ -1,18 +1,20 @@
 """From estimates to verdicts, corrected for the number of comparisons."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from enum import StrEnum
 from typing import NamedTuple
-
-import numpy as np
-from scipy.special import ndtri, stdtrit
 
 from icl.stats.estimate import ALPHA, Estimate
 
-HELPS, HURTS, EQUIVALENT, INCONCLUSIVE = "helps", "hurts", "equivalent", "inconclusive"
-LONE_CELL_ALPHA = 0.005  # for a cell whose headline shows nothing
-POWER = 0.8
-MOST_SEEDS = 100
-MORE = np.array([1, 1.25, 1.5, 2, 3, 4, 5, 7, 10, 15, 20, 30, 50, 100, 200, 500])  # times a sample
+HEADLINES_SHARE = 0.8  # of a family's error rate; the cells beneath them share the rest
+
+
+class Verdict(StrEnum):
+    HELPS = "helps"
+    HURTS = "hurts"
+    EQUIVALENT = "equivalent"
+    INCONCLUSIVE = "inconclusive"
 
 
 class Branch(NamedTuple):
@@ -23,7 +25,7 @@ class Branch(NamedTuple):
 
 
 class Decision(NamedTuple):
-    verdict: str
+    verdict: Verdict
     p: float  # of the test for any difference, corrected
     within_margin: bool
 
@@ -32,77 +34,46 @@ def decide(
     family: Sequence[Branch], estimates: Mapping[Hashable, Estimate], margin: float
 ) -> dict[Hashable, Decision]:
     """A decision for each estimate. A real difference is named even if it is within the margin."""
-    different = _corrected(family, estimates, Estimate.p_different)
-    equivalent = _corrected(family, estimates, lambda e: e.p_equivalent(margin))
+    weights = _weights(family, estimates)
+    different = holm({key: estimates[key].p_different() for key in weights}, weights)
+    equivalent = holm({key: estimates[key].p_equivalent(margin) for key in weights}, weights)
     decisions = {}
     for key, p in different.items():
         within_margin = equivalent[key] < ALPHA
         if p < ALPHA:
-            verdict = HELPS if estimates[key].mean > 0 else HURTS
+            verdict = Verdict.HELPS if estimates[key].mean > 0 else Verdict.HURTS
         else:
-            verdict = EQUIVALENT if within_margin else INCONCLUSIVE
+            verdict = Verdict.EQUIVALENT if within_margin else Verdict.INCONCLUSIVE
         decisions[key] = Decision(verdict, p, within_margin)
     return decisions
 
 
-def holm(p_values: Mapping[Hashable, float]) -> dict[Hashable, float]:
-    corrected, highest = {}, 0.0
-    for rank, key in enumerate(sorted(p_values, key=p_values.__getitem__)):
-        highest = max(highest, p_values[key] * (len(p_values) - rank))
+def holm(
+    p_values: Mapping[Hashable, float], weights: Mapping[Hashable, float] | None = None
+) -> dict[Hashable, float]:
+    """The weighted step-down of Holm (1979), "A simple sequentially rejective test procedure".
+
+    In order of p / w, each p is multiplied by (the weight of itself and all after it) / w, and is
+    at least the one before. The chance of any false rejection is then at most the level, whichever
+    hypotheses are true and however they depend on one another.
+    """
+    weight = weights or dict.fromkeys(p_values, 1.0)
+    corrected, highest, left = {}, 0.0, sum(weight[key] for key in p_values)
+    for key in sorted(p_values, key=lambda key: p_values[key] / weight[key]):
+        highest = max(highest, p_values[key] * left / weight[key])
         corrected[key] = min(highest, 1.0)
+        left -= weight[key]
     return corrected
 
 
-def _corrected(
-    family: Sequence[Branch],
-    estimates: Mapping[Hashable, Estimate],
-    test: Callable[[Estimate], float],
+def _weights(
+    family: Sequence[Branch], estimates: Mapping[Hashable, Estimate]
 ) -> dict[Hashable, float]:
-    """Holm over the headlines, then over the cells beneath each headline that passed.
-
-    A cell can also pass alone, by Holm over all cells at a stricter level, so that an effect
-    at one k is not lost in its average.
-    """
-    p_values = {key: test(value) for key, value in estimates.items()}
-
-    def over(keys: Sequence[Hashable]) -> dict[Hashable, float]:
-        return holm({key: p_values[key] for key in keys if key in p_values})
-
-    headlines = over([branch.headline for branch in family])
-    alone = over([key for branch in family for key in branch.cells])
-    corrected = {key: min(p * ALPHA / LONE_CELL_ALPHA, 1.0) for key, p in alone.items()}
-    for branch in family:
-        gate = headlines.get(branch.headline, 1.0)
-        for key, p in over(branch.cells).items():
-            corrected[key] = min(corrected[key], max(p, gate))
-    return corrected | headlines
-
-
-def what_would_settle(found: Estimate, distance: float, comparisons: int, seeded: bool) -> str:
-    """The sample that would show a gap of `distance`, if the spread stays as it was measured."""
-    if not found.tests:
-        return "needs questions on more passages"
-    levels = np.array([1 - ALPHA / 2 / comparisons, POWER])
-    seeds = np.ceil(found.seeds * MORE[:, None])  # each row is a number of seeds
-    questions = found.questions * MORE  # and each column a number of questions
-    of_seeds = (found.by_seeds + found.by_both / MORE) * found.seeds / seeds
-    reach = ndtri(levels).sum() * np.sqrt(of_seeds + found.by_questions / MORE)
-    if found.seeds > 1:
-        quantiles = stdtrit(seeds - 1, levels).sum(axis=1, keepdims=True)
-        reach = np.maximum(reach, quantiles * np.sqrt(of_seeds))
-    suffices = (reach < distance) & (
-        seeds <= (max(MOST_SEEDS, found.seeds) if found.seeds > 1 else 1)
-    )
-    suffices[0, 0] = False
-
-    def sample(row: int, column: int) -> str:
-        more = [f"{seeds[row, 0]:.0f} seeds"] if row else []
-        more += [f"{float(f'{questions[column]:.2g}'):,.0f} questions"] if column else []
-        return "about " + " and ".join(more)
-
-    enough = sorted(np.argwhere(suffices).tolist(), key=lambda at: MORE[at].prod())
-    ways = [at for at in enough if at[1] == 0][:1] + [at for at in enough if at[0] == 0][:1]
-    advice = (
-        " or ".join(sample(*at) for at in ways or enough[:1]) or "an impractically large sample"
-    )
-    return f"needs {advice}" + (", and 3 seeds or more" if seeded and found.seeds == 1 else "")
+    """A headline over one k is its own cell, and gets both shares."""
+    headlines = dict.fromkeys(each.headline for each in family if each.headline in estimates)
+    cells = dict.fromkeys(key for each in family for key in each.cells if key in estimates)
+    weights: dict[Hashable, float] = defaultdict(float)
+    for keys, share in ((headlines, HEADLINES_SHARE), (cells, 1 - HEADLINES_SHARE)):
+        for key in keys:
+            weights[key] += share / len(keys)
+    return weights

@@ -1,0 +1,50 @@
+"""What it would take to decide an open comparison."""
+
+import math
+from collections.abc import Sequence
+
+from icl.analysis.cells import CellResult
+from icl.analysis.notes import Note, OutOfReach, Remark, WouldSettle
+from icl.stats.estimate import Estimate
+from icl.stats.forecast import Design, is_bound_by_questions, smallest_design
+from icl.stats.looks import BLOCK
+from icl.tasks.measure import Measure
+
+
+def advise(
+    found: Estimate, cells: Sequence[CellResult], measure: Measure, distance: float, family: int
+) -> Note:
+    if not found.tests:
+        return Remark.ONE_PASSAGE
+    about, size = cells[0].about, cells[0].questions_per_seed
+    # The release did not record the dataset's size, but a cell without a limit shows it.
+    available = about.questions_available or (
+        math.inf if about.settings.get("limit") else found.questions
+    )
+    sizes = [size or BLOCK, *(larger for larger in (40, 160) if larger > (size or BLOCK))]
+    if design := smallest_design(found, distance, family, available, sizes, measure.scale):
+        return _priced(design, cells, available)
+    is_too_small = is_bound_by_questions(found, distance / 2, family, available)
+    return OutOfReach(found.interval, int(available) if is_too_small else None)
+
+
+def _priced(design: Design, cells: Sequence[CellResult], available: float) -> WouldSettle:
+    """At each cell's own recorded cost per answer, less the blocks that it already has."""
+    answers, tokens, seconds, money = 0, 0.0, 0.0, 0.0
+    for cell in cells:
+        done = sum(each.n + each.unanswered for each in cell.totals)
+        wanted = design.seeds * design.questions_per_seed
+        wanted = wanted if cell.k else int(min(wanted, available))
+        more = max(wanted - done * (cell.questions_per_seed == design.questions_per_seed), 0)
+        read = more / done * sum(each.tokens_prompt for each in cell.totals)
+        written = more / done * sum(each.tokens_generated for each in cell.totals)
+        answers, tokens = answers + more, tokens + read + written
+        # Answers that came from the cache say nothing about the model's speed.
+        timed = [each for each in cell.totals if each.tokens_computed]
+        speed = sum(t.seconds for t in timed) / sum(t.n for t in timed) if timed else math.nan
+        seconds += more * speed if more else 0
+        model = cell.about.config.get("model", {})
+        prices = model.get("price_in") or 0, model.get("price_out") or 0
+        money += (read * prices[0] + written * prices[1]) / 1e6
+    known_seconds = None if math.isnan(seconds) else seconds
+    return WouldSettle(*design, answers, round(tokens), known_seconds, money or None)

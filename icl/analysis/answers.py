@@ -1,0 +1,143 @@
+"""Records as arrays with one entry per answer, which are paired by seed and question id."""
+
+import sys
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from icl.hashing import fingerprint
+from icl.prompting.sparing import is_spared
+from icl.stats.estimate import Bools, Floats, Ints, Sample
+from icl.storage.records import Record
+from icl.storage.schema import Prediction
+from icl.tasks.catalogue import BUILT_IN, kind_of_mistake
+from icl.tasks.measure import Measure
+from icl.types import GOLD, NO_DEMOS
+
+_SEED_STEP = 1 << 32  # a key is its seed's number times this, plus its question's number
+
+Scores = NDArray[Any]  # of a measure; for a pooled one, each answer's (gold, prediction)
+
+
+class Answers(NamedTuple):
+    """One measure over the answered questions, in order of `keys`."""
+
+    keys: Ints
+    passages: Ints
+    scores: Scores  # in points or nats
+    controls: Scores  # the matched control's score, where `has_control`
+    has_control: Bools
+    is_idle: Bools  # the perturbation could not act on this prompt
+
+    def take(self, places: Ints | Bools) -> "Answers":
+        return Answers(*(column[places] for column in self))
+
+    def by_question(self) -> "Answers":
+        """Each question's first answer, keyed without its seed."""
+        questions, first = np.unique(questions_of(self.keys), return_index=True)
+        return self.take(first)._replace(keys=questions)
+
+
+class Draw(NamedTuple):
+    """One seed of a cell."""
+
+    record: Record
+    seed_number: int
+    sources: str  # equal for two draws that asked one model the same, and read it the same way
+    answers: dict[Measure, Answers]
+    mistakes: Counter[str]  # how many wrong answers failed in each way
+    predicted: Counter[str]  # how often each prediction was made, where there are choices
+
+
+@dataclass
+class Numbering:
+    """Numbers for a study's seeds, questions and passages, the same in all of its cells."""
+
+    seeds: dict[Hashable, int] = field(default_factory=dict)
+    questions: dict[Hashable, int] = field(default_factory=dict)
+    passages: dict[Hashable, int] = field(default_factory=dict)
+
+
+def questions_of(keys: Ints) -> Ints:
+    return keys % _SEED_STEP
+
+
+def seeds_of(keys: Ints) -> Ints:
+    return keys // _SEED_STEP
+
+
+def as_sample(keys: Ints, values: Floats, passages: Ints) -> Sample:
+    return Sample(values, seeds_of(keys), questions_of(keys), passages)
+
+
+def joined(parts: Sequence[Answers]) -> Answers:
+    whole = Answers(*map(np.concatenate, zip(*parts, strict=True)))
+    return whole.take(np.argsort(whole.keys, kind="stable"))
+
+
+def as_numbers(measure: Measure, scores: Scores, keys: Ints, in_blocks: bool) -> Floats:
+    """A pooled measure is taken over each seed's answers, or over all where a seed has few."""
+    if measure.pooled is None:
+        return scores
+    values, seeds = np.zeros(len(keys)), np.zeros_like(keys) if in_blocks else seeds_of(keys)
+    for seed in np.unique(seeds):
+        own = seeds == seed
+        values[own] = measure.pooled([(gold, said) for gold, said in scores[own]])
+    return values * measure.scale
+
+
+def measures_of(record: Record) -> list[Measure]:
+    """A user's metric may bear the name of a built-in measure, so the record's word comes first."""
+    described = {each.name: Measure(**each.model_dump()) for each in record.about.measures}
+    measures = []
+    for name in record.totals.measures:
+        own, built_in = described.get(name), BUILT_IN.get(name)
+        measures.append(
+            built_in if built_in and own in (None, built_in) else own or Measure(name, name)
+        )
+    return measures
+
+
+def read_draw(record: Record, numbering: Numbering) -> Draw:
+    """Keeps no text but labels, as a whole study's would not fit in memory."""
+    about, rows = record.about, [row for row in record.predictions() if row.prediction is not None]
+    seed_number = numbering.seeds.setdefault(about.seed, len(numbering.seeds))
+    keys = seed_number * _SEED_STEP + _numbers(numbering.questions, [row.id for row in rows])
+    passages = _numbers(numbering.passages, [row.passage for row in rows])
+    has_control = np.array([row.control is not None for row in rows], dtype=bool)
+    is_idle = np.zeros(len(rows), dtype=bool)
+    if about.perturbation not in (GOLD, NO_DEMOS):
+        spared = {shown: is_spared(about.settings, shown) for shown in {r.k_shown for r in rows}}
+        is_idle[:] = [not row.changed and not spared[row.k_shown] for row in rows]
+    answers = {}
+    for measure in measures_of(record):
+        scores = _scores(measure, rows, of_controls=False)
+        controls = _scores(measure, rows, of_controls=True) if has_control.any() else scores
+        answers[measure] = Answers(keys, passages, scores, controls, has_control, is_idle)
+
+    names = record.totals.measures
+    language = about.settings.get("dataset.language") or "en"
+    mistakes = Counter(filter(None, (kind_of_mistake(names, row, language) for row in rows)))
+    predicted = Counter(row.prediction or "" for row in rows if "choices" in row.further)
+    task = {key: value for key, value in about.settings.items() if key.startswith("task")}
+    return Draw(record, seed_number, fingerprint(about.sources, task), answers, mistakes, predicted)
+
+
+def _numbers(known: dict[Hashable, int], names: Sequence[str]) -> Ints:
+    return np.array([known.setdefault(name, len(known)) for name in names], dtype=np.int64)
+
+
+def _scores(measure: Measure, rows: Sequence[Prediction], of_controls: bool) -> Scores:
+    scored = [row.control or row for row in rows] if of_controls else rows
+    if measure.pooled is None:
+        values = [each.further.get(measure.name) for each in scored]
+        return np.array(values, dtype=float) * measure.scale
+    labels = [
+        (sys.intern(row.answers[0]), sys.intern(each.prediction or ""))
+        for row, each in zip(rows, scored, strict=True)
+    ]
+    return np.array(labels, dtype=object).reshape(-1, 2)

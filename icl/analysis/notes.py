@@ -1,0 +1,143 @@
+"""What there is to say about a cell, a difference or a study, as values. reporting/ words them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+
+from icl.storage.records import Change, DamagedRecord
+from icl.types import Cell
+
+
+class Remark(Enum):
+    SHORT = auto()  # the window held fewer than k demonstrations
+    CHANGED_NOTHING = auto()
+    ONE_DRAW = auto()
+    SAME_FOR_EVERY_SEED = auto()
+    PILOT = auto()  # a larger run of the same cell supersedes it
+    IDENTICAL_PROMPTS = auto()
+    NO_COMMON_SEED = auto()
+    NO_COMMON_QUESTION = auto()
+    ONE_PASSAGE = auto()
+    NO_GAIN = auto()  # gold gains less than the margin, so there is nothing to be equivalent to
+    WITHIN_MARGIN = auto()  # a real difference, but a small one
+
+
+@dataclass(frozen=True)
+class SamePromptsAs:
+    perturbation: str
+    k: int
+
+
+@dataclass(frozen=True)
+class OnCommonSeeds:
+    seeds: int
+
+
+@dataclass(frozen=True)
+class OnChangedPrompts:
+    """The perturbation could not act on the other prompts, so they are no evidence."""
+
+    changed: int
+    prompts: int
+
+
+@dataclass(frozen=True)
+class ThinCellsLeftOut:
+    """These values of k lack seeds that the others have, so the headline is without them."""
+
+    ks: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class WouldSettle:
+    """About what a settling study of this comparison would take, for all of its cells."""
+
+    seeds: int
+    questions_per_seed: int
+    answers: int
+    tokens: int  # of whole prompts and replies; a local model computes shared beginnings once
+    seconds: float | None
+    money: float | None
+
+
+@dataclass(frozen=True)
+class OutOfReach:
+    """No settling study is likely to decide it. What is known is the interval."""
+
+    interval: tuple[float, float]
+    too_few_questions: int | None  # the dataset's size, where that is the cause
+
+
+Note = (
+    Remark
+    | SamePromptsAs
+    | OnCommonSeeds
+    | OnChangedPrompts
+    | ThinCellsLeftOut
+    | WouldSettle
+    | OutOfReach
+)
+
+
+@dataclass(frozen=True)
+class Missing:
+    cell: Cell
+    seeds: Sequence[int]
+
+
+@dataclass(frozen=True)
+class OutOfDate:
+    cell: Cell
+    seeds: Sequence[int]
+    change: Change
+
+
+@dataclass(frozen=True)
+class StillSettling:
+    measure: str
+
+
+@dataclass(frozen=True)
+class DamagedManifest:
+    path: Path
+
+
+# What `icl-study resume` has left to do, or cannot know.
+Gap = Missing | OutOfDate | DamagedRecord | StillSettling | DamagedManifest
+
+
+@dataclass(frozen=True)
+class Copies:
+    """Records in the study's folder that are not its own, and do not count."""
+
+    folders: Sequence[Path]
+
+
+@dataclass(frozen=True)
+class KeptApart:
+    """Records with equal settings that differ in these fields of cell.json."""
+
+    model: str
+    dataset: str
+    fields: tuple[str, ...]
+    setting: str  # the column that tells them apart
+
+
+@dataclass(frozen=True)
+class SeveralServed:
+    model: str
+    served: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Sampled:
+    model: str
+
+
+@dataclass(frozen=True)
+class Pilots:
+    cells: Sequence[Cell]
+
+
+Concern = Copies | KeptApart | SeveralServed | Sampled | Pilots

@@ -1,0 +1,77 @@
+"""How much more data would decide a comparison, if its spread stays as it was measured.
+
+With n seeds of m questions each, from a dataset of Q, the variance of the mean is
+
+    s² / n  +  q² / min(n m, Q)  +  a² / (n m)
+
+where s², q² and a² are the variances per seed, per question and per answer. The middle term has a
+floor, so a small dataset can leave a comparison open however many seeds are run.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from scipy.special import ndtri, stdtrit
+
+from icl.stats.estimate import ALPHA, Estimate
+from icl.stats.looks import LOOKS, RUINOUS
+
+_LAST_GAINS = 0.15  # once more seeds can remove no more of the variance than this, they are wasted
+
+
+class Design(NamedTuple):
+    seeds: int
+    questions_per_seed: int
+
+
+def distance_to_decide(found: Estimate, margin: float) -> float:
+    """An interval decides once it reaches less far than this: to 0, or to the nearer margin."""
+    return max(abs(found.mean), margin - abs(found.mean))
+
+
+def smallest_design(
+    found: Estimate,
+    distance: float,
+    comparisons: int,
+    available: float,
+    block_sizes: Sequence[int],
+    unit: float,
+) -> Design | None:
+    """The first look at which a settling study has about an even chance of a verdict."""
+    per_seed, per_answer = found.by_seeds * found.seeds, found.by_answers * found.answers
+    per_question = found.by_questions * found.questions
+    if found.seeds == 1:  # it cannot tell the two apart, and more seeds may well help
+        per_question, per_answer = 0.0, per_question
+    level = 1 - ALPHA / 2 / comparisons / len(LOOKS)
+    for size in block_sizes:
+        for seeds in LOOKS:
+            variance = per_seed / seeds + per_answer / (seeds * size)
+            variance += per_question / min(seeds * size, available) + (RUINOUS * unit / seeds) ** 2
+            is_more = found.looks == 1 or seeds > found.seeds
+            if is_more and stdtrit(seeds - 1, level) * math.sqrt(variance) < distance:
+                return Design(seeds, size)
+    return None
+
+
+def is_bound_by_questions(
+    found: Estimate, distance: float, comparisons: int, available: float
+) -> bool:
+    """Whether the interval would be too wide even with endless seeds on all questions."""
+    level = 1 - ALPHA / 2 / comparisons / len(LOOKS)
+    return bool(
+        ndtri(level) * math.sqrt(found.by_questions * found.questions / available) > distance
+    )
+
+
+def has_used_up_its_questions(found: Estimate, distance: float) -> bool:
+    """Whether a settling study should give up: its questions recur, and seeds no longer help."""
+    if not found.tests:
+        return found.answers >= 2 * found.questions or found.seeds == 1
+    if found.seeds > 1 and found.answers < 2 * found.questions:
+        return False
+    shrinkable = found.by_seeds + found.by_answers
+    # The mean itself may still move by about its remaining standard error.
+    hope = distance + math.sqrt(shrinkable)
+    is_spent = shrinkable < _LAST_GAINS * (shrinkable + found.by_questions)
+    return is_spent or is_bound_by_questions(found, hope, 1, found.questions)

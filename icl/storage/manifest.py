@@ -1,0 +1,109 @@
+"""The manifest: the grids that were asked of a study, so that it knows what is missing.
+
+Each grid has a file of its own. Two sweeps can then add to one study at once, and two copies of a
+study can be merged by copying one over the other.
+"""
+
+import json
+from collections.abc import Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from icl.errors import UserError
+from icl.hashing import fingerprint
+from icl.storage.files import write_atomically
+from icl.storage.schema import Stored
+from icl.types import Cell
+
+MANIFEST = "manifest"
+MANIFEST_VERSION = 1
+
+
+class Stop(StrEnum):
+    """Why settling added no more seeds to a comparison."""
+
+    SETTLED = "settled"
+    MAX_SEEDS = "max_seeds"
+    MAX_COST = "max_cost"
+    DATA = "data"
+
+
+class Invocation(Stored):
+    """A command line, and where it was typed."""
+
+    overrides: list[str]
+    config_dirs: list[str] = []  # relative to `working_dir` where they lie in it
+    working_dir: str
+    relative_paths: list[str] = []  # the files and folders that it names, seen from there
+
+
+class AskedCell(Stored):
+    id: str
+    settings: dict[str, Any]
+    seeds: list[int]
+    measures: list[str]
+    stopped: Stop | None = None  # of its main headline, in a settling grid
+
+    @property
+    def cell(self) -> Cell:
+        return Cell(self.id, self.settings)
+
+
+class Move(Stored):
+    """Data or a server that was found at a new place. Both sides are flat settings."""
+
+    recorded: dict[str, Any]  # what the study's cells go on being named by
+    current: dict[str, Any]
+
+
+class Grid(Stored):
+    format_version: int = MANIFEST_VERSION
+    study: str
+    asked_at: float  # seconds since 1970
+    invocation: Invocation
+    output_dir: str  # where the study was at the time
+    cells: list[AskedCell]
+    moves: list[Move] = []
+    report: dict[str, Any] = {}
+    settle: str | None = None
+    is_settling: bool = False  # it has more looks to take
+
+    @property
+    def name(self) -> str:
+        return fingerprint(self.invocation.overrides, self.invocation.config_dirs)[:12]
+
+
+def grid_path(output_dir: Path, grid: Grid) -> Path:
+    return output_dir / MANIFEST / f"{grid.name}.json"
+
+
+def write_grid(output_dir: Path, grid: Grid) -> None:
+    write_atomically(grid_path(output_dir, grid), [json.dumps(grid.model_dump()), "\n"])
+
+
+def remove_grid(output_dir: Path, grid: Grid) -> None:
+    grid_path(output_dir, grid).unlink(missing_ok=True)
+
+
+def read_grids(*output_dirs: Path) -> list[Grid]:
+    """Oldest first. A damaged file is left out here, and named by `damaged_grids`."""
+    grids = (grid for _, grid in _read(output_dirs) if grid)
+    return sorted(grids, key=lambda grid: grid.asked_at)
+
+
+def damaged_grids(*output_dirs: Path) -> list[Path]:
+    return [path for path, grid in _read(output_dirs) if grid is None]
+
+
+def _read(output_dirs: tuple[Path, ...]) -> Iterator[tuple[Path, Grid | None]]:
+    for path in (path for folder in output_dirs for path in folder.glob(f"{MANIFEST}/[!.]*.json")):
+        try:
+            fields = json.loads(path.read_bytes())
+            if fields["format_version"] > MANIFEST_VERSION:
+                raise UserError(
+                    f"{path} was written by a newer version of icl. Upgrade to read it."
+                )
+            yield path, Grid.model_validate(fields)
+        except (OSError, ValueError, KeyError, TypeError):
+            yield path, None

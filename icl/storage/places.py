@@ -1,0 +1,32 @@
+"""Which of a cell's stored settings only say where its data lies."""
+
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+
+from icl.hashing import fingerprint
+
+DATA_PATHS = ("dataset.eval", "dataset.train", "dataset.data_dir")
+
+
+def data_place(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The paths, and the dataset's name where that is only its file's."""
+    place = {key: settings[key] for key in DATA_PATHS if key in settings}
+    if settings["dataset"] == PurePath(place.get("dataset.eval", "")).name:
+        place["dataset"] = settings["dataset"]
+    return place
+
+
+def data_reading(settings: Mapping[str, Any]) -> str:
+    """Equal for cells that read their data in the same way, wherever it lies."""
+    place = data_place(settings)
+    own = (key for key in settings if key.partition(".")[0] == "dataset")
+    return fingerprint({key: settings[key] for key in own if key not in place})
+
+
+def at_place(
+    settings: Mapping[str, Any], current: Mapping[str, Any], recorded: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The settings with one place exchanged for another."""
+    kept = {key: value for key, value in settings.items() if key in recorded or key not in current}
+    return kept | dict(recorded)
