@@ -7,6 +7,7 @@ from pathlib import Path
 
 from icl.analysis.options import ReportOptions
 from icl.errors import UserError
+from icl.reporting.terminal import stderr, stdout
 
 _MARGINS = ("margin", "logprob_margin")
 
@@ -16,10 +17,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         _run(arguments)
     except UserError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        stderr.print(f"Error: {error}")
         return 1
     except OSError as error:
-        print(f"Error: {error}. To write the report elsewhere, use --out.", file=sys.stderr)
+        stderr.print(f"Error: {error}. To write the report elsewhere, use --out.")
         return 1
     return 0
 
@@ -27,29 +28,33 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(arguments: argparse.Namespace) -> None:
     given = {name: value for name in _MARGINS if (value := getattr(arguments, name)) is not None}
     ReportOptions(**given)  # a wrong margin is refused before the records are read
-    print("Reading the records ...", file=sys.stderr)
-    from icl.analysis.loading import load_study
-    from icl.reporting.build import write_report
+    stderr.print("Reading the records ...")
+    from icl.analysis.loading import load_study, recorded_options
+    from icl.reporting.build import warnings_of, write_report
     from icl.reporting.compare import compare_cells
     from icl.reporting.export import markdown
 
     study = load_study(arguments.folders)
-    recorded = study.recorded_options()
+    recorded = recorded_options(study)
     margins = {name: recorded[name] for name in _MARGINS if name in recorded} | given
-    options = ReportOptions(**margins, figures=not arguments.no_figures)
+    options = ReportOptions(
+        **margins,
+        measure=arguments.measure or recorded.get("measure"),
+        figures=not arguments.no_figures,
+    )
     if arguments.compare:
         first, second = arguments.compare
-        _warn(study.warnings)
-        print(markdown(compare_cells(study, first, second, options)), end="")
+        _warn(warnings_of(study, arguments.folders[0]))
+        stdout.print(markdown(compare_cells(study, first, second, options)), end="")
     else:
         report = write_report(study, arguments.out or arguments.folders[0], options)
         _warn(report.warnings)
-        print(*report.findings, f"\nReport: {report.page}", sep="\n")
+        stdout.print(*report.findings, f"\nReport: {report.page}", sep="\n")
 
 
 def _warn(warnings: Sequence[str]) -> None:
     for warning in warnings:
-        print(f"Warning: {warning}", file=sys.stderr)
+        stderr.print(f"Warning: {warning}")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -63,6 +68,7 @@ def _parser() -> argparse.ArgumentParser:
         help="the points within which two scores are equivalent (default: the study's own)",
     )
     add("--logprob-margin", type=float, help="the same for log-probability, in nats")
+    add("--measure", metavar="NAME", help="the measure that leads (default: the study's own)")
     add("--no-figures", action="store_true", help="skip the figures, which take the longest")
     add(
         "--compare",

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from icl.tasks.measure import Measure
+
 
 class Look(NamedTuple):
     colour: str
@@ -24,17 +26,17 @@ class Series(NamedTuple):
 
     name: str
     look: Look
-    points: Mapping[tuple[str, float], Point]  # by measure and x
+    points: Mapping[tuple[Measure, float], Point]  # by measure and x
     is_minor: bool = False
 
 
 class Chart(NamedTuple):
     title: str
-    measures: Sequence[str]
+    measures: Sequence[Measure]
     series: Sequence[Series]
-    no_demos: Mapping[str, float]  # where the no-demonstration line goes, by measure
+    no_demos: Mapping[Measure, float]  # where the no-demonstration line goes, by measure
     baseline: str = ""  # what the values are differences from, if they are
-    margins: Mapping[str, float] = {}
+    margins: Mapping[Measure, float] = {}
     x_label: str = ""  # empty for a chart of rows
     x_ticks: Mapping[float, str] = {}
     joined: bool = True

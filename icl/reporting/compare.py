@@ -4,14 +4,18 @@ import json
 import shlex
 from collections.abc import Sequence
 
+from icl.analysis.between import asked_the_same
 from icl.analysis.cells import CellResult, Study
-from icl.analysis.contrasts import Pair, cell_contrast, judge, note_gold_gain
+from icl.analysis.comparisons import gold_gain
+from icl.analysis.contrasts import cell_contrast, judge
 from icl.analysis.labels import assignment, without
 from icl.analysis.options import ReportOptions
+from icl.analysis.pairing import Pair
 from icl.errors import UserError, did_you_mean, require
 from icl.reporting.export import Table
-from icl.reporting.spelling import difference, measure_name, number
-from icl.reporting.tables import contrast_flags, identity
+from icl.reporting.spelling import difference, number
+from icl.reporting.tables import identity
+from icl.reporting.wording import say_all
 from icl.types import GOLD
 
 MOST_LISTED = 12
@@ -25,18 +29,19 @@ def compare_cells(study: Study, first: str, second: str, options: ReportOptions)
     if _is_gold_of(cell, baseline):
         cell, baseline = baseline, cell  # the matched controls belong to the perturbed cell
     pair = Pair(cell, baseline, matched=_is_gold_of(baseline, cell))
-    panel = next(panel for panel in study.panels if baseline in panel.all_cells)
+    panel = next((panel for panel in study.panels if baseline in panel.all_cells), None)
     rows = []
     for measure in study.measures:
         if cell.seeds(measure) and baseline.seeds(measure):
             found = cell_contrast(pair, measure)
-            if pair.matched:
-                note_gold_gain(found, panel, measure)
-            judge([(found, [found])], options.margin_of(measure))
+            if pair.matched and panel:
+                found.gold_gain = gold_gain(panel, cell.k, measure)
+            judge([(found, [found])], measure, options.margin_of(measure))
             scores = [number(each.mean(measure), measure) for each in (cell, baseline)]
-            notes = dict.fromkeys([*contrast_flags(found).split("; "), *found.notes])
-            verdict = [difference(found, measure), found.verdict, "; ".join(filter(None, notes))]
-            rows.append([measure_name(measure), *scores, *verdict])
+            notes = say_all([*found.flags, *found.notes])
+            rows.append(
+                [measure.label, *scores, difference(found, measure), found.verdict or "", notes]
+            )
     header = ["Measure", "A", "B", "A minus B", "Verdict", "Notes"]
     return Table(f"A is {cell}. B is {baseline}.", header, rows)
 
@@ -52,6 +57,7 @@ def select(cells: Sequence[CellResult], description: str) -> CellResult:
     for key in wanted:
         require(key in known, f"No cell has a setting '{key}'. {did_you_mean(key, known)}")
     found = [cell for cell in cells if all(_has(cell, *item) for item in wanted.items())]
+    found = [cell for cell in found if not cell.is_pilot] or found
     if len(found) == 1:
         return found[0]
     choices = [
@@ -81,12 +87,8 @@ def _is_gold_of(gold: CellResult, cell: CellResult) -> bool:
 
 
 def _require_same_questions(one: CellResult, other: CellResult) -> None:
-    ours, theirs = one.first.record.about, other.first.record.about
-    # Leaving the passages out changes the data's fingerprint, but is meant to be compared.
-    is_closed = one.settings.get("dataset.use_context") != other.settings.get("dataset.use_context")
     require(
-        ours.questions_fingerprint == theirs.questions_fingerprint
-        and (is_closed or ours.data_fingerprint == theirs.data_fingerprint),
+        asked_the_same(one, other),
         f"'{one}' and '{other}' have other questions or other data, so they cannot be paired. "
         "Run both with the same dataset and limit.",
     )

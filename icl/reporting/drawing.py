@@ -14,9 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from icl.analysis.cells import LOGPROB
 from icl.reporting.charts import Chart, Point, Series
-from icl.reporting.spelling import measure_name
+from icl.tasks.measure import Measure, Unit
 
 STYLE: dict[Any, Any] = {
     "font.size": 8,
@@ -67,7 +66,7 @@ def _rows(chart: Chart) -> Figure:
             if not (point := series.points.get((measure, 0))):
                 continue
             colour = series.look.colour
-            if not chart.baseline and measure != LOGPROB:
+            if not chart.baseline and measure.unit is Unit.POINTS:
                 plot.barh(row, point.mean, height=0.7, color=colour, alpha=0.45)
             plot.plot([point.low, point.high], [row, row], color=colour, linewidth=1.2)
             _mark(plot, point.mean, row, point, series)
@@ -100,7 +99,9 @@ def _curves(chart: Chart) -> Figure:
             shift = (
                 index - (len(chart.series) - 1) / 2
             ) * spread  # so that intervals do not overlap
-            points = {x + shift: p for (m, x), p in sorted(series.points.items()) if m == measure}
+            points = dict(
+                sorted((x + shift, p) for (m, x), p in series.points.items() if m == measure)
+            )
             colour, xs = series.look.colour, list(points)
             if chart.joined:
                 means = [point.mean for point in points.values()]
@@ -127,7 +128,7 @@ def _frame(
     right: float,
     below: float,
     height: float,
-) -> tuple[Figure, dict[str, Axes]]:
+) -> tuple[Figure, dict[Measure, Axes]]:
     """A figure with its title and legend, and an empty plot for each measure."""
     legend = legend + _key(chart)
     width = left + len(chart.measures) * (PLOT_WIDTH + gap) - gap + right
@@ -174,6 +175,6 @@ def _mark(plot: Axes, x: float, y: float, point: Point, series: Series) -> None:
     )
 
 
-def _axis(chart: Chart, measure: str) -> str:
-    name = measure_name(measure) + (f" minus {chart.baseline}" if chart.baseline else "")
-    return name + " (nats)" * (measure == LOGPROB)
+def _axis(chart: Chart, measure: Measure) -> str:
+    name = measure.label + (f" minus {chart.baseline}" if chart.baseline else "")
+    return name + " (nats)" * (measure.unit is Unit.NATS)

@@ -6,10 +6,10 @@ from difflib import SequenceMatcher
 from functools import lru_cache
 from typing import NamedTuple
 
-import numpy as np
-
 from icl.analysis.cells import CellResult, Panel
-from icl.analysis.contrasts import Comparison, Pair
+from icl.analysis.comparisons import Comparison
+from icl.analysis.pairing import Pair
+from icl.tasks.measure import Measure
 
 MOST_FLIPS = 10_000  # over the whole study, which keeps the page small
 LONGEST_TEXT = 300
@@ -42,36 +42,35 @@ def prompt_diffs(panel: Panel) -> Iterator[PromptDiff]:
 
 
 def find_flips(comparisons: Sequence[Comparison]) -> list[Flips]:
-    pairs = [
-        part.pairs[0]
-        for comparison in comparisons
-        if comparison.measure == "em" and comparison.is_main
-        for part in comparison.parts
-        if part.verdict
-    ]
-    return [_flips(pair, max(MOST_FLIPS // len(pairs), 1)) for pair in pairs]
+    pairs: dict[Pair, Measure] = {}
+    for comparison in comparisons:
+        if comparison.measure.is_pass_or_fail and comparison.is_main:
+            for part in (part for part in comparison.parts if part.verdict):
+                pairs.setdefault(part.pairs[0], comparison.measure)
+    return [_flips(pair, m, max(MOST_FLIPS // len(pairs), 1)) for pair, m in pairs.items()]
 
 
-def _flips(pair: Pair, most: int) -> Flips:
-    seed, (ours, theirs) = next(iter(pair.draws("em").items()))
-    change = np.nan_to_num(pair.difference("em", ours, theirs))
-    flipped = np.flatnonzero(change)[:most].tolist()
-    rows = []
+def _flips(pair: Pair, measure: Measure, most: int) -> Flips:
+    seed, (ours, theirs) = next(iter(pair.draws(measure).items()))
     # Read again, since the text of a whole study is too much to keep in memory.
-    our_lines, their_lines = ours.record.predictions(), theirs.record.predictions()
-    for index in flipped:
-        after, before = our_lines[index], their_lines[index]
-        baseline = after.control if pair.matched and after.control else before
-        texts = {
-            "change": "gained" if change[index] > 0 else "lost",
-            "id": after.id,
-            "question": after.question,
-            "answers": " | ".join(dict.fromkeys(after.answers)),
-            "before": baseline.prediction,
-            "after": after.prediction,
-        }
-        rows.append({key: _shorten(text) for key, text in texts.items()})
-    return Flips(pair, seed, int((change < 0).sum()), int((change > 0).sum()), rows)
+    their_lines = {line.id: line for line in theirs.record.predictions()}
+    rows = []
+    for after in ours.record.predictions():
+        before = after.control if pair.matched and after.control else their_lines.get(after.id)
+        if before is None or before.prediction is None or after.prediction is None:
+            continue
+        if change := after.further[measure.name] - before.further[measure.name]:
+            texts = {
+                "change": "gained" if change > 0 else "lost",
+                "id": after.id,
+                "question": after.question,
+                "answers": " | ".join(dict.fromkeys(after.answers)),
+                "before": before.prediction,
+                "after": after.prediction,
+            }
+            rows.append({key: _shorten(text) for key, text in texts.items()})
+    lost = sum(row["change"] == "lost" for row in rows)
+    return Flips(pair, seed, lost, len(rows) - lost, rows[:most])
 
 
 def _shorten(text: str) -> str:

@@ -9,7 +9,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 from icl.analysis.cells import CellResult, Panel, Study, group_by
-from icl.analysis.contrasts import Comparison, Contrast
+from icl.analysis.comparisons import Comparison
+from icl.analysis.contrasts import Contrast
 from icl.analysis.labels import PAPER_ORDER, RATE, assignment, perturbation_order, without
 from icl.analysis.options import ReportOptions
 from icl.analysis.variants import GROUPS, Variants
@@ -18,6 +19,7 @@ from icl.reporting.charts import Chart, Look, Point, Series
 from icl.reporting.spelling import BASELINES
 from icl.reporting.tables import score_interval
 from icl.storage.files import safe_name
+from icl.tasks.measure import Measure
 from icl.types import GOLD, NO_DEMOS
 
 # Okabe and Ito's colours for the paper's perturbations, and Paul Tol's for the rest.
@@ -203,12 +205,12 @@ def _by_variant(variants: Variants, looks: Looks) -> Chart:
     return Chart(title, (), series, {}, x_label=variants.group, x_ticks=ticks, joined=False)
 
 
-def _no_demos(panel: Panel) -> dict[str, float]:
+def _no_demos(panel: Panel) -> dict[Measure, float]:
     scores = panel.no_demos.scores if panel.no_demos else {}
     return {measure: found.mean for measure, found in scores.items()}
 
 
-def _score_points(cells: Mapping[float, CellResult]) -> dict[tuple[str, float], Point]:
+def _score_points(cells: Mapping[float, CellResult]) -> dict[tuple[Measure, float], Point]:
     return {
         (measure, x): Point(
             found.mean, *score_interval(cell, measure), cell.is_short, cell.changed_nothing
@@ -218,10 +220,12 @@ def _score_points(cells: Mapping[float, CellResult]) -> dict[tuple[str, float], 
     }
 
 
-def _gap_points(entries: Sequence[tuple[str, float, Contrast]]) -> dict[tuple[str, float], Point]:
+def _gap_points(
+    entries: Sequence[tuple[Measure, float, Contrast]],
+) -> dict[tuple[Measure, float], Point]:
     return {
         (measure, x): Point(
-            gap.estimate.mean, *gap.estimate.interval, gap.is_short, gap.is_idle, gap.verdict
+            gap.estimate.mean, *gap.estimate.interval, gap.is_short, gap.is_idle, gap.verdict or ""
         )
         for measure, x, gap in entries
         if gap.estimate

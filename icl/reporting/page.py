@@ -11,6 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from icl.analysis.cells import Study
 from icl.reporting.findings import VERBS
 from icl.storage.files import write_atomically
+from icl.tasks.measure import Unit
 
 # A verdict, or the numbers that follow it.
 EMPHASIS = re.compile(rf"((?<= )(?<!called )(?:{'|'.join(VERBS)})(?= )|\([+−]\d[^()]*\))")
@@ -45,6 +46,7 @@ def _provenance(study: Study, path: Path) -> dict[str, Any]:
     names = {str(record.study) for record in records}
     return {
         "title": names.pop() if len(names) == 1 else path.resolve().parent.name,
+        "has_nats": any(measure.unit is Unit.NATS for measure in study.measures),
         "seeds": sorted({record.seed for record in records}),
         "commands": list(dict.fromkeys(commands)),
         "facts": sorted(facts, key=str),

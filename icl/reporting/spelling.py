@@ -1,31 +1,40 @@
-"""How measures, baselines and numbers are written, in sentences, tables and figures alike."""
+"""How baselines and numbers are written, in sentences, tables and figures alike."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from icl.analysis.cells import LOGPROB
 from icl.analysis.contrasts import Contrast
+from icl.tasks.measure import Measure, Unit
 from icl.types import GOLD, NO_DEMOS
 
-MEASURES = {"em": "EM", "f1": "F1", LOGPROB: "log-probability"}
 BASELINES = {GOLD: "gold", NO_DEMOS: "no demonstrations"}
 
 
-def measure_name(measure: str) -> str:
-    return MEASURES.get(measure, measure)
-
-
-def number(value: float, measure: str = "em", sign: str = "") -> str:
+def number(value: float, measure: Measure | None = None, sign: str = "") -> str:
     value = round(value, 9) + 0.0  # a tiny loss keeps its minus sign; floating-point noise does not
-    text = f"{value:{sign}.{2 if measure == LOGPROB else 1}f}"
+    text = f"{value:{sign}.{2 if measure and measure.unit is Unit.NATS else 1}f}"
     return "" if math.isnan(value) else text.replace("-", "−")
 
 
-def with_interval(mean: float, interval: Sequence[float], measure: str, sign: str = "") -> str:
+def with_interval(mean: float, interval: Sequence[float], measure: Measure, sign: str = "") -> str:
     low, high = (number(end, measure, sign) for end in interval)
     return number(mean, measure, sign) + (f" [{low}, {high}]" if low else "")
 
 
-def difference(contrast: Contrast, measure: str) -> str:
+def difference(contrast: Contrast, measure: Measure) -> str:
     found = contrast.estimate
     return with_interval(found.mean, found.interval, measure, "+") if found else ""
+
+
+def count(how_many: int, noun: str) -> str:
+    return f"{how_many:,} {noun}{'s' * (how_many != 1)}"
+
+
+def roughly(value: float) -> str:
+    """To two significant digits."""
+    return f"{float(f'{value:.2g}'):,.0f}"
+
+
+def listing(items: Iterable[str]) -> str:
+    *most, last = items
+    return f"{', '.join(most)} and {last}" if most else last

@@ -6,11 +6,18 @@ from typing import Any
 
 import pandas as pd
 
-from icl.analysis.cells import CHANGED_NOTHING, LOGPROB, CellResult, Study, group_by
-from icl.analysis.contrasts import ONE_DRAW, SMALLER_K, Comparison, Contrast, same_prompts
+from icl.analysis.analysis import Analysis
+from icl.analysis.between import Between
+from icl.analysis.cells import CellResult, Study, group_by
+from icl.analysis.comparisons import SMALLER_K, Comparison
+from icl.analysis.contrasts import Contrast
 from icl.analysis.labels import AXES
-from icl.analysis.mistakes import KINDS
+from icl.analysis.notes import Note, Remark, SamePromptsAs
+from icl.analysis.pairing import Pair
 from icl.reporting.evidence import Flips
+from icl.reporting.wording import say_all
+from icl.tasks.catalogue import KINDS, has_mistakes
+from icl.tasks.measure import Measure
 from icl.types import GOLD, NO_DEMOS
 
 Row = dict[str, Any]
@@ -28,13 +35,19 @@ def results_table(study: Study) -> pd.DataFrame:
             }
             metrics["served_by"] = " ".join(metrics.get("served_by") or [])
             is_idle = cell.perturbation not in (GOLD, NO_DEMOS) and metrics["changed"] == 0
-            flags = _flags(metrics["k_shown"] < cell.k, is_idle)
+            holds = {
+                Remark.SHORT: metrics["k_shown"] < cell.k,
+                Remark.CHANGED_NOTHING: is_idle,
+                Remark.PILOT: cell.is_pilot,
+            }
+            flags = say_all(flag for flag, is_so in holds.items() if is_so)
             row = {"seed": seed, **metrics, "flags": flags, "cell_id": draw.record.about.cell_id}
             rows.append(identity(cell) | row)
-    return _frame(rows, study, [*AXES, "seed", "n", "em", "f1", "k_shown"])
+    return _frame(rows, study, [*AXES, "seed", "n", *_first_measures(study), "k_shown"])
 
 
-def summary_table(study: Study, comparisons: Sequence[Comparison]) -> pd.DataFrame:
+def summary_table(analysis: Analysis) -> pd.DataFrame:
+    study, comparisons = analysis.study, analysis.comparisons
     parts = {
         (part.pairs[0].cell, comparison.measure, comparison.baseline): part
         for comparison in comparisons
@@ -43,29 +56,47 @@ def summary_table(study: Study, comparisons: Sequence[Comparison]) -> pd.DataFra
     twins = find_twins(study)
     rows = []
     for cell in study.cells:
-        row = identity(cell) | {"seeds": len(cell.draws), "n": min(cell.per_seed("n"))}
-        row |= {"k_shown": cell.k_shown, "changed": cell.mean("changed")}
-        row |= {"controls": cell.mean("controls"), "flags": cell_flags(cell, twins.get(cell))}
+        row = identity(cell) | {"seeds": len(cell.draws), "n": min(each.n for each in cell.totals)}
+        row |= {"k_shown": cell.k_shown, "changed": cell.changed}
+        row |= {
+            "controls": cell.average(lambda totals: totals.controls),
+            "flags": cell_flags(cell, twins.get(cell)),
+        }
         for measure in study.measures:
             low, high = score_interval(cell, measure)
-            row |= {measure: cell.mean(measure), f"{measure}_low": low, f"{measure}_high": high}
-            row[f"{measure}_std"] = cell.spread(measure)
+            name = measure.name
+            row |= {name: cell.mean(measure), f"{name}_low": low, f"{name}_high": high}
+            row[f"{name}_std"] = cell.spread(measure)
             for baseline in (GOLD, NO_DEMOS):
                 part = parts.get((cell, measure, baseline), Contrast([]))
-                row |= difference_columns(f"{measure}_vs_{baseline}", part)
+                row |= difference_columns(f"{name}_vs_{baseline}", part)
         rows.append(row | {"cell_id": cell.first.record.about.cell_id})
-    return _frame(rows, study, [*AXES, "em", "f1"])
+    return _frame(rows, study, [*AXES, *_first_measures(study)])
 
 
-def headlines_table(study: Study, comparisons: Sequence[Comparison]) -> pd.DataFrame:
+def headlines_table(analysis: Analysis) -> pd.DataFrame:
     """One row per perturbation, baseline and measure, averaged over the values of k in `k`."""
     rows = []
-    for comparison in comparisons:
+    for comparison in analysis.comparisons:
         if comparison.baseline != SMALLER_K:
-            cells = [pair.cell for pair in comparison.headline.pairs]
-            row = identity(cells[0]) | {"k": " ".join(str(cell.k) for cell in cells)}
-            rows.append(row | _contrast_row(comparison, comparison.headline, comparison.baseline))
-    return _frame(rows, study, [*AXES, "measure", "baseline"])
+            headline = comparison.headline
+            row = identity(headline.pairs[0].cell) | {"k": _ks(headline)}
+            row |= _contrast_row(comparison, headline, comparison.baseline)
+            row |= {"questions": row["n"], "stopped": str(comparison.stopped or "")}
+            rows.append(row)
+    return _frame(rows, analysis.study, [*AXES, "measure", "baseline"])
+
+
+def between_table(analysis: Analysis) -> pd.DataFrame:
+    """One variant minus another: their scores, or with a `baseline` their effects against it."""
+    columns = ["group", "setting", "variant", "reference", "perturbation", "k", "measure"]
+    columns += ["baseline", "difference", "low", "high", "verdict", "p", "note", "seeds"]
+    rows = []
+    for each in analysis.between:
+        row = each._asdict() | each.variants._asdict() | {"k": _ks(each.headline)}
+        row |= _contrast_row(each, each.headline, each.baseline or "")
+        rows.append(row | {"questions": row["n"]})
+    return pd.DataFrame(rows, columns=[*columns, "questions", "flags"])
 
 
 def k_effects_table(study: Study, comparisons: Sequence[Comparison]) -> pd.DataFrame:
@@ -81,8 +112,10 @@ def k_effects_table(study: Study, comparisons: Sequence[Comparison]) -> pd.DataF
 
 def mistakes_table(study: Study) -> pd.DataFrame:
     rows = [
-        identity(cell) | {"em": cell.mean("em"), **mistake_shares(cell), "flags": cell_flags(cell)}
+        identity(cell)
+        | {right.name: cell.mean(right), **mistake_shares(cell), "flags": cell_flags(cell)}
         for cell in study.cells
+        if (right := mistakes_measure(cell))
     ]
     return _frame(rows, study, AXES)
 
@@ -99,69 +132,70 @@ def flips_table(study: Study, flips: Sequence[Flips]) -> pd.DataFrame:
 
 def mistake_shares(cell: CellResult) -> dict[str, float]:
     """Per 100 answers, over all seeds."""
-    answers = sum(cell.per_seed("n")) or math.nan
+    answers = sum(each.n for each in cell.totals) or math.nan
     counts = [draw.mistakes for draw in cell.draws.values()]
     return {kind: 100 * sum(count[kind] for count in counts) / answers for kind in KINDS}
 
 
-def score_interval(cell: CellResult, measure: str) -> tuple[float, float]:
-    if measure not in cell.scores:
-        return math.nan, math.nan
-    low, high = cell.scores[measure].interval
-    return (low, min(high, 0.0)) if measure == LOGPROB else (max(low, 0.0), min(high, 100.0))
+def mistakes_measure(cell: CellResult) -> Measure | None:
+    """The measure that says which answers are right, where the wrong ones have kinds."""
+    if not has_mistakes([measure.name for measure in cell.answers]):
+        return None
+    return next(measure for measure in cell.answers if measure.is_pass_or_fail)
+
+
+def score_interval(cell: CellResult, measure: Measure) -> tuple[float, float]:
+    return cell.scores[measure].interval if measure in cell.scores else (math.nan, math.nan)
 
 
 def difference_columns(name: str, contrast: Contrast) -> Row:
     found = contrast.estimate
     numbers = (found.mean, *found.interval) if found else (math.nan,) * 3
-    values = (*numbers, contrast.verdict, contrast.p, "; ".join(contrast.notes))
+    values = (*numbers, str(contrast.verdict or ""), contrast.p, say_all(contrast.notes))
     return {name + suffix: value for suffix, value in zip(DIFFERENCE, values, strict=True)}
 
 
 def identity(cell: CellResult) -> Row:
-    return {key: cell.settings[key] for key in AXES} | cell.label.varying
+    return {key: cell.settings[key] for key in AXES} | cell.label.columns
 
 
 def cell_flags(cell: CellResult, twin: CellResult | None = None) -> str:
-    flags = [_flags(cell.is_short, cell.changed_nothing)]
+    flags: list[Note] = [*cell.flags]
     if twin and not cell.changed_nothing:
-        flags.append(f"same prompts as {twin.label.perturbation} k={twin.k}")
-    if len(cell.draws) == 1 and not cell.is_seedless:
-        flags.append(ONE_DRAW)
-    if cell.is_seedless and cell.k > 0:
-        flags.append("same prompts for every seed")
-    return "; ".join(filter(None, flags))
-
-
-def contrast_flags(contrast: Contrast) -> str:
-    return _flags(contrast.is_short, contrast.is_idle)
+        flags.insert(cell.is_short, SamePromptsAs(twin.label.perturbation, twin.k))
+    return say_all(flags)
 
 
 def find_twins(study: Study) -> dict[CellResult, CellResult]:
     """For each cell whose prompts are those of an earlier cell of its panel, that cell."""
     twins: dict[CellResult, CellResult] = {}
     for panel in study.panels:
-        for first, *rest in group_by(panel.cells, lambda cell: cell.first.prompts).values():
-            twins |= {cell: first for cell in rest if same_prompts(cell, first)}
+        for first, *rest in group_by(panel.cells, lambda cell: cell.first.sources).values():
+            twins |= {cell: first for cell in rest if Pair(cell, first).has_same_prompts()}
     return twins
 
 
-def _flags(is_short: bool, changed_nothing: bool) -> str:
-    return "; ".join(["k_shown below k"] * is_short + [CHANGED_NOTHING] * changed_nothing)
+def _first_measures(study: Study) -> list[str]:
+    """A task's first two measures come before the settings, and any others after them."""
+    return [measure.name for measure in study.measures[:2]]
 
 
-def _contrast_row(comparison: Comparison, contrast: Contrast, baseline: str) -> Row:
+def _ks(headline: Contrast) -> str:
+    return " ".join(str(pair.cell.k) for pair in headline.pairs)
+
+
+def _contrast_row(comparison: Comparison | Between, contrast: Contrast, baseline: str) -> Row:
     columns = difference_columns("", contrast)
     row = {name.lstrip("_") or "difference": value for name, value in columns.items()}
     found = contrast.estimate
     sample = {"seeds": found.seeds if found else 0, "n": found.questions if found else 0}
-    row |= sample | {"flags": contrast_flags(contrast)}
-    return {"measure": comparison.measure, "baseline": baseline, **row}
+    row |= sample | {"flags": say_all(contrast.flags)}
+    return {"measure": comparison.measure.name, "baseline": baseline, **row}
 
 
 def _frame(rows: Sequence[Row], study: Study, first: Iterable[str]) -> pd.DataFrame:
     """`first`, then the settings that vary, then the rest."""
-    varying = sorted({key for cell in study.cells for key in cell.label.varying})
+    varying = sorted({key for cell in study.cells for key in cell.label.columns})
     columns = dict.fromkeys([*first, *varying, *(key for row in rows for key in row)])
     frame = pd.DataFrame(rows, columns=list(columns))
     for key in varying:  # as given: pandas would turn 8 into 8.0 beside a cell that has no value

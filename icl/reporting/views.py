@@ -2,19 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 
+from icl.analysis.between import Between
 from icl.analysis.cells import CellResult, Panel, group_by
-from icl.analysis.contrasts import ONE_DRAW, SMALLER_K, Comparison, Contrast
-from icl.analysis.mistakes import KINDS
+from icl.analysis.comparisons import SMALLER_K, Comparison
+from icl.analysis.contrasts import Contrast
+from icl.analysis.notes import Remark
 from icl.analysis.variants import GROUPS, Variants
 from icl.reporting.export import Table
+from icl.reporting.findings import name_of
 from icl.reporting.spelling import (
     BASELINES,
     difference,
-    measure_name,
     number,
     with_interval,
 )
-from icl.reporting.tables import cell_flags, contrast_flags, mistake_shares, score_interval
+from icl.reporting.tables import cell_flags, mistake_shares, mistakes_measure, score_interval
+from icl.reporting.wording import say, say_all
+from icl.tasks.catalogue import KINDS
+from icl.tasks.measure import Measure
 
 KEEPS = {
     "format": "Format",
@@ -48,7 +53,7 @@ def cell_views(
     parts = {(p.pairs[0].cell, c.measure, c.baseline): p for c in comparisons for p in c.parts}
     header = ["Perturbation", "k", "Shown", "Seeds", "Score", "SD"]
     header += ["From gold", "Verdict", "From no demonstrations", "Verdict", "Notes"]
-    for measure in sorted({measure for cell in panel.all_cells for measure in cell.scores}):
+    for measure in dict.fromkeys(measure for cell in panel.all_cells for measure in cell.scores):
         rows = []
         for cell in panel.all_cells:
             row = [cell.label.perturbation, str(cell.k), f"{cell.k_shown:.2f}"]
@@ -57,17 +62,18 @@ def cell_views(
             notes = [cell_flags(cell, twins.get(cell))]
             for baseline in BASELINES:
                 part = parts.get((cell, measure, baseline), Contrast([]))
-                row += [difference(part, measure), part.verdict]
-                notes += [f"{baseline}: {n}" for n in part.notes if n not in notes[0]]
+                row += [difference(part, measure), part.verdict or ""]
+                notes += [f"{baseline}: {n}" for n in map(say, part.notes) if n not in notes[0]]
             rows.append([*row, "; ".join(filter(None, notes))])
-        yield Table(f"{panel.name}: {measure_name(measure)} of each cell", header, rows)
+        yield Table(f"{panel.name}: {measure.label} of each cell", header, rows)
 
 
 def k_views(panel: Panel, comparisons: Sequence[Comparison]) -> Iterator[Table]:
     own = [(c, part) for c in comparisons if c.baseline == SMALLER_K for part in c.parts]
     measures = list(dict.fromkeys(c.measure for c, _ in own))
     rows = []
-    for (large, small, _), each in group_by(own, lambda both: both[1].pairs[0]).items():
+    for pair, each in group_by(own, lambda both: both[1].pairs[0]).items():
+        large, small = pair.cell, pair.baseline
         verdicts = _verdicts({c.measure: part for c, part in each}, measures)
         rows.append([large.label.perturbation, str(small.k), str(large.k), *verdicts])
     if rows:
@@ -79,20 +85,24 @@ def mistakes_view(panel: Panel) -> Table:
     header = ["Perturbation", "k", "Right", *(k.replace("_", " ").capitalize() for k in KINDS)]
     rows = []
     for cell in panel.all_cells:
-        shares = map(number, [cell.mean("em"), *mistake_shares(cell).values()])
+        if not (right := mistakes_measure(cell)):
+            continue
+        shares = map(number, [cell.mean(right), *mistake_shares(cell).values()])
         rows.append([cell.label.perturbation, str(cell.k), *shares, cell_flags(cell)])
     return Table(f"{panel.name}: how answers fail, per 100 answers", [*header, "Notes"], rows)
 
 
 def variant_views(variants: Variants, by_panel: dict[Panel, list[Comparison]]) -> Iterator[Table]:
     verdicts = {
-        (c.panel, c.perturbation, c.measure): c.headline.verdict
+        (c.panel, c.perturbation, c.measure): c.headline.verdict or ""
         for panel in variants.panels.values()
         for c in by_panel.get(panel, [])
         if c.is_main
     }
     cells = variants.cells()
-    for measure in sorted({m for own in cells.values() for c in own.values() for m in c.scores}):
+    for measure in dict.fromkeys(
+        m for own in cells.values() for c in own.values() for m in c.scores
+    ):
         rows = []
         for name, own in cells.items():
             scores = [cell.scores[measure].mean for cell in own.values() if measure in cell.scores]
@@ -104,28 +114,39 @@ def variant_views(variants: Variants, by_panel: dict[Panel, list[Comparison]]) -
             rows.append([*row, "; ".join(flags)])
         heads = [head for variant in variants.panels for head in (variant, "Verdict")]
         caption = (
-            f"{variants.setting}: {measure_name(measure)} at k={variants.k} across "
+            f"{variants.setting}: {measure.label} at k={variants.k} across "
             f"{GROUPS[variants.group]}, with the headline verdict against gold "
             "(for gold, against no demonstrations)"
         )
         yield Table(caption, ["Perturbation", "Range", *heads, "Notes"], rows)
 
 
-def _score(cell: CellResult, measure: str) -> str:
+def between_views(between: Sequence[Between]) -> Iterator[Table]:
+    for own in group_by(between, lambda b: id(b.variants)).values():
+        measures = list(dict.fromkeys(b.measure for b in own))
+        rows = [
+            [name, *_verdicts({b.measure: b.headline for b in each}, measures)]
+            for name, each in group_by(own, name_of).items()
+        ]
+        yield Table(
+            f"Between {GROUPS[own[0].variants.group]}", ["Difference", *_heads(measures)], rows
+        )
+
+
+def _score(cell: CellResult, measure: Measure) -> str:
     return with_interval(cell.mean(measure), score_interval(cell, measure), measure)
 
 
-def _heads(measures: Sequence[str]) -> list[str]:
-    return [*(head for m in measures for head in (measure_name(m), "Verdict")), "Notes"]
+def _heads(measures: Sequence[Measure]) -> list[str]:
+    return [*(head for m in measures for head in (m.label, "Verdict")), "Notes"]
 
 
-def _verdicts(contrasts: dict[str, Contrast], measures: Sequence[str]) -> list[str]:
+def _verdicts(contrasts: dict[Measure, Contrast], measures: Sequence[Measure]) -> list[str]:
     """A difference and a verdict for each measure, then the flags that they share."""
     row = []
     for measure in measures:
         contrast = contrasts.get(measure, Contrast([]))
-        row += [difference(contrast, measure), contrast.verdict]
+        row += [difference(contrast, measure), contrast.verdict or ""]
     first = next(iter(contrasts.values()))
-    notes = [n for n in first.notes if n == ONE_DRAW or not first.verdict]
-    flags = dict.fromkeys(filter(None, [*contrast_flags(first).split("; "), *notes]))
-    return [*row, "; ".join(flags)]
+    notes = [n for n in first.notes if n is Remark.ONE_DRAW or not first.verdict]
+    return [*row, say_all([*first.flags, *notes])]

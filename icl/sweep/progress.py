@@ -8,9 +8,10 @@ from datetime import timedelta
 
 from rich import progress
 
+from icl.reporting.terminal import stderr
 from icl.sweep.board import Board
 from icl.sweep.job import Job
-from icl.sweep.terminal import note, stderr
+from icl.sweep.terminal import note
 
 _POLL_SECONDS = 0.5
 _LINE_SECONDS = 30  # how often a log file hears of a running cell

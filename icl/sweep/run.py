@@ -96,6 +96,7 @@ def _finish(plan: Plan, statuses: Sequence[Status], outcome: Outcome, crash: str
     """Everything here is rebuilt from the files, so it works after a failure or Ctrl-C too."""
     from icl.analysis.loading import load_study
     from icl.reporting.build import write_report
+    from icl.reporting.terminal import show_report
 
     settings = plan.settings
     causes: dict[str, list[Job]] = {}
@@ -109,10 +110,9 @@ def _finish(plan: Plan, statuses: Sequence[Status], outcome: Outcome, crash: str
 
     if find_records(folder := settings.output_dir):
         study = load_study([folder])
-        terminal.show_scores(study.panels)
         terminal.note("Writing the report ...")
         outcome.report = write_report(study, folder, settings.report, outcome.failures)
-        terminal.show_report(outcome.report, sum(status.tokens_computed for status in statuses))
+        show_report(outcome.report, sum(status.tokens_computed for status in statuses))
         if not outcome.interrupted:
             _log_to_wandb(plan, outcome.report)
     terminal.show_failures(outcome.failures)

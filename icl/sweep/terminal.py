@@ -4,23 +4,16 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
-from rich import box
-from rich.console import Console
 from rich.progress import track
-from rich.table import Table
+
+from icl.reporting.terminal import show_table, stderr, stdout
 
 if TYPE_CHECKING:
-    from icl.analysis.cells import CellResult, Panel
-    from icl.reporting.build import Report
     from icl.sweep.cost import Cost
     from icl.sweep.job import Job
     from icl.sweep.plan import Plan
 
 Item = TypeVar("Item")
-
-# Names and answers are only text, never rich's markup.
-stdout = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-stderr = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
 
 class _WarnOnce(logging.Handler):
@@ -75,26 +68,6 @@ def show_plan(plan: "Plan") -> None:
         )
 
 
-def show_scores(panels: Sequence["Panel"]) -> None:
-    """A perturbation-by-k table for each model and dataset."""
-    for panel in panels:
-        texts = {(cell.label.perturbation, cell.k): _scores(cell) for cell in panel.all_cells}
-        names, ks = dict.fromkeys(name for name, _ in texts), sorted({k for _, k in texts})
-        rows = [[name, *(texts.get((name, k), "") for k in ks)] for name in names]
-        _show_table(f"{panel.name}: EM / F1", ["perturbation", *(f"k={k}" for k in ks)], rows)
-        if any("[" in text for row in rows for text in row[1:]):
-            stdout.print("[n]: the mean number of demonstrations that the window had room for")
-        if any("=" in text for row in rows for text in row[1:]):
-            stdout.print("=: the perturbation changed nothing, so the cell is no evidence")
-
-
-def show_report(report: "Report", tokens_computed: int) -> None:
-    for warning in report.warnings:
-        logging.getLogger(__name__).warning("%s", warning)
-    stdout.print(f"\n{tokens_computed:,} tokens computed. The files are in {report.page.parent}")
-    stdout.print(f"Intervals, verdicts and figures: {report.page}")
-
-
 def show_failures(failures: Sequence[str]) -> None:
     if failures:
         error("Not every cell finished. What did is kept.")
@@ -120,20 +93,5 @@ def show_dry_run(plan: "Plan", costs: Mapping[str, "Cost"]) -> None:
     ]
     header = ["model", "prompts", "requests", "prompt tokens", "distinct tokens"]
     header += ["most generated", "most cost"]
-    _show_table("Left to do, less what is finished, cached or repeated", header, rows)
+    show_table("Left to do, less what is finished, cached or repeated", header, rows)
     stdout.print(f"The prompts are in {plan.settings.output_dir / 'cells'}")
-
-
-def _scores(cell: "CellResult") -> str:
-    shown = f" [{cell.k_shown:.2f}]" * cell.is_short
-    return f"{cell.mean('em'):.1f} / {cell.mean('f1'):.1f}{shown}" + " =" * cell.changed_nothing
-
-
-def _show_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for row in rows:
-        table.add_row(*row)
-    stdout.print(f"\n{title}", style="bold")
-    # At its natural width: a narrow terminal may wrap a line, but never cut a number.
-    table.width = stdout.measure(table, options=stdout.options.update_width(10_000)).maximum
-    stdout.print(table, crop=False)

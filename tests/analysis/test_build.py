@@ -7,7 +7,6 @@ import pytest
 
 from icl.analysis.loading import load_study
 from icl.analysis.options import ReportOptions
-from icl.errors import UserError
 from icl.reporting.build import write_report
 from tests.analysis.synthetic import write_cell
 
@@ -297,8 +296,10 @@ def test_each_wrong_answer_counts_under_one_kind_of_mistake(tmp_path, report):
     assert [float(shares[kind]) for kind in kinds] == pytest.approx([100 / 6] * 6)
 
 
-def test_a_damaged_record_is_named(tmp_path, report):
-    write_cell(tmp_path, n=1, seeds=[0])
-    next(tmp_path.rglob("predictions.jsonl")).write_text(json.dumps({"id": "q0"}) + "\n")
-    with pytest.raises(UserError, match="seed0 is damaged"):
-        report()
+def test_a_damaged_record_is_named_and_the_rest_is_reported(tmp_path, report):
+    write_cell(tmp_path, n=1, seeds=[0, 1])
+    next(tmp_path.rglob("seed0/predictions.jsonl")).write_text(json.dumps({"id": "q0"}) + "\n")
+    built = report()
+    assert said(built, "seed0 is damaged")
+    assert said(built, f"icl-study resume {tmp_path}")
+    assert built.results.seed.tolist() == [1]

@@ -3,6 +3,7 @@ import pytest
 from icl.analysis.loading import load_study
 from icl.reporting import drawing
 from icl.reporting.figures import choose_looks
+from icl.tasks.short_answer import EM
 from tests.analysis.synthetic import write_cell
 
 
@@ -36,11 +37,11 @@ def test_a_study_gets_each_kind_of_figure_with_its_own_numbers(tmp_path, report,
 
     cells = built.summary[built.summary.prompt == "default"]
     (dose,) = charts["dose-k4-tiny_on_quiz_prompt_default"].series
-    drawn = [dose.points["em", rate].mean for rate in (0, 0.5, 1)]
+    drawn = [dose.points[EM, rate].mean for rate in (0, 0.5, 1)]
     assert drawn == pytest.approx([0, *cells.em_vs_gold.dropna()])
     by_k = charts["by_k-tiny_on_quiz_prompt_default"]
-    assert by_k.no_demos["em"] == pytest.approx(cells.em.iloc[0])
-    assert [by_k.series[0].points["em", x].is_short for x in (0, 1)] == [False, True]
+    assert by_k.no_demos[EM] == pytest.approx(cells.em.iloc[0])
+    assert [by_k.series[0].points[EM, x].is_short for x in (0, 1)] == [False, True]
 
 
 def test_the_forests_no_demos_line_is_at_the_k_of_its_rows(tmp_path, report, charts):
@@ -49,7 +50,7 @@ def test_the_forests_no_demos_line_is_at_the_k_of_its_rows(tmp_path, report, cha
     write_cell(tmp_path, k=16, score=70)
     write_cell(tmp_path, "permute", 2, 20)
     em = report(figures=True).summary.set_index(["perturbation", "k"]).em
-    line = charts["differences-tiny_on_quiz"].no_demos["em"]
+    line = charts["differences-tiny_on_quiz"].no_demos[EM]
     assert line == pytest.approx(em["no_demos", 0] - em["gold", 2])
 
 

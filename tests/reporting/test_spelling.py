@@ -3,6 +3,7 @@ import math
 import pytest
 
 from icl.reporting.spelling import number
+from icl.tasks.measure import LOGPROB
 
 
 @pytest.mark.parametrize(
@@ -10,4 +11,4 @@ from icl.reporting.spelling import number
     [(-0.004, "−0.00"), (0.004, "+0.00"), (-1e-15, "+0.00"), (-0.0, "+0.00"), (math.nan, "")],
 )
 def test_a_number_that_rounds_to_zero_keeps_its_true_sign(value, text):
-    assert number(value, "logprob", "+") == text
+    assert number(value, LOGPROB, "+") == text

@@ -1,0 +1,158 @@
+"""The words for what the analysis has to say: its notes, a study's gaps, and its concerns."""
+
+from collections.abc import Iterable, Sequence
+from typing import assert_never
+
+from icl.analysis.notes import (
+    Concern,
+    Copies,
+    DamagedManifest,
+    Gap,
+    KeptApart,
+    Missing,
+    Note,
+    OnChangedPrompts,
+    OnCommonSeeds,
+    OutOfDate,
+    OutOfReach,
+    Pilots,
+    Remark,
+    SamePromptsAs,
+    Sampled,
+    SeveralServed,
+    StillSettling,
+    ThinCellsLeftOut,
+    WouldSettle,
+)
+from icl.reporting.spelling import count, listing, roughly
+from icl.storage.records import Change, DamagedRecord
+
+MOST_NAMED = 6
+
+# The CSV files hold these words, and users' scripts may look for them.
+REMARKS = {
+    Remark.SHORT: "k_shown below k",
+    Remark.CHANGED_NOTHING: "changed nothing",
+    Remark.ONE_DRAW: "one seed: holds for that draw only",
+    Remark.SAME_FOR_EVERY_SEED: "same prompts for every seed",
+    Remark.PILOT: "pilot: superseded by a larger run",
+    Remark.IDENTICAL_PROMPTS: "identical prompts",
+    Remark.NO_COMMON_SEED: "no seed in common",
+    Remark.NO_COMMON_QUESTION: "no question scored in both",
+    Remark.ONE_PASSAGE: "needs questions on more passages",
+    Remark.NO_GAIN: (
+        "gold gains less than the margin over no_demos, so nothing is called equivalent to it"
+    ),
+    Remark.WITHIN_MARGIN: "by less than the margin",
+}
+CHANGES = {Change.MODEL: "the model has", Change.DATA: "the data has"}
+CHANGES |= {Change.PROMPTS: "its prompts have"}
+
+
+def say(value: Note | Gap | Concern) -> str:
+    """A phrase for a note, and a whole sentence for a gap or a concern."""
+    if isinstance(value, Note):
+        return _note(value)
+    return _gap(value) if isinstance(value, Gap) else _concern(value)
+
+
+def say_all(notes: Iterable[Note]) -> str:
+    return "; ".join(dict.fromkeys(map(say, notes)))
+
+
+def cost(need: WouldSettle) -> str:
+    parts = [f"{roughly(need.answers)} answers", f"{roughly(need.tokens)} tokens"]
+    if need.seconds:
+        parts.append(_duration(need.seconds))
+    if need.money:
+        parts.append(f"{need.money:.2g} at the model's prices")
+    return ", ".join(parts)
+
+
+def some(names: Iterable[object]) -> str:
+    """The first few, and how many more there are."""
+    texts = list(dict.fromkeys(map(str, names)))
+    more = len(texts) - MOST_NAMED
+    return "; ".join(texts[:MOST_NAMED]) + (f"; and {more:,} more" if more > 0 else "")
+
+
+def seed_runs(seeds: Sequence[int]) -> str:
+    """Such as "seeds 0 to 19, 25"."""
+    known = set(seeds)
+    starts = sorted(seed for seed in known if seed - 1 not in known)
+    ends = sorted(seed for seed in known if seed + 1 not in known)
+    runs = [str(a) if a == b else f"{a} to {b}" for a, b in zip(starts, ends, strict=True)]
+    listed = ", ".join(runs[:MOST_NAMED]) + ", …" * (len(runs) > MOST_NAMED)
+    return f"seed{'s' * (len(known) != 1)} {listed}"
+
+
+def _note(note: Note) -> str:
+    match note:
+        case Remark():
+            return REMARKS[note]
+        case SamePromptsAs(perturbation, k):
+            return f"same prompts as {perturbation} k={k}"
+        case OnCommonSeeds(seeds):
+            return f"on the {count(seeds, 'seed')} in common"
+        case OnChangedPrompts(changed, prompts):
+            return f"on the {changed:,} of {prompts:,} prompts that it could change"
+        case ThinCellsLeftOut(ks):
+            return f"without k={listing(map(str, ks))}, which lack{'s' * (len(ks) == 1)} seeds"
+        case WouldSettle(seeds, size):
+            return f"needs about {seeds:,} seeds of {size} questions each ({cost(note)})"
+        case OutOfReach((low, high), questions):
+            cause = "no affordable number of seeds is likely to settle it"
+            if questions is not None:
+                cause = f"the dataset's {count(questions, 'question')} are too few to settle it"
+            return f"{cause}: it lies between {low:+.2f} and {high:+.2f}".replace("-", "−")
+        case _:
+            assert_never(note)
+
+
+def _gap(gap: Gap) -> str:
+    match gap:
+        case Missing(cell, seeds):
+            return f"{cell} is missing ({seed_runs(seeds)})."
+        case OutOfDate(cell, seeds, change):
+            return (
+                f"{cell} is out of date and left out, as {CHANGES[change]} changed "
+                f"({seed_runs(seeds)})."
+            )
+        case DamagedRecord():
+            return f"{gap} It is left out."
+        case StillSettling(measure):
+            return f"Settling on {measure} has not finished."
+        case DamagedManifest(path):
+            return f"{path} is damaged, so the study does not know what that sweep asked for."
+        case _:
+            assert_never(gap)
+
+
+def _concern(concern: Concern) -> str:
+    match concern:
+        case Copies(folders):
+            return f"These are copies of records, and do not count: {some(folders)}."
+        case KeptApart(model, dataset, fields, setting):
+            return (
+                f"Records of {model} on {dataset} have equal settings but differ in "
+                f"{' or '.join(fields)}. They are kept apart, by {setting}."
+            )
+        case SeveralServed(model, served):
+            return (
+                f"The answers of {model} came from several models ({', '.join(served)}), "
+                "so a difference between its cells may be a difference between those."
+            )
+        case Sampled(model):
+            return f"Answers of {model} were sampled, not greedy, so another run may give others."
+        case Pilots(cells):
+            return (
+                "Larger runs supersede these pilots, which stay in results.csv and summary.csv: "
+                f"{some(cells)}."
+            )
+        case _:
+            assert_never(concern)
+
+
+def _duration(seconds: float) -> str:
+    unit, size = ("hour", 3600) if seconds >= 5400 else ("minute", 60)
+    return count(max(round(seconds / size), 1), unit)
