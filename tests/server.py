@@ -6,6 +6,7 @@ with Server(answer=lambda prompt: " Paris") as server:
 """
 
 import json
+import re
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -34,9 +35,10 @@ class Call:
 class Reply:
     """What to send in place of an answer."""
 
-    body: object = ""  # a string goes as it is, anything else as JSON
+    body: object = ""  # a string or bytes go as they are, anything else as JSON
     status: int = 200
     headers: dict[str, str] = field(default_factory=dict)
+    trickles: bool = False  # a space goes out now and then, and the body never does
 
 
 DROP = Reply()  # close the connection and send nothing
@@ -55,7 +57,8 @@ def choice(finish_reason: str = "stop", usage: object = None, **fields: object) 
 class Server(ThreadingHTTPServer):
     """`answer` maps a prompt to text. `fault` sees each call first, and may return a `Reply`.
 
-    Both can be replaced while the server runs. A word counts as one token.
+    Both can be replaced while the server runs. A word counts as one token. `calls` holds the POSTs,
+    and `looks` the paths of the GETs, which `page` answers. See also tests/standins.py.
     """
 
     request_queue_size = 256
@@ -71,6 +74,7 @@ class Server(ThreadingHTTPServer):
         self.answer, self.fault, self.latency, self.served_by = answer, fault, latency, served_by
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.calls: list[Call] = []
+        self.looks: list[str] = []
         self.in_flight = self.most_in_flight = 0
         self.closing = threading.Event()
         self._lock = threading.Lock()
@@ -98,25 +102,37 @@ class Server(ThreadingHTTPServer):
         reply = self.fault(call)
         if reply is None:
             self.closing.wait(self.latency)
-            reply = self._complete(call)
+            reply = self.complete(call)
         elif reply is HANG:
             self.closing.wait()
         with self._lock:
             self.in_flight -= 1
         return reply
 
-    def _complete(self, call: Call) -> Reply:
+    def page(self, path: str) -> Reply:
+        return error(404, "No such path.")
+
+    def complete(self, call: Call) -> Reply:
         is_chat = "messages" in call.body
         if call.path != ("/v1/chat/completions" if is_chat else "/v1/completions"):
             return error(404, "No such path.")
-        text = self.answer(call.prompt)
+        limit = call.body.get("max_completion_tokens") or call.body.get("max_tokens")
+        return Reply(self.written(call, call.prompt, self.answer(call.prompt), limit))
+
+    def written(self, call: Call, read: str, text: str, limit: int | None) -> dict[str, Any]:
+        """The body of a reply from a model that has read `read` and would write `text`."""
         for stop in call.body.get("stop", ()):
             text = text.split(stop)[0]
-        fields = {"message": {"role": "assistant", "content": text}} if is_chat else {"text": text}
-        usage = {"prompt_tokens": len(call.prompt.split()), "completion_tokens": len(text.split())}
-        choices = [{"index": 0, "finish_reason": "stop", **fields}]
-        model = self.served_by or call.body["model"]
-        return Reply({"model": model, "choices": choices, "usage": usage})
+        finish = "stop"
+        if limit is not None and len(text.split()) > limit:
+            text, finish = "".join(re.findall(r"\s*\S+", text)[:limit]), "length"
+        message = {"role": "assistant", "content": text}
+        fields = {"message": message} if "messages" in call.body else {"text": text}
+        return {
+            "model": self.served_by or call.body["model"],
+            "choices": [{"index": 0, "finish_reason": finish, **fields}],
+            "usage": {"prompt_tokens": len(read.split()), "completion_tokens": len(text.split())},
+        }
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -128,22 +144,33 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):  # the client gave up
             super().handle()
 
+    def do_GET(self) -> None:
+        self.server.looks.append(self.path)
+        self._send(DROP if self.server.closing.is_set() else self.server.page(self.path))
+
     def do_POST(self) -> None:
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         headers = {name.lower(): value for name, value in self.headers.items()}
         is_closed = self.server.closing.is_set()
-        reply = DROP if is_closed else self.server.respond(self.path, headers, body)
+        self._send(DROP if is_closed else self.server.respond(self.path, headers, body))
+
+    def _send(self, reply: Reply) -> None:
         if reply is DROP or reply is HANG:
             self.close_connection = True
             return
         is_text = isinstance(reply.body, str)
-        payload = (str(reply.body) if is_text else json.dumps(reply.body)).encode()
+        if isinstance(reply.body, bytes):
+            payload = reply.body
+        else:
+            payload = (str(reply.body) if is_text else json.dumps(reply.body)).encode()
         self.send_response(reply.status)
         self.send_header("Content-Type", "text/html" if is_text else "application/json")
-        self.send_header("Content-Length", str(len(payload)))
+        self.send_header("Content-Length", str(10**6 if reply.trickles else len(payload)))
         for name, value in reply.headers.items():
             self.send_header(name, value)
         self.end_headers()
+        while reply.trickles and not self.server.closing.wait(0.01):
+            self.wfile.write(b" ")
         self.wfile.write(payload)
 
     def log_message(self, format: str, *args: object) -> None:

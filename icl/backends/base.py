@@ -108,3 +108,7 @@ class Backend(ABC):
     def price(self, tokens_in: int, tokens_out: int) -> float | None:
         """What so many tokens cost in money; None if the model has no prices."""
         return None
+
+    def rough_seconds(self, requests: int, tokens: int) -> float | None:
+        """About how long so many requests take, with so many tokens in all; None if unknown."""
+        return None

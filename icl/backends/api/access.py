@@ -43,6 +43,11 @@ class Access:
         return parts.scheme == "https" and f".{parts.hostname}".endswith(".api.openai.com")
 
     @property
+    def root(self) -> str:
+        """Where a server keeps the pages that are not OpenAI's."""
+        return self.url.removesuffix("/v1")
+
+    @property
     def key_env(self) -> str | None:
         """OpenAI's key goes to another server only if the user names its variable."""
         return self.named_key_env or (OPENAI_KEY_ENV if self.is_openai else None)

@@ -1,23 +1,31 @@
 """The settings of `model=openai`."""
 
-import logging
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cache, cached_property
-from typing import Any, Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
 
 from icl.backends.api.access import KEY_ADVICE, OPENAI_URL, Access
+from icl.backends.api.memory import Memory
+from icl.backends.api.servers import Host, Program, Served, is_same_name
+from icl.backends.api.usage import plain_text
 from icl.backends.base import Backend
-from icl.errors import require
+from icl.errors import ModelError, UserError, require
 from icl.types import Completion, Failure, Request
+
+if TYPE_CHECKING:
+    from icl.backends.api.session import Session
 
 # These would change the question, the reply's layout or the token limit that costs rest on.
 _RESERVED = {"model", "prompt", "messages", "stream", "echo", "n"}
 _RESERVED |= {"max_tokens", "max_completion_tokens"}
 
-log = logging.getLogger(__name__)
+_SWAP_ADVICE = "To keep two models apart, give each its own model.name or model.revision."
+_PENALISED_BY_DEFAULT = (Program.VLLM, Program.OLLAMA)
+_LOOK_SECONDS = 10  # for a look at a server that the sweep may not need
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,30 +77,30 @@ class OpenAIBackend(Backend):
         url = self.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL
         return Access(url.strip().rstrip("/"), self.api_key_env)
 
+    @cached_property
+    def memory(self) -> Memory:
+        return Memory()
+
     def complete(
         self, requests: Sequence[Request]
     ) -> Iterator[tuple[Request, Completion | Failure]]:
-        from icl.backends.api.session import Session
+        if not requests:
+            return
+        from icl.backends.api.asking import Asker, find_host
 
-        session = Session(self.access, self.timeout, self.retries, self.body, set(self.extra))
-        # Sorted, prompts with a common beginning arrive together, while the server has it cached.
-        in_order = sorted(requests, key=lambda request: request.prompt)
-        return session.ask_all(in_order, self.concurrency)
-
-    def body(self, request: Request) -> dict[str, Any]:
-        """The request's parameters, before any that the model rejects are taken out."""
-        body: dict[str, Any] = {"model": self.name, "temperature": 0}
-        if self.is_chat():
-            # No `stop`: it would end the answer at a leading blank line, or inside the reasoning.
-            body["messages"] = [message._asdict() for message in request.messages]
-            body["max_completion_tokens"] = self.max_new_tokens
-            if self.access.is_openai:
-                body["reasoning_effort"] = "none"  # else reasoning takes the whole budget
-        else:
-            body["prompt"] = request.prompt
-            body["max_tokens"] = self.max_new_tokens
-            body["stop"] = list(request.stop[:4]) or None  # the API's limit; extraction has all
-        return {key: value for key, value in (body | self.extra).items() if value is not None}
+        counted = {}
+        if self.tokenizer is not None:
+            plain = [Request(plain_text(request)) for request in requests]
+            counted = dict(zip(requests, self._lengths(plain), strict=True))
+        with self._session(self.timeout, self.retries) as session:
+            host = find_host(session, self.name)
+            self._require_unchanged(host)
+            asker = Asker(self, session, host, counted)
+            if any(request.target is not None for request in requests):
+                asker.require_echo()
+            # Sorted, prompts that begin alike arrive together, while the server has that cached.
+            in_order = sorted(requests, key=lambda request: request.prompt)
+            yield from session.ask_all(asker.answer, in_order, self.concurrency)
 
     def settings(self) -> dict[str, Any]:
         revision = None if self.revision is None else str(self.revision)
@@ -107,28 +115,130 @@ class OpenAIBackend(Backend):
         moved = {**stored, "base_url": self.access.url}
         return self.is_same_model(moved) and not self.is_same_model(stored)
 
+    def can_reuse(self, request: Request, cached: Completion, stored: Mapping[str, Any]) -> bool:
+        host = self._host()
+        if host and host.serves_other_than(cached.served_by, self._is_elsewhere(stored)):
+            self.memory.warn(
+                f"The cached answers of {self.name} came from {cached.served_by}, but "
+                f"{self.access.url} serves {host.served}. They are asked again. {_SWAP_ADVICE}"
+            )
+            return False
+        return super().can_reuse(request, cached, stored)
+
+    def check_records(
+        self, served_by: Collection[str], stored: Mapping[str, Any], has_work: bool
+    ) -> None:
+        host = self._host() if served_by else None
+        if host is None or host.served is None:
+            return
+        for name in sorted(served_by):
+            then = Served.parse(name)
+            # The server has gone on to another model, and this one is finished under its own name.
+            is_done_with = is_same_name(then.name, self.name) and not has_work
+            is_done_with &= not is_same_name(host.served.name, self.name)
+            if host.serves_other_than(name, self._is_elsewhere(stored)):
+                swap = (
+                    f"The study's answers of {self.name} came from {name}, but {self.access.url} "
+                    f"serves {host.served}."
+                )
+                require(is_done_with, f"{swap} Serve the first again to go on. {_SWAP_ADVICE}")
+                self.memory.warn(f"{swap} They stand, and nothing is asked. {_SWAP_ADVICE}")
+            elif then.is_bare and not host.served.is_bare and host.program in _PENALISED_BY_DEFAULT:
+                self.memory.warn(
+                    f"Some of the study's answers of {self.name} were asked with the server's own "
+                    "repetition penalty, and may not be greedy. Set model.revision to ask afresh."
+                )
+
+    def check_logprob(self) -> None:
+        from icl.backends.api.asking import Asker
+
+        if host := self._host():
+            with self._session(self.timeout, self.retries) as session:
+                Asker(self, session, host).require_echo()
+
     def check(self) -> None:
         self.access.key()
 
     def is_chat(self) -> bool:
         return self.api == "chat"
 
+    def gives_logprob(self) -> bool:
+        """Whether to try. A server that cannot is refused, so that no study changes its method."""
+        return not (self.is_chat() or self.access.is_openai)
+
     def context_window(self) -> int | None:
         if self.window is not None and self.tokenizer is None:
-            _warn_of_estimate(self.name)
+            self.memory.warn(
+                f"Token counts for {self.name} are a cautious estimate, so more demonstrations may "
+                "be dropped than model.window requires. Set model.tokenizer for exact counts."
+            )
         return self.window
 
     def prompt_tokens(self, requests: Sequence[Request]) -> list[int]:
+        """All that is sent: a prompt that is both answered and scored goes out twice."""
+        return [written + scored for written, scored in self._lengths_sent(requests)]
+
+    def window_needed(self, requests: Sequence[Request]) -> list[int]:
+        return [
+            max(written and written + self.max_new_tokens, scored and scored + 1)
+            for written, scored in self._lengths_sent(requests)
+        ]
+
+    def price(self, tokens_in: int, tokens_out: int) -> float | None:
+        if self.price_in is None or self.price_out is None:
+            return None
+        return (tokens_in * self.price_in + tokens_out * self.price_out) / 1e6
+
+    def rough_seconds(self, requests: int, tokens: int) -> float:
+        """A guess, made without asking the server: each request takes a second."""
+        return requests / self.concurrency
+
+    def _lengths_sent(self, requests: Sequence[Request]) -> list[tuple[int, int]]:
+        """The tokens sent to get each request's text, and to score its target; 0 if not wanted."""
+        written = iter(self._lengths([request for request in requests if request.generate]))
+        joined = [Request(r.prompt + r.target) for r in requests if r.target is not None]
+        scored = iter(self._lengths(joined))
+        return [
+            (next(written) if r.generate else 0, 0 if r.target is None else next(scored))
+            for r in requests
+        ]
+
+    def _lengths(self, requests: Sequence[Request]) -> list[int]:
         if self.tokenizer is None:
             return [_estimate_tokens(request) for request in requests]
         from icl.backends.hf.tokens import load_tokens
 
         return [len(tokens) for tokens in load_tokens(self.tokenizer).encode(requests)]
 
-    def price(self, tokens_in: int, tokens_out: int) -> float | None:
-        if self.price_in is None or self.price_out is None:
-            return None
-        return (tokens_in * self.price_in + tokens_out * self.price_out) / 1e6
+    @contextmanager
+    def _session(self, seconds: float, retries: int) -> Iterator["Session"]:
+        from icl.backends.api.connection import connect
+        from icl.backends.api.session import Session
+
+        with connect(self.access, seconds, self.max_new_tokens) as client:
+            yield Session(self.access, client, retries)
+
+    def _host(self) -> Host | None:
+        """What the server says of itself, asked once. None if it is not there."""
+        if not (self.memory.has_looked or self.access.is_openai):
+            from icl.backends.api.asking import find_host
+
+            self.memory.has_looked = True
+            with suppress(UserError), self._session(_LOOK_SECONDS, retries=0) as session:
+                self.memory.host = find_host(session, self.name)
+        return self.memory.host
+
+    def _require_unchanged(self, host: Host) -> None:
+        before = self.memory.host and self.memory.host.served
+        if before and host.serves_other_than(str(before)):
+            raise ModelError(
+                f"{self.access.url} served {before} when the sweep began, but serves "
+                f"{host.served}. Serve the first again to go on. {_SWAP_ADVICE}"
+            )
+        self.memory.host, self.memory.has_looked = host, True
+
+    def _is_elsewhere(self, stored: Mapping[str, Any]) -> bool:
+        return stored.get("base_url") != self.access.url
 
 
 def _estimate_tokens(request: Request) -> int:
@@ -137,12 +247,3 @@ def _estimate_tokens(request: Request) -> int:
     others = len(re.sub(rb"[A-Za-z ]+", b"", text))
     template = 32 + 5 * len(request.messages) if request.messages else 1
     return (len(text) - others + 2) // 3 + others + template
-
-
-@cache
-def _warn_of_estimate(name: str) -> None:
-    log.warning(
-        "Token counts for %s are a cautious estimate, so more demonstrations may be dropped than "
-        "model.window requires. Set model.tokenizer for exact counts.",
-        name,
-    )

@@ -1,14 +1,12 @@
 """What an error from the server means. Servers agree on little, so most signs are wording."""
 
-import random
+import json
 import re
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
-
-FIRST_WAIT, LONGEST_BACKOFF = 0.5, 8.0  # seconds
 
 
 class Fault(Enum):
@@ -18,48 +16,83 @@ class Fault(Enum):
     REASONING = auto()
     KEY = auto()
     MODEL = auto()
+    CROWDED = auto()  # requests that fit one by one have filled the server's context together
     TRANSIENT = auto()
     OTHER = auto()
 
 
-_INVALID = (400, 413, 422)
-_TOO_LONG = r"context.(length|size|window)|too long|too large|too many tokens|max.model.len"
+class UnansweredError(Exception):
+    """A request has no usable reply. Other requests may still get theirs."""
+
+
+class RejectedError(UnansweredError):
+    """The server answered with an error that will not pass by waiting."""
+
+    def __init__(self, said: str, fault: Fault, status: int, text: str) -> None:
+        super().__init__(said)
+        self.fault, self.status, self.text = fault, status, text
+
+
+INVALID = (400, 413, 422)
+_BAD_GATEWAY = 502
+_SLOW = r"\b(took|tak(es|ing)|wait(ed|ing)) (\w+ )?too long"
+_NO_ROOM = r"context.(length|size|window)|too many tokens|max.model.len|input token count"
 _NO_MODEL = r"model_not_found|(unknown|invalid|valid) model|model.*(not found|not exist|pinned)"
 
 # The fault, the statuses that can bring it, and its wording. The first match counts.
 _SIGNS = (
     (Fault.QUOTA, (400, 403, 429), r"insufficient_quota|billing_hard_limit|credit balance"),
+    (Fault.TRANSIENT, (402,), r"in_flight_budget"),  # OpenRouter
     (Fault.QUOTA, (402,), ""),
+    (Fault.QUOTA, (403,), r"(budget|key) limit exceeded"),  # OpenRouter
     (Fault.REFUSED, (400, 403), r"content.(filter|policy|management)|usage policy|moderation"),
-    (Fault.TOO_LONG, (*_INVALID, 500), _TOO_LONG),
+    (Fault.CROWDED, (500,), r"context size has been exceeded"),  # llama.cpp
+    (Fault.TRANSIENT, (*INVALID, 500), _SLOW),
+    (Fault.TOO_LONG, INVALID, rf"{_NO_ROOM}|too long|too large"),
+    (Fault.TOO_LONG, (500,), rf"{_NO_ROOM}|(prompt|input).{{0,40}}too (long|large)"),
     (Fault.TOO_LONG, (413,), ""),
     (Fault.REASONING, (400,), r"output limit was reached"),
     (Fault.KEY, (401, 403), ""),
     (Fault.KEY, (400,), r"api.key"),
     (Fault.MODEL, (404, 405), ""),
-    (Fault.MODEL, _INVALID, _NO_MODEL),
-    (Fault.MODEL, _INVALID, r"chat.template"),  # a base model, asked through chat
+    (Fault.MODEL, INVALID, _NO_MODEL),
+    (Fault.MODEL, INVALID, r"chat.template"),  # a base model, asked through chat
     (Fault.TRANSIENT, (408, 409, 429, *range(500, 600)), ""),
 )
 
 
-def classify(status: int, text: str) -> Fault:
+def classify(status: int, text: str, headers: Mapping[str, str]) -> Fault:
+    if status == 402 and "retry-after" in headers:
+        return Fault.TRANSIENT
     for fault, statuses, wording in _SIGNS:
         if status in statuses and re.search(wording, text, re.IGNORECASE):
             return fault
     return Fault.OTHER
 
 
-def blamed_parameter(status: int, text: str, parameters: Iterable[str]) -> str | None:
+def status_within(text: str) -> int | None:
+    """The status of an error that came inside a 200, as it does once a gateway has sent headers."""
+    try:
+        reply = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    match reply:
+        case {"error": {"code": code}} | {"choices": [{"error": {"code": code}}, *_]} if (
+            re.fullmatch(r"[45]\d\d", str(code))
+        ):
+            return int(code)
+        case {"error": error} | {"choices": [{"error": error}, *_]} if error:
+            return _BAD_GATEWAY if classify(400, text, {}) is Fault.OTHER else 400
+        case {"choices": [{"finish_reason": "error" | "abort"}, *_]}:
+            return _BAD_GATEWAY
+    return None
+
+
+def blamed_parameter(text: str, parameters: Iterable[str]) -> str | None:
     """Of the parameters, the one that a complaint about the request names first."""
     names = "|".join(map(re.escape, parameters))
-    found = re.search(rf"\b({names})\b", text) if names and status in _INVALID else None
+    found = re.search(rf"\b({names})\b", text) if names else None
     return found[1] if found else None
-
-
-def backoff(attempt: int) -> float:
-    """Seconds to wait, with jitter so that requests that failed together do not return together."""
-    return min(FIRST_WAIT * 2.0 ** min(attempt, 20), LONGEST_BACKOFF) * random.uniform(0.75, 1)
 
 
 def retry_after(headers: Mapping[str, str]) -> float:

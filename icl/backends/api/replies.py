@@ -1,9 +1,17 @@
-"""From the body of a successful reply to a completion."""
+"""The body of a successful reply, and how the answer in it ended."""
+
+import re
+from typing import TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
+from icl.backends.api.faults import UnansweredError
 from icl.tasks.extraction import is_complete, spent_on_reasoning
-from icl.types import Completion, Failure, Finish, Request
+from icl.types import Finish, Request
+
+# Gemini adds its reason, as in "content_filter: RECITATION", and gateways pass on its own words.
+_FILTERED = re.compile(r"content_filter|safety|recitation|prohibited|blocklist|spii|refusal", re.I)
+_AT_LIMIT = re.compile(r"(model_)?length|max_tokens", re.I)
 
 
 class _Message(BaseModel):
@@ -11,12 +19,19 @@ class _Message(BaseModel):
     refusal: str | None = None
     reasoning_content: object = None  # servers differ on this field's name
     reasoning: object = None
+    thinking: object = None
+
+
+class Logprobs(BaseModel):
+    tokens: list[str] | None = None
+    token_logprobs: list[float | None] | None = None
 
 
 class _Choice(BaseModel):
     text: str | None = None
     message: _Message | None = None
     finish_reason: str | None = None
+    logprobs: Logprobs | None = None
 
 
 class _Details(BaseModel):
@@ -26,46 +41,83 @@ class _Details(BaseModel):
 class _Usage(BaseModel):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    total_tokens: int | None = None
     completion_tokens_details: _Details | None = None
 
 
-class _Reply(BaseModel):
+class Reply(BaseModel):
+    """A count that the server does not give is 0."""
+
     choices: list[_Choice] = Field(min_length=1)
     model: str | None = None
+    system_fingerprint: str | None = None
     usage: _Usage | None = None
 
+    @property
+    def tokens_in(self) -> int:
+        return (self.usage and self.usage.prompt_tokens) or 0
 
-def read_reply(body: str, request: Request) -> Completion | Failure:
-    try:
-        reply = _Reply.model_validate_json(body)
-    except ValidationError as error:
-        is_json = error.errors()[0]["type"] != "json_invalid"
-        return Failure(f"The reply {'holds no answer' if is_json else 'is not JSON'}: {body}")
-    choice, usage = reply.choices[0], reply.usage or _Usage()
-    text = choice.message.content if choice.message else choice.text
-    finish = _finish(text or "", choice, usage, request)
-    if choice.finish_reason in ("error", "abort"):
-        return Failure(f"The server broke off its answer: {body}")
-    if text is None and finish not in ("refused", "reasoning"):
-        return Failure("The reply's text is null or missing.")
-    tokens_in, tokens_out = usage.prompt_tokens or 0, usage.completion_tokens or 0
-    return Completion(
-        text=text or (choice.message and choice.message.refusal) or "",
-        finish=finish,
-        tokens_prompt=tokens_in,
-        tokens_generated=tokens_out,
-        tokens_computed=tokens_in + tokens_out,
-        served_by=reply.model,
+    @property
+    def tokens_out(self) -> int:
+        return (self.usage and self.usage.completion_tokens) or 0
+
+    @property
+    def tokens_reasoned(self) -> int:
+        """Gemini shows its reasoning only as a total that is more than its parts."""
+        usage = self.usage or _Usage()
+        stated = (usage.completion_tokens_details or _Details()).reasoning_tokens
+        rest = (usage.total_tokens or 0) - self.tokens_in - self.tokens_out
+        return stated or (max(rest, 0) if self.met_limit else 0)
+
+    def answer(self, request: Request) -> tuple[str, Finish]:
+        choice = self.choices[0]
+        message, reason = choice.message or _Message(), choice.finish_reason or ""
+        written = message.content if choice.message else choice.text
+        text = written or ""
+        if message.refusal or _FILTERED.match(reason):
+            return text or message.refusal or "", "refused"
+        reasoning = message.reasoning_content or message.reasoning or message.thinking
+        reasoned_apart = reasoning or self.tokens_reasoned
+        if spent_on_reasoning(text, request) or (reasoned_apart and not text.strip()):
+            return text, "reasoning"
+        if written is None:
+            raise UnansweredError("The reply's text is null or missing.")
+        # A limit that comes after the answer's end cuts nothing off.
+        is_cut = _AT_LIMIT.match(reason) and not is_complete(text, request)
+        return text, "length" if is_cut else "stop"
+
+    @property
+    def met_limit(self) -> bool:
+        return bool(_AT_LIMIT.match(self.choices[0].finish_reason or ""))
+
+
+class _OllamaReply(BaseModel):
+    done_reason: str
+    response: str | None = None
+    message: _Message | None = None
+    prompt_eval_count: int | None = None
+    eval_count: int | None = None
+
+
+_Layout = TypeVar("_Layout", bound=BaseModel)
+
+
+def read_reply(body: str) -> Reply:
+    return _read(Reply, body)
+
+
+def read_ollama_reply(body: str) -> Reply:
+    own = _read(_OllamaReply, body)
+    return Reply(
+        choices=[_Choice(text=own.response, message=own.message, finish_reason=own.done_reason)],
+        usage=_Usage(prompt_tokens=own.prompt_eval_count, completion_tokens=own.eval_count),
     )
 
 
-def _finish(text: str, choice: _Choice, usage: _Usage, request: Request) -> Finish:
-    message, details = choice.message or _Message(), usage.completion_tokens_details or _Details()
-    if message.refusal or choice.finish_reason == "content_filter":
-        return "refused"
-    reasoned_apart = message.reasoning_content or message.reasoning or details.reasoning_tokens
-    if spent_on_reasoning(text, request) or (reasoned_apart and not text.strip()):
-        return "reasoning"
-    # A limit that comes after the answer's end cuts nothing off.
-    is_cut = choice.finish_reason == "length" and not is_complete(text, request)
-    return "length" if is_cut else "stop"
+def _read(layout: type[_Layout], body: str) -> _Layout:
+    try:
+        return layout.model_validate_json(body)
+    except ValidationError as error:
+        is_json = error.errors()[0]["type"] != "json_invalid"
+        problem = "holds no answer" if is_json else "is not JSON"
+        raise UnansweredError(f"The reply {problem}: {body}") from None

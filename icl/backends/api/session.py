@@ -1,85 +1,78 @@
-"""Asking a server many things at once, through its faults."""
+"""Asking a server many things at once, through its passing faults."""
 
 import logging
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from queue import SimpleQueue
 from typing import Any
 
 import httpx2
 import openai
+import tenacity
 
 from icl.backends.api import faults
-from icl.backends.api.access import KEY_ADVICE, Access
-from icl.backends.api.faults import Fault
-from icl.backends.api.replies import read_reply
+from icl.backends.api.access import Access
+from icl.backends.api.connection import OversizedReplyError
+from icl.backends.api.faults import Fault, RejectedError, UnansweredError
 from icl.errors import ModelError, UserError
 from icl.types import Completion, Failure, Request
 
-Body = dict[str, Any]
 Answer = Completion | Failure
 
+FIRST_WAIT, LONGEST_BACKOFF = 0.5, 8.0  # seconds
 LONGEST_WAIT = 300  # seconds of Retry-After
 FIRST_CONTACT_RETRIES = 2  # a mistyped address should not take a minute to fail
 QUIET_RETRIES = 4  # after these, the user hears why nothing moves
-ERRORS_IN_A_ROW = 50  # requests that end in an error before the rest are given up
+ERRORS_IN_A_ROW = 50  # requests that fail before the rest are given up
+_BUSY = (429, 503)
 
-# The parameters that we can do without, and what follows.
-_OPTIONAL = {
-    "stop": "Answers are cut at the stop string afterwards.",
-    "temperature": "Its answers are sampled, not greedy, so another run may give others.",
-    "reasoning_effort": "If it reasons, raise model.max_new_tokens.",
-    "max_completion_tokens": "The limit is sent as max_tokens.",
-}
-# What each server and model has rejected in this process.
-_rejected: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
-_lock = threading.Lock()
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class _Retry:
-    reason: str
-    after: float = 0
-    unreachable: bool = False
+class _PassingError(Exception):
+    """A fault that another attempt may not meet."""
+
+    def __init__(self, reason: str, after: float = 0, unreachable: bool = False) -> None:
+        super().__init__(reason)
+        self.after, self.unreachable = after, unreachable
+
+
+class _StoppedError(Exception):
+    """The session ended before the request was sent."""
 
 
 @dataclass
 class Session:
-    """One call of `complete`. Retries are ours: the client's own cannot be stopped."""
+    """One call of `complete`, or one look at the server."""
 
     access: Access
-    timeout: float
+    client: openai.OpenAI
     retries: int
-    body: Callable[[Request], Body]
-    users_parameters: set[str]  # never dropped, unlike our own
     _stopped: threading.Event = field(default_factory=threading.Event)
-    _fatal: Exception | None = None
+    _turn: threading.Lock = field(default_factory=threading.Lock)
+    _is_crowded: bool = False
     _reached: bool = False
     _warned: bool = False
     _errors_in_a_row: int = 0
 
     def ask_all(
-        self, requests: Sequence[Request], concurrency: int
+        self, ask: Callable[[Request], Completion], requests: Sequence[Request], concurrency: int
     ) -> Iterator[tuple[Request, Answer]]:
         """After a fatal error, yields the answers that were in flight and then raises it."""
-        if not requests:
-            return
-        client = _client(self.access, self.access.key(), self.timeout)
         waiting = iter(list(requests))  # a list's iterator can be shared among threads
         arrived: SimpleQueue[tuple[Request, Answer] | None] = SimpleQueue()
+        fatal: list[Exception] = []
 
         def work() -> None:
             try:
                 for request in waiting:
-                    if (answer := self._ask(client, request)) is None:
-                        break
-                    arrived.put((request, answer))
+                    arrived.put((request, self._answer(ask, request)))
+            except _StoppedError:
+                pass
             except Exception as error:
-                self._fatal = self._fatal or error
+                fatal.append(error)
                 self._stopped.set()
             finally:
                 arrived.put(None)
@@ -93,130 +86,105 @@ class Session:
                 yield from iter(arrived.get, None)
         finally:
             self._stopped.set()
-        if self._fatal:
-            raise self._fatal from None  # the client's own error may quote the key
+        if fatal:
+            raise fatal[0] from None  # the client's own error may quote the key
 
-    def _ask(self, client: openai.OpenAI, request: Request) -> Answer | None:
-        """One request with its retries; None if the session stopped first."""
-        attempt, blamed = 0, set[str]()
-        while not self._stopped.is_set():
-            outcome = self._send(client, request, blamed)
-            if outcome is None:
-                continue
-            if not isinstance(outcome, _Retry):
-                return outcome
-            is_last = attempt >= self.retries
-            is_absent = not self._reached and attempt >= FIRST_CONTACT_RETRIES
-            if outcome.unreachable and (is_last or is_absent):
+    def send(self, url: str, body: dict[str, Any] | None = None) -> str:
+        """The reply to a POST, or to a GET if there is no body. Passing faults are retried."""
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(_PassingError),
+            stop=self._is_last,
+            wait=_pause,
+            sleep=tenacity.sleep_using_event(self._stopped),
+            before_sleep=self._explain_wait,
+            reraise=True,
+        )
+        try:
+            return retrying(self._attempt, url, body)
+        except _PassingError as fault:
+            if fault.unreachable:
                 raise ModelError(
                     f"Cannot reach {self.access.url}. Is the server running, and is "
-                    f"model.base_url right? ({outcome.reason})"
-                )
-            if is_last:
-                return self._give_up(f"{outcome.reason} (tried {attempt + 1} times)")
-            if (attempt >= QUIET_RETRIES or outcome.after > 10) and not self._warned:
-                self._warned = True
-                log.warning("Still retrying requests to %s. %s", self.access.url, outcome.reason)
-            self._stopped.wait(max(faults.backoff(attempt), outcome.after))
-            attempt += 1
-        return None
+                    f"model.base_url right? ({fault})"
+                ) from None
+            raise UnansweredError(f"{fault} (tried {self.retries + 1} times)") from None
 
-    def _send(
-        self, client: openai.OpenAI, request: Request, blamed: set[str]
-    ) -> Answer | _Retry | None:
-        """One attempt; None if it should be made again at once, without what is now `blamed`."""
-        body = self._accepted(self.body(request), blamed)
-        path = "/chat/completions" if "messages" in body else "/completions"
+    def _answer(self, ask: Callable[[Request], Completion], request: Request) -> Answer:
         try:
-            reply = client.post(path, body=body, cast_to=str)
+            completion = ask(request)
+        except UnansweredError as error:
+            reason = self.access.quote(str(error))
+            self._errors_in_a_row += 1
+            if self._errors_in_a_row >= ERRORS_IN_A_ROW:
+                raise UserError(
+                    f"Stopped after {ERRORS_IN_A_ROW} failed requests in a row. {reason}"
+                ) from None
+            return Failure(reason)
+        self._errors_in_a_row = 0
+        return completion
+
+    def _attempt(self, url: str, body: dict[str, Any] | None) -> str:
+        with self._turn if self._is_crowded else nullcontext():
+            if self._stopped.is_set():
+                raise _StoppedError
+            response = self._exchange(url, body)
+        self._reached, text = True, response.text
+        status = faults.status_within(text) if response.is_success else response.status_code
+        if status is None:
+            return text
+        said = f"The server said ({status}): {self.access.quote(text)}"
+        fault = faults.classify(status, text, response.headers)
+        # Servers answer a GET that they do not know with all kinds of status, 500 included.
+        is_unknown_page = body is None and status not in _BUSY
+        if is_unknown_page or fault not in (Fault.TRANSIENT, Fault.CROWDED):
+            raise RejectedError(said, fault, status, text)
+        if fault is Fault.CROWDED and not self._is_crowded:
+            self._is_crowded = True
+            log.warning(
+                "Parallel requests fill the context of %s, so they go one at a time. "
+                "A larger context on the server would be faster.",
+                self.access.url,
+            )
+        wait = faults.retry_after(response.headers)
+        if wait > LONGEST_WAIT:
+            raise ModelError(
+                f"{self.access.url} asks for a pause of {wait:.0f} s. Run later. {said}"
+            )
+        raise _PassingError(said, wait)
+
+    def _exchange(self, url: str, body: dict[str, Any] | None) -> httpx2.Response:
+        try:
+            if body is None:
+                return self.client.get(url, cast_to=httpx2.Response)
+            return self.client.post(url, body=body, cast_to=httpx2.Response)
+        except openai.APIStatusError as error:
+            return error.response
         except openai.APIConnectionError as error:
             cause = error.__cause__
+            if isinstance(cause, OversizedReplyError):
+                raise UnansweredError(str(cause)) from None
             unreachable = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
-            return _Retry(self.access.quote(f"{error} {cause or ''}"), unreachable=unreachable)
-        except openai.APIStatusError as error:
-            self._reached = True
-            return self._meet_error(error.response, body, blamed)
-        self._reached, self._errors_in_a_row = True, 0
-        answer = read_reply(reply, request)
-        if isinstance(answer, Failure):
-            return Failure(self.access.quote(answer.reason))
-        for parameter in sorted(blamed):  # only an answer shows that the blame was right
-            self._note_rejected(body["model"], parameter)
-        return replace(answer, sampled=body.get("temperature") != 0)
+            reason = self.access.quote(f"{error} {cause or ''}")
+            raise _PassingError(reason, unreachable=unreachable) from None
 
-    def _meet_error(
-        self, response: httpx2.Response, body: Body, blamed: set[str]
-    ) -> Answer | _Retry | None:
-        status, text, url = response.status_code, response.text, self.access.url
-        said = f"The server said ({status}): {self.access.quote(text)}"
-        match faults.classify(status, text):
-            case Fault.REFUSED:
-                return Completion("", "refused")
-            case Fault.REASONING:
-                return Completion("", "reasoning")
-            case Fault.TOO_LONG:
-                raise UserError(
-                    f"A prompt is too long for {body['model']}. Set model.window to its context "
-                    "length or less, and model.tokenizer for exact counts; demonstrations are "
-                    f"then dropped to fit. {said}"
-                )
-            case Fault.QUOTA:
-                raise ModelError(f"The quota at {url} is used up. Add credit, run again. {said}")
-            case Fault.KEY if self.access.key_env:
-                raise ModelError(f"{url} does not accept the key in {self.access.key_env}. {said}")
-            case Fault.KEY:
-                raise ModelError(f"{url} wants a key, and none was sent. {KEY_ADVICE} {said}")
-            case Fault.MODEL:
-                raise ModelError(
-                    f"{url} does not serve '{body['model']}' through this API. Check model.name, "
-                    f"model.api and model.base_url, which usually ends in /v1. {said}"
-                )
-            case Fault.TRANSIENT:
-                wait = faults.retry_after(response.headers)
-                if wait > LONGEST_WAIT:
-                    raise ModelError(f"{url} asks for a pause of {wait:.0f} s. Run later. {said}")
-                return _Retry(said, wait)
-        suspects = body.keys() & {*_OPTIONAL, *self.users_parameters}
-        parameter = faults.blamed_parameter(status, text, suspects)
-        if parameter is None:
-            return self._give_up(said)
-        if parameter in self.users_parameters:
-            raise ModelError(f"{body['model']} rejects model.extra.{parameter}. {said}")
-        blamed.add(parameter)
-        return None
+    def _is_last(self, state: tenacity.RetryCallState) -> bool:
+        is_absent = _fault(state).unreachable and not self._reached
+        retries = min(self.retries, FIRST_CONTACT_RETRIES) if is_absent else self.retries
+        return state.attempt_number > retries
 
-    def _give_up(self, reason: str) -> Failure:
-        self._errors_in_a_row += 1
-        if self._errors_in_a_row >= ERRORS_IN_A_ROW:
-            raise UserError(f"Stopped after {ERRORS_IN_A_ROW} failed requests in a row. {reason}")
-        return Failure(reason)
-
-    def _note_rejected(self, model: str, parameter: str) -> None:
-        with _lock:
-            if parameter not in _rejected[self.access.url, model]:
-                _rejected[self.access.url, model].add(parameter)
-                log.warning("%s rejects '%s'. %s", model, parameter, _OPTIONAL[parameter])
-
-    def _accepted(self, body: Body, blamed: set[str]) -> Body:
-        with _lock:
-            rejected = (_rejected[self.access.url, body["model"]] | blamed) - self.users_parameters
-        if "max_completion_tokens" in rejected & body.keys():
-            body = body | {"max_tokens": body["max_completion_tokens"]}
-        return {key: value for key, value in body.items() if key not in rejected}
+    def _explain_wait(self, state: tenacity.RetryCallState) -> None:
+        if (state.attempt_number > QUIET_RETRIES or _fault(state).after > 10) and not self._warned:
+            self._warned = True
+            log.warning("Still retrying requests to %s. %s", self.access.url, _fault(state))
 
 
-@cache
-def _client(access: Access, key: str | None, timeout: float) -> openai.OpenAI:
-    logging.getLogger("httpx2").setLevel(logging.WARNING)  # else one line for every request
-    # The client insists on a key, and fills these headers from OpenAI's environment variables.
-    key = key or "none"
-    headers: dict[str, Any] = {"Authorization": f"Bearer {key}"}
-    if not access.is_openai:
-        headers |= dict.fromkeys(("OpenAI-Organization", "OpenAI-Project"), openai.omit)
-    return openai.OpenAI(
-        base_url=access.url,
-        api_key=key,
-        default_headers=headers,
-        timeout=openai.Timeout(timeout, connect=min(timeout, 10)),
-        max_retries=0,
-    )
+def _pause(state: tenacity.RetryCallState) -> float:
+    """The jitter keeps requests that failed together from returning together."""
+    backoff = tenacity.wait_exponential(FIRST_WAIT, LONGEST_BACKOFF)
+    return max(backoff(state) + tenacity.wait_random(0, FIRST_WAIT / 2)(state), _fault(state).after)
+
+
+def _fault(state: tenacity.RetryCallState) -> _PassingError:
+    fault = state.outcome and state.outcome.exception()
+    assert isinstance(fault, _PassingError)
+    return fault

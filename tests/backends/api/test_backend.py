@@ -5,9 +5,11 @@ import sys
 import pytest
 
 from icl.backends.api.backend import OpenAIBackend
+from icl.backends.api.bodies import generation_body
+from icl.backends.api.servers import identify
 from icl.errors import UserError
 from icl.types import Completion, Request
-from tests.backends.api.asking import CHAT, ask, questions
+from tests.backends.api.asking import CHAT, NEUTRAL, ask, questions
 
 
 def test_a_completion_is_greedy_and_keeps_the_usage_and_the_reported_name(server, backend):
@@ -17,6 +19,7 @@ def test_a_completion_is_greedy_and_keeps_the_usage_and_the_reported_name(server
         "model": "toy",
         "prompt": "hello",
         "temperature": 0,
+        **NEUTRAL,
         "max_tokens": 32,
         "stop": ["\n"],
     }
@@ -32,6 +35,7 @@ def test_chat_sends_the_messages_and_no_stop(server, backend):
             {"role": "user", "content": "hello"},
         ],
         "temperature": 0,
+        **NEUTRAL,
         "max_completion_tokens": 32,
     }
 
@@ -42,14 +46,15 @@ def test_extra_parameters_pass_through_and_null_leaves_one_out(server, backend):
     assert "temperature" not in server.calls[0].body
 
 
-def test_reasoning_is_off_at_openai_unless_asked_for():
-    assert OpenAIBackend(name="m").body(CHAT)["reasoning_effort"] == "none"
-    asked = OpenAIBackend(name="m", extra={"reasoning_effort": "low"})
-    assert asked.body(CHAT)["reasoning_effort"] == "low"
+def test_openai_is_not_asked_what_it_is_and_gets_no_reasoning_and_no_penalties():
+    host = identify(OpenAIBackend(name="m").access, "m", get=pytest.fail)
+    body = generation_body(host.program, "m", CHAT, chat=True, limit=32)
+    assert body["reasoning_effort"] == "none" and not body.keys() & NEUTRAL
 
 
-def test_at_most_four_stop_strings_are_sent(backend):
-    assert backend().body(Request("hello", stop=tuple("abcde")))["stop"] == list("abcd")
+def test_at_most_four_stop_strings_are_sent(server, backend):
+    ask(backend(), Request("hello", stop=tuple("abcde")))
+    assert server.calls[0].body["stop"] == list("abcd")
 
 
 def test_prompts_with_a_common_beginning_are_sent_together(server, backend):
@@ -115,8 +120,9 @@ def test_a_window_without_a_tokenizer_says_once_that_counts_are_estimates(backen
 
 def test_planning_calls_no_server_and_does_not_import_the_client(server, backend):
     backend().check()
+    assert backend().identity() and backend().gives_logprob()
     backend().window_needed(questions(3))
-    assert list(backend().complete([])) == server.calls == []
+    assert list(backend().complete([])) == server.calls == server.looks == []
     code = "import sys, icl.backends.api.backend; sys.exit('openai' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 

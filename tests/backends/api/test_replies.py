@@ -5,6 +5,7 @@ from tests.backends.api.asking import ask
 from tests.server import Reply, choice, error
 
 REASONED = {"completion_tokens_details": {"reasoning_tokens": 32}}
+GEMINI_REASONED = {"prompt_tokens": 9, "completion_tokens": 0, "total_tokens": 40}
 
 
 @pytest.mark.parametrize("api", ["completions", "chat"])
@@ -17,13 +18,12 @@ REASONED = {"completion_tokens_details": {"reasoning_tokens": 32}}
         Reply(None),
         Reply({"choices": None}),
         Reply({"choices": []}),
-        Reply({"error": {"message": "Overloaded."}}),
         choice(),
         choice(text=None),
         choice(text=7),
         choice(message={"content": None}),
         choice("length", message={"content": None}),
-        choice("abort", text="Par"),
+        Reply("[" * 10**5),
     ],
 )
 def test_a_reply_without_usable_text_is_a_failure(server, backend, api, reply):
@@ -47,6 +47,11 @@ def test_a_reply_without_usable_text_is_a_failure(server, backend, api, reply):
         (choice("length", REASONED, message={"content": ""}), "", "reasoning"),
         (choice("length", REASONED, message={"content": "Par"}), "Par", "length"),
         (error(400, "max_tokens or model output limit was reached."), "", "reasoning"),
+        (choice("MAX_TOKENS", message={"content": "It is"}), "It is", "length"),
+        (choice("length", GEMINI_REASONED, message={"role": "assistant"}), "", "reasoning"),
+        (choice("content_filter: PROHIBITED_CONTENT"), "", "refused"),
+        (choice("content_filter: RECITATION", message={"content": "Par"}), "Par", "refused"),
+        (Reply({"error": {"code": 403, "message": "Flagged by moderation."}}), "", "refused"),
         (choice("content_filter", message={"content": None}), "", "refused"),
         (choice(message={"content": None, "refusal": "I can't."}), "I can't.", "refused"),
         (error(400, "The prompt was filtered.", "content_filter"), "", "refused"),

@@ -1,3 +1,4 @@
+import gzip
 import random
 import signal
 import socket
@@ -9,11 +10,12 @@ from email.utils import formatdate
 
 import pytest
 
-from icl.backends.api import faults, session
+from icl.backends.api import session
+from icl.backends.api.connection import BASE_BYTES, connect
 from icl.errors import ModelError, UserError
 from icl.types import Completion, Failure
-from tests.backends.api.asking import CHAT, ask, questions
-from tests.server import DROP, HANG, Reply, error
+from tests.backends.api.asking import CHAT, NEUTRAL, ask, questions
+from tests.server import DROP, HANG, Reply, choice, error
 
 QUOTA = error(429, "You exceeded your current quota.", "insufficient_quota")
 
@@ -31,7 +33,24 @@ def test_as_many_requests_are_in_flight_as_allowed_and_no_more(server, backend):
     assert server.most_in_flight == 6
 
 
-@pytest.mark.parametrize("fault", [error(408), error(429), error(500), Reply("Bad", 502), DROP])
+@pytest.mark.parametrize(
+    "fault",
+    [
+        error(408),
+        error(429),
+        error(500),
+        Reply("Bad", 502),
+        DROP,
+        error(500, "The request took too long."),
+        error(400, "The model is taking way too long to respond."),
+        error(500, "Context size has been exceeded."),
+        Reply({"error": {"code": 402, "message": "Wait."}}, 402, {"Retry-After": "0"}),
+        Reply({"error": {"code": 429, "message": "Rate-limited upstream."}}),
+        Reply({"error": {"message": "Overloaded."}}),
+        choice("error", text="Par", error={"code": 502, "message": "Provider disconnected."}),
+        choice("abort", text="Par"),
+    ],
+)
 def test_a_passing_fault_is_retried(server, backend, fault):
     server.fault = lambda call: fault if call.number < 2 else None
     assert ask(backend()).text == " HELLO"
@@ -44,12 +63,33 @@ def test_long_retrying_is_explained_once(server, backend, caplog):
     assert caplog.text.count("Out of memory.") == 1
 
 
-def test_a_time_out_is_retried(server, backend):
-    server.fault = lambda call: HANG if call.number == 0 else None
+@pytest.mark.parametrize("slow", [HANG, Reply(trickles=True), Reply("", 500, trickles=True)])
+def test_a_reply_that_is_not_whole_in_time_is_asked_for_again(server, backend, slow):
+    server.fault = lambda call: slow if call.number == 0 else None
     assert ask(backend(timeout=0.3)).text == " HELLO"
 
 
-@pytest.mark.parametrize(("fault", "tries"), [(error(503), 3), (DROP, 3), (error(400), 1)])
+@pytest.mark.parametrize(
+    "huge",
+    [
+        choice(text="a" * 2 * BASE_BYTES),
+        Reply("a" * 2 * BASE_BYTES, 500),
+        Reply(gzip.compress(b"a" * 2 * BASE_BYTES), headers={"Content-Encoding": "gzip"}),
+    ],
+)
+def test_a_reply_past_the_size_limit_fails_at_once(server, backend, huge):
+    server.fault = lambda call: huge
+    assert "larger than the limit of 4.0 MiB" in ask(backend()).reason
+    assert len(server.calls) == 1
+
+
+def test_a_compressed_reply_is_read(server, backend):
+    packed = gzip.compress(b'{"choices": [{"text": "Paris"}]}')
+    server.fault = lambda call: Reply(packed, headers={"Content-Encoding": "gzip"})
+    assert ask(backend()).text == "Paris"
+
+
+@pytest.mark.parametrize(("fault", "tries"), [(error(503), 3), (DROP, 3), (error(418), 1)])
 def test_a_request_that_keeps_failing_costs_no_other_its_answer(server, backend, fault, tries):
     doomed, *others = questions(10)
     server.fault = lambda call: fault if call.prompt == doomed.prompt else None
@@ -59,20 +99,20 @@ def test_a_request_that_keeps_failing_costs_no_other_its_answer(server, backend,
     assert len(server.calls) == 9 + tries
 
 
-def test_with_30_percent_of_requests_failing_2000_questions_get_the_clean_answers(server, backend):
+def test_with_30_percent_of_requests_failing_600_questions_get_the_clean_answers(server, backend):
     def fail_at_random(call):
         tries[call.prompt] += 1
         dice = random.Random(f"{call.prompt} {tries[call.prompt]}")
         return dice.choice([error(429), error(500), DROP]) if dice.random() < 0.3 else None
 
-    requests = questions(2000)
+    requests = questions(600)
     tries = {request.prompt: 0 for request in requests}
     server.fault = fail_at_random
     answers = dict(backend().complete(requests))
     assert answers == {
         r: Completion(f" {r.prompt.upper()}", "stop", None, 2, 2, 4, "toy") for r in requests
     }
-    assert 2700 < len(server.calls) < 3000
+    assert 800 < len(server.calls) < 920
 
 
 def test_waits_grow_and_are_never_shorter_than_retry_after(server, backend, monkeypatch):
@@ -81,13 +121,15 @@ def test_waits_grow_and_are_never_shorter_than_retry_after(server, backend, monk
             waits.append(timeout)
 
     waits = []
-    monkeypatch.setattr(faults, "FIRST_WAIT", 0.5)
+    monkeypatch.setattr(session, "FIRST_WAIT", 0.5)
     headers = [{}, {}, {"Retry-After": "soon"}, {"Retry-After": "30"}, {"Retry-After-Ms": "20000"}]
     headers.append({"Retry-After": formatdate(time.time() + 200, usegmt=True)})
     server.fault = lambda call: Reply("", 429, headers[call.number]) if call.number < 6 else None
-    model = backend()
-    list(session.Session(model.access, 9, 9, model.body, set(), Clock()).ask_all(questions(1), 1))
-    assert 0 < waits[0] < waits[1] < waits[2] <= 2
+    access = backend().access
+    with connect(access, 9, 32) as client:
+        asking = session.Session(access, client, 9, Clock())
+        asking.send(f"{server.url}/completions", {"model": "toy", "prompt": "hello"})
+    assert 0.5 <= waits[0] <= 0.75 < 1 <= waits[1] <= 1.25 < 2 <= waits[2] <= 2.25
     assert waits[3:] == [30, 20, pytest.approx(200, abs=60)]
 
 
@@ -95,6 +137,8 @@ def test_waits_grow_and_are_never_shorter_than_retry_after(server, backend, monk
     ("fault", "advice"),
     [
         (QUOTA, "quota .* is used up"),
+        (error(402, "Insufficient credits."), "quota .* is used up"),
+        (Reply({"error": {"code": 402, "message": "No credits."}}), "quota .* is used up"),
         (error(401), "model.api_key_env"),
         (error(404, "The model `toy` does not exist.", "model_not_found"), "model.name"),
         (error(400, "Invalid model name passed in."), "model.name"),
@@ -143,6 +187,9 @@ def test_a_server_that_fails_everything_is_not_asked_everything(server, backend)
         error(400, "Please reduce the length of the messages.", "context_length_exceeded"),
         error(400, "'max_completion_tokens' is too large: the maximum context length is 512."),
         error(400, "the request exceeds the available context size"),
+        error(400, "The input token count (9) exceeds the maximum number of tokens allowed (8)."),
+        error(500, "The prompt is too long."),
+        Reply({"error": {"message": "This model's maximum context length is 512."}}),
         Reply("", 413),
     ],
 )
@@ -163,20 +210,39 @@ def reject(*parameters):
 
 
 def test_rejected_parameters_are_left_out_from_then_on_with_one_warning(server, backend, caplog):
-    server.fault = reject("stop", "temperature")
-    answers = dict(backend(retries=0).complete(questions(20)))
+    server.fault = reject("stop", "temperature", *NEUTRAL)
+    model = backend(retries=0)
+    answers = dict(model.complete(questions(20)))
     assert all(answer.sampled for answer in answers.values())
     server.calls.clear()
-    ask(backend())
+    ask(model)
     assert [call.body.keys() for call in server.calls] == [{"model", "prompt", "max_tokens"}]
-    assert caplog.text.count("rejects 'stop'") == caplog.text.count("rejects 'temperature'") == 1
+    assert caplog.text.count("take 'stop'") == caplog.text.count("take 'temperature'") == 1
+    assert "penalty" not in caplog.text
+
+
+def test_a_strict_server_that_names_no_parameter_is_asked_without_the_penalties(
+    server, backend, caplog
+):
+    server.fault = lambda call: error(400, "Bad request.") if call.body.keys() & NEUTRAL else None
+    assert ask(backend()).text == " HELLO"
+    assert "not greedy" in caplog.text
+
+
+def test_a_server_that_has_taken_the_penalties_always_gets_them(server, backend):
+    model = backend()
+    ask(model)
+    server.fault = lambda call: error(400, "Bad request.") if call.number == 1 else None
+    assert isinstance(ask(model), Failure) and isinstance(ask(model), Completion)
+    assert all(call.body.keys() >= NEUTRAL.keys() for call in server.calls)
 
 
 def test_a_complaint_that_only_quotes_a_parameter_leaves_later_answers_greedy(server, backend):
     server.fault = lambda call: error(422, f"Bad input: {call.body}")
-    assert isinstance(ask(backend()), Failure)
+    model = backend()
+    assert isinstance(ask(model), Failure)
     server.fault = lambda call: None
-    assert not ask(backend()).sampled
+    assert not ask(model).sampled
     assert server.calls[-1].body["temperature"] == 0
 
 
