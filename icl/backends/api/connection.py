@@ -48,7 +48,8 @@ class _LimitedClient(openai.DefaultHttpxClient):
         deadline = time.monotonic() + self._seconds
         limit = BASE_BYTES + BYTES_PER_TOKEN * self._max_new_tokens
         limit += BYTES_PER_BYTE_SENT * int(request.headers.get("content-length", 0))
-        response, content = super().send(request, **options | {"stream": True}), bytearray()
+        options["stream"] = True
+        response, content = super().send(request, **options), bytearray()
         try:
             for chunk in response.iter_bytes():
                 content += chunk
