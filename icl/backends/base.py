@@ -22,6 +22,9 @@ class Backend(ABC):
 
     # The class's name in cache keys. Setting it lets the class be renamed or moved.
     stored_as: ClassVar[str] = ""
+    # Whether one call of `complete` should get the requests of several cells, which pays where
+    # they share work. Otherwise cells finish one by one.
+    merges_cells: ClassVar[bool] = False
 
     name: str
     label: str | None = field(default=None, compare=False)  # what tables show, if not `name`
