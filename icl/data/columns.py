@@ -43,7 +43,7 @@ _MORE_NAMES: dict[tuple[Shape, str], tuple[str, ...]] = {
     (Shape.CHOICE, "context"): ("premise", "sentence1"),
     (Shape.CHOICE, "answer"): (
         *("answer_key", "answer_index", "answer_idx", "correct", "correct_option"),
-        *("label", "labels", "gold_label", "class", "category", "sentiment"),
+        *("label_text", "label", "labels", "gold_label", "class", "category", "sentiment"),
     ),
     (Shape.CHOICE, "choices"): ("choices", "options", "answer_choices", "endings"),
     (Shape.REASONING, "question"): ("problem",),

@@ -19,6 +19,12 @@ class Labels(Mapping[str, str]):
         self.choices = tuple(dict.fromkeys(self._words.values()))
         require(len(self.choices) > 1, f"dataset.labels needs two different words. {_FORMS}")
         require(len(self._words) == len(given), "dataset.labels names one label twice. Keep one.")
+        require(
+            isinstance(given, Mapping)
+            or all(self._words.get(loose(word), word) == word for word in self.choices),
+            f"dataset.labels={list(self.choices)} would rename the label 0 to {self.choices[0]}, "
+            "and so on. Name each label, as in dataset.labels={1:bad,2:good}, or leave it unset.",
+        )
         self._by_word = {loose(word): word for word in self.choices}
 
     def word(self, label: str) -> str:

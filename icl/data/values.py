@@ -6,7 +6,7 @@ from typing import Any
 from icl.data.columns import plain_name
 from icl.errors import UserError
 
-_WHOLE_FLOAT = re.compile(r"(-?\d+)\.0")
+_FLOAT = re.compile(r"-?\d{1,15}(\.\d+|(\.\d+)?[eE][-+]\d\d)")
 
 
 def spelling(value: Any, role: str) -> str:
@@ -25,9 +25,9 @@ def spelling(value: Any, role: str) -> str:
 
 
 def loose(label: str) -> str:
-    """A label as it is looked up: `TRUE` is `true`, and `1.0` is `1`."""
-    found = _WHOLE_FLOAT.fullmatch(label)
-    return found[1] if found else label.casefold()
+    """A label as it is looked up: `TRUE` is `true`, and `1.0` and `1E+00` are `1`."""
+    is_whole = _FLOAT.fullmatch(label) and float(label).is_integer()
+    return str(int(float(label))) if is_whole else label.casefold()
 
 
 def by_plain_name(value: dict[str, Any]) -> dict[str, Any]:

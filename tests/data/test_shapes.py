@@ -105,7 +105,7 @@ def test_a_bad_choice_row_is_named_or_skipped(tmp_path, bad, message):
     ("values", "labels"),
     [
         ([1, 0], ["bad", "good"]),
-        ([1.0, 0.0], ["bad", "good"]),
+        (["1.0", "0.000e+00"], ["bad", "good"]),
         ([True, False], {False: "bad", True: "good"}),
         (["POS", "neg"], {"neg": "bad", "pos": "good"}),
         ([5, 1], {1: "bad", 2: "bad", 5: "good"}),
@@ -130,6 +130,7 @@ def test_unnamed_labels_stay_as_written_and_leave_the_choices_to_the_task(tmp_pa
         (["a", "b"], "line 1: the label '2' has no word"),
         (["a", "a"], "two different words"),
         ("a,b", "is one text"),
+        ([1, 2, 3], "would rename the label 0 to 1"),
         (["a", None], "not a word"),
         ({"x": "a", "X": "b", 2: "c"}, "twice"),
     ],
