@@ -4,7 +4,9 @@ name: ???
 label: null  # what tables show, if not the name
 revision: null  # a branch, tag or commit; null is the latest
 chat: false  # true asks through the tokenizer's chat template
-max_new_tokens: 32
+template_args: null  # for the chat template, such as {enable_thinking: true}
+tokenizer: null  # a folder or hub name; null is the checkpoint's own
+max_new_tokens: ${oc.select:task.budget,32}  # by task: 32, or 400 for reasoning and 128 for long answers
 window: null  # null is the model's own
 dtype: auto  # float32 on a CPU, the checkpoint's own on a GPU; or float32, bfloat16, float16
 device: auto  # or cpu, mps, cuda, cuda:N

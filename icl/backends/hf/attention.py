@@ -2,19 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
-from transformers import AttentionInterface
 
-from icl.backends.hf.blocks import Block, Blocks
-from icl.backends.hf.scheduler import Slots
-
-IMPLEMENTATION = "icl_tree"
-_UNSERVED = {"softcap": "soft-capped attention", "s_aux": "attention sinks"}
+from icl.backends.hf.blocks import Block, Blocks, within_window, written_slots
+from icl.backends.hf.scheduler import Piece
+from icl.backends.hf.slots import Slots
 
 
 class UnsupportedModel(Exception):
@@ -23,19 +21,29 @@ class UnsupportedModel(Exception):
 
 @dataclass
 class Store:
-    """Keys and values by layer, each [slots, heads, head size], on that layer's device."""
+    """Keys and values by layer, each [KV heads, slots, head size], on that layer's device."""
 
     capacity: int
     layers: list[tuple[Tensor, Tensor]] = field(default_factory=list)
 
     def layer(self, index: int, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
         if index == len(self.layers):
-            keys, values = (new.new_empty(self.capacity, *new.shape[1:]) for new in (key, value))
-            self.layers.append((keys, values))
+            self.layers.append((self._empty_like(key), self._empty_like(value)))
         return self.layers[index]
 
+    @torch.inference_mode()
+    def grow(self, capacity: int) -> None:
+        kept, self.capacity = self.capacity, capacity
+        for index, old in enumerate(self.layers):
+            keys, values = map(self._empty_like, old)
+            keys[:, :kept], values[:, :kept] = old
+            self.layers[index] = keys, values
+
     def bytes_per_slot(self) -> int:
-        return sum(keys[0].nbytes + values[0].nbytes for keys, values in self.layers)
+        return sum(keys.nbytes + values.nbytes for keys, values in self.layers) // self.capacity
+
+    def _empty_like(self, some: Tensor) -> Tensor:
+        return some.new_empty(some.shape[0], self.capacity, some.shape[2])
 
 
 class _Span(NamedTuple):
@@ -47,8 +55,13 @@ class _Span(NamedTuple):
 
     def read(self, stored: Tensor) -> Tensor:
         at = self.columns
-        chosen = stored[at] if isinstance(at, slice) else stored.index_select(0, at)
-        return chosen.transpose(0, 1)[None]
+        return (stored[:, at] if isinstance(at, slice) else stored.index_select(1, at))[None]
+
+
+class _Plan(NamedTuple):
+    written: Tensor
+    trunks: list[_Span]  # empty if no rows share a trunk
+    branches: list[_Span]
 
 
 @dataclass
@@ -56,18 +69,26 @@ class Step:
     """What every layer of one forward pass needs to know."""
 
     store: Store
-    written: Slots  # each row's slot
+    pieces: Sequence[Piece]
     blocks: Blocks
-    layers_seen: int = 0
-    _ready: dict[object, tuple[Tensor, list[_Span], list[_Span]]] = field(default_factory=dict)
+    windows: list[int | None] = field(default_factory=list)  # of the layers that have run
+    _plans: dict[object, _Plan] = field(default_factory=dict)
 
-    def ready(self, like: Tensor, group: int) -> tuple[Tensor, list[_Span], list[_Span]]:
-        """The written slots, the trunks and the branches, made once per device."""
-        if (like.device, group) not in self._ready:
-            trunks, branches = ([_span(b, like, group) for b in each] for each in self.blocks)
-            written = torch.from_numpy(self.written).to(like.device)
-            self._ready[like.device, group] = written, trunks, branches
-        return self._ready[like.device, group]
+    @cached_property
+    def written(self) -> Slots:
+        return written_slots(self.pieces)
+
+    def plan(self, like: Tensor, group: int, window: int | None) -> _Plan:
+        """Layers of the same device, head grouping and window share one plan."""
+        if (kind := (like.device, group, window)) not in self._plans:
+            blocks = within_window(self.blocks, self.pieces, window) if window else self.blocks
+            has_trunk = any(len(block.columns) for block in blocks.trunks)
+            self._plans[kind] = _Plan(
+                torch.from_numpy(self.written).to(like.device),
+                [_span(block, like, group) for block in blocks.trunks if has_trunk],
+                [_span(block, like, group) for block in blocks.branches],
+            )
+        return self._plans[kind]
 
 
 def tree_attention(
@@ -77,74 +98,93 @@ def tree_attention(
     value: Tensor,
     attention_mask: Tensor | None,
     scaling: float | None = None,
+    sliding_window: int | None = None,
+    softcap: float | None = None,
     tree_step: Step | None = None,
     **options: Any,
 ) -> tuple[Tensor, None]:
     if tree_step is None or attention_mask is not None:
         raise UnsupportedModel("its own way of masking attention")
-    for option, feature in _UNSERVED.items():
-        if options.get(option) is not None:
-            raise UnsupportedModel(feature)
+    if options.get("s_aux") is not None:
+        raise UnsupportedModel("attention sinks")
 
     _, heads, rows, size = query.shape
     group = heads // key.shape[1]
-    written, trunks, branches = tree_step.ready(query, group)
-    key, value = key[0].transpose(0, 1), value[0].transpose(0, 1)
-    keys, values = tree_step.store.layer(tree_step.layers_seen, key, value)
-    tree_step.layers_seen += 1
+    plan = tree_step.plan(query, group, sliding_window)
+    keys, values = tree_step.store.layer(len(tree_step.windows), key[0], value[0])
+    tree_step.windows.append(sliding_window)
     # Written first, so that a row may attend to a prefix that is computed in this very step.
-    keys.index_copy_(0, written, key)
-    values.index_copy_(0, written, value)
+    keys.index_copy_(1, plan.written, key[0])
+    values.index_copy_(1, plan.written, value[0])
 
     # Heads that share keys become extra rows: [1, KV heads, rows * group, head size].
     folded = query.reshape(-1, group, rows, size).transpose(1, 2).reshape(1, -1, rows * group, size)
-    if any(len(block.columns) for block in tree_step.blocks.trunks):
-        of_trunk, trunk_mass = _attend_with_mass(folded, keys, values, trunks, scaling)
-        of_branch, branch_mass = _attend_with_mass(folded, keys, values, branches, scaling)
-        # One softmax over both is the two, each weighted by its share of the total.
-        output = of_branch.lerp_(of_trunk, (trunk_mass - branch_mass).sigmoid_()[..., None])
+    layer = _Layer(folded, keys, values, scaling or size**-0.5, softcap)
+    if plan.trunks or softcap:
+        output, mass = layer.attend_with_mass(plan.branches)
     else:
-        output = _attend(folded, keys, values, branches, scaling)
+        output = layer.attend(plan.branches)
+    if plan.trunks:
+        # A softmax over trunk and branch together equals the mean of the two separate results,
+        # each weighted by its softmax's denominator.
+        of_trunk, trunk_mass = layer.attend_with_mass(plan.trunks)
+        output.lerp_(of_trunk, (trunk_mass - mass).sigmoid_()[..., None].to(output.dtype))
     return output.unflatten(0, (rows, group)).transpose(1, 2).reshape(1, rows, heads, -1), None
 
 
-def _attend(
-    query: Tensor, keys: Tensor, values: Tensor, spans: Sequence[_Span], scale: float | None
-) -> Tensor:
-    """[rows, KV heads, head size]"""
-    outputs = (
-        scaled_dot_product_attention(
-            rows, span.read(keys), span.read(values), span.mask, scale=scale
+class _Layer(NamedTuple):
+    """One layer's attention. Its outputs are [rows, KV heads, head size]."""
+
+    query: Tensor
+    keys: Tensor
+    values: Tensor
+    scale: float
+    softcap: float | None
+
+    def attend(self, spans: Sequence[_Span]) -> Tensor:
+        outputs = (
+            scaled_dot_product_attention(
+                rows, span.read(self.keys), span.read(self.values), span.mask, scale=self.scale
+            )
+            for rows, span in zip(self._split(spans), spans, strict=True)
         )
-        for rows, span in zip(query.split([span.rows for span in spans], 2), spans, strict=True)
-    )
-    return torch.cat([output[0].transpose(0, 1) for output in outputs])
+        return _joined(list(outputs))
+
+    def attend_with_mass(self, spans: Sequence[_Span]) -> tuple[Tensor, Tensor]:
+        """Also the mass: the log of each softmax's denominator."""
+        outputs, masses = zip(*map(self._block, self._split(spans), spans), strict=True)
+        return _joined(outputs), _joined(masses)
+
+    def _split(self, spans: Sequence[_Span]) -> Sequence[Tensor]:
+        return self.query.split_with_sizes([span.rows for span in spans], 2)
+
+    def _block(self, rows: Tensor, span: _Span) -> tuple[Tensor, Tensor]:
+        keys, values = span.read(self.keys), span.read(self.values)
+        if not keys.numel():
+            mass = rows.new_full(rows.shape[:3], -torch.inf, dtype=torch.float32)
+            return rows.new_zeros(*rows.shape[:3], values.shape[3]), mass
+        if not self.softcap:
+            kernel = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+            output, mass = kernel(rows, keys, values, attn_mask=span.mask, scale=self.scale)
+            return output, mass
+        scores = (rows @ keys.mT).float().mul_(self.scale / self.softcap).tanh_().mul_(self.softcap)
+        if span.mask is not None:
+            scores += span.mask
+        return scores.softmax(-1).to(values.dtype) @ values, scores.logsumexp(-1)
 
 
-def _attend_with_mass(
-    query: Tensor, keys: Tensor, values: Tensor, spans: Sequence[_Span], scale: float | None
-) -> tuple[Tensor, Tensor]:
-    """Also the log of each softmax's denominator, which only the CPU's kernel gives."""
-    kernel = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
-    outputs, masses = [], []
-    for rows, span in zip(query.split([span.rows for span in spans], 2), spans, strict=True):
-        if (key := span.read(keys)).numel():
-            output, mass = kernel(rows, key, span.read(values), attn_mask=span.mask, scale=scale)
-        else:
-            output, mass = torch.zeros_like(rows), rows.new_full(rows.shape[:3], -torch.inf)
-        outputs.append(output[0].transpose(0, 1))
-        masses.append(mass[0].transpose(0, 1))
-    return torch.cat(outputs), torch.cat(masses)
+def _joined(by_block: Sequence[Tensor]) -> Tensor:
+    rows_first = [each[0].transpose(0, 1) for each in by_block]
+    return torch.cat(rows_first) if len(rows_first) > 1 else rows_first[0]
 
 
 def _span(block: Block, like: Tensor, group: int) -> _Span:
     mask, slots = None, block.columns
     if block.visible is not None:
-        added = np.where(block.visible, np.float32(0), np.float32("-inf")).repeat(group, 0)
-        mask = torch.from_numpy(added).to(like)
+        # Finite, so that a row whose window hides a whole trunk gets no mass from it, and no NaN.
+        hidden = np.float32(torch.finfo(like.dtype).min / 2)
+        mask = torch.from_numpy(np.where(block.visible, np.float32(0), hidden).repeat(group, 0))
+        mask = mask.to(like)
     if len(slots) and (np.diff(slots) == 1).all():
         return _Span(block.rows * group, slice(slots[0], slots[-1] + 1), mask)
     return _Span(block.rows * group, torch.from_numpy(slots).to(like.device), mask)
-
-
-AttentionInterface.register(IMPLEMENTATION, tree_attention)

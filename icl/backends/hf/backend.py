@@ -2,36 +2,42 @@
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, Literal
-
-import numpy as np
+from typing import Any, ClassVar, Literal
 
 from icl.backends.base import Backend
-from icl.backends.hf.hub import load_config, resolve_revision
-from icl.backends.hf.prefixes import count_nodes
-from icl.backends.hf.query import Query
-from icl.backends.hf.tokens import Tokens, load_tokens
-from icl.errors import require
+from icl.backends.hf.checkpoint import Checkpoint, find_checkpoint
+from icl.backends.hf.continuation import Continuation
+from icl.backends.hf.environment import set_library_defaults
+from icl.backends.hf.families import longest_input, stored_dtype, tree_obstacle
+from icl.backends.hf.hub import load_config
+from icl.backends.hf.prefixes import count_nodes, count_tokens
+from icl.backends.hf.resident import LoadOptions, Resident
+from icl.backends.hf.tokens import Encoder, Tokens, read_tokens
+from icl.errors import ModelError, import_extra, require
+from icl.hashing import fingerprint
 from icl.tasks.extraction import is_complete, spent_on_reasoning
-from icl.types import Completion, Finish, Request
+from icl.types import Completion, Finish, Request, added_setting
 
 log = logging.getLogger(__name__)
 
-_WINDOW_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
 _NO_LIMIT = 10**9  # a tokenizer without a limit states an enormous one
 
 
 @dataclass(frozen=True, kw_only=True)
 class HuggingFaceBackend(Backend):
     stored_as = "HuggingFaceBackend"
+    merges_cells = True
+    resident: ClassVar[Resident] = Resident()  # instances last for one job; the model outlives them
 
     revision: str | None = None
     chat: bool = False
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     window: int | None = None
+    tokenizer: str | None = added_setting(None)
+    template_args: dict[str, Any] | None = added_setting(None)
     device: str = field(default="auto", compare=False)
     device_map: str | None = field(default=None, compare=False)
     decoder: Literal["tree", "plain"] = field(default="tree", compare=False)
@@ -40,29 +46,46 @@ class HuggingFaceBackend(Backend):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        set_library_defaults()
         require(
             bool(re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device)),
             f"model.device must be auto, cpu, mps, cuda or cuda:N, not '{self.device}'.",
         )
         for key, value in (("batch_size", self.batch_size), ("window", self.window)):
             require(value is None or value >= 1, f"model.{key} must be at least 1, or null.")
+        require(self.chat or not self.template_args, "model.template_args needs model.chat=true.")
 
     def settings(self) -> dict[str, Any]:
         return {**super().settings(), "dtype": self._dtype}
 
     def identity(self) -> dict[str, Any]:
-        # The window only shapes prompts, and those are in the cache key themselves.
-        return {**super().identity(), "revision": self._revision, "window": None}
+        return dict(self._identity)
+
+    def is_same_model(self, stored: Mapping[str, Any]) -> bool:
+        """Only the content counts, and only of the files that can change an answer."""
+        sources = self._checkpoint.sources()
+
+        def settings(identity: Mapping[str, Any]) -> str:
+            apart = {*sources, "name", "tokenizer"}
+            return fingerprint({key: identity[key] for key in identity.keys() - apart})
+
+        return settings(stored) == settings(self._identity) and all(
+            source.answers_as(stored.get(key)) for key, source in sources.items()
+        )
 
     def check(self) -> None:
-        if (
-            not self.chat
-            and self._tokens.tokenizer.chat_template
-            and "instruct" in self.name.lower()
-        ):
+        template = self._encoder.template
+        if not self.chat and template and "instruct" in self.name.lower():
             log.warning(
                 "%s looks like a chat model. To use its template, add model.chat=true.", self.name
             )
+        for name in self.template_args or ():
+            require(
+                bool(re.search(rf"\b{re.escape(name)}\b", template)),
+                f"The chat template of {self.name} does not read model.template_args.{name}.",
+            )
+        if self._checkpoint.adapter:
+            import_extra("peft", "peft", f"The adapter {self.name}")
 
     def is_chat(self) -> bool:
         return self.chat
@@ -71,8 +94,7 @@ class HuggingFaceBackend(Backend):
         return True
 
     def context_window(self) -> int | None:
-        config = self._config.get_text_config()
-        limit = next((size for key in _WINDOW_KEYS if (size := getattr(config, key, None))), None)
+        limit = longest_input(self._config)
         require(
             not (limit and self.window and self.window > limit) or self._config.is_encoder_decoder,
             f"model.window={self.window} is more than {self.name} can take ({limit}).",
@@ -86,31 +108,28 @@ class HuggingFaceBackend(Backend):
         return int(window) if window < _NO_LIMIT else None
 
     def prompt_tokens(self, requests: Sequence[Request]) -> list[int]:
-        return [len(prompt) for prompt in self._tokens.encode(requests)]
+        return list(map(count_tokens, self._encoder.prompts(requests)))
 
     def window_needed(self, requests: Sequence[Request]) -> list[int]:
-        return [query.length for query in self._queries(requests, frozenset())]
+        lengths, targets = self.prompt_tokens(requests), self._encoder.targets(requests)
+        return [
+            length + max(len(target), self.max_new_tokens if request.generate else 0)
+            for request, length, target in zip(requests, lengths, targets, strict=True)
+        ]
 
     def distinct_tokens(self, requests: Sequence[Request]) -> int:
-        read = [
-            query.prompt
-            if query.max_new_tokens
-            else np.append(query.prompt, np.int32(query.target[:-1]))
-            for query in self._queries(requests, frozenset())
-        ]
-        is_plain = self.decoder == "plain" or self._config.is_encoder_decoder
-        return sum(map(len, read)) if is_plain else count_nodes(read)
+        inputs = [each.given for each in self._work(requests, frozenset())]
+        if self.decoder == "plain" or tree_obstacle(self._config):
+            return sum(map(count_tokens, set(inputs)))
+        return count_nodes(inputs)
 
     def price(self, tokens_in: int, tokens_out: int) -> float:
         return 0.0
 
     def complete(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Completion]]:
-        from icl.backends.hf.loading import LoadOptions, load
-
-        model = load(
+        model = self.resident.get(
             LoadOptions(
-                name=self.name,
-                revision=self._revision,
+                checkpoint=self._checkpoint,
                 dtype=self._dtype,
                 device=self._device,
                 device_map=self.device_map,
@@ -120,72 +139,110 @@ class HuggingFaceBackend(Backend):
             )
         )
         ends = model.end_tokens | {self._tokens.tokenizer.eos_token_id}
-        asked = dict(zip(self._queries(requests, ends), requests, strict=True))
-        longest, window = max((query.length for query in asked), default=0), self.context_window()
-        require(longest <= (window or longest), f"A prompt needs {longest} of {window} tokens.")
-        for query in model.decoder.decode(list(asked)):
-            yield asked[query], self._completion(query, asked[query], ends)
+        asked = self._work(list(dict.fromkeys(requests)), ends)
+        self._require_fit(list(asked), model.vocabulary)
+        needs: dict[Request, list[Continuation]] = {}
+        for each, request in asked.items():
+            needs.setdefault(request, []).append(each)
+        unfinished = {request: len(work) for request, work in needs.items()}
+        for each in model.decoder.decode(list(asked)):
+            unfinished[request := asked[each]] -= 1
+            if not unfinished[request]:
+                yield request, self._completion(request, needs[request], ends)
 
-    def _queries(self, requests: Sequence[Request], ends: frozenset[int]) -> list[Query]:
-        tokens = self._tokens
-        encoded = tokens.encode_pairs(requests, self._config.is_encoder_decoder)
+    def _work(
+        self, requests: Sequence[Request], ends: frozenset[int]
+    ) -> dict[Continuation, Request]:
+        """For each request, the answer to write, then the target to score, or one of the two."""
+        encoder, work = self._encoder, {}
 
         def has_stopped(request: Request, answer: Sequence[int]) -> bool:
-            return answer[-1] in ends or is_complete(tokens.decode_answer(answer, request), request)
-
-        return [
-            Query(
-                prompt,
-                self.max_new_tokens * request.generate,
-                partial(has_stopped, request),
-                target,
+            return answer[-1] in ends or is_complete(
+                encoder.decode_answer(answer, request), request
             )
-            for request, (prompt, target) in zip(requests, encoded, strict=True)
-        ]
 
-    def _completion(self, query: Query, request: Request, ends: frozenset[int]) -> Completion:
-        if not request.generate:
-            return Completion(
-                text="",
-                logprob=query.logprob,
-                tokens_prompt=len(query.prompt),
-                tokens_computed=query.computed,
-                tokens_target=len(query.target),
+        for request, prompt, target in zip(
+            requests, encoder.prompts(requests), encoder.targets(requests), strict=True
+        ):
+            if request.generate:
+                work[Continuation(prompt, self.max_new_tokens, partial(has_stopped, request))] = (
+                    request
+                )
+            if target:
+                work[Continuation(prompt, target=target)] = request
+        return work
+
+    def _require_fit(self, work: Sequence[Continuation], vocabulary: int) -> None:
+        longest, window = max((each.length for each in work), default=0), self.context_window()
+        require(longest <= (window or longest), f"A prompt needs {longest} of {window} tokens.")
+        parts = {part for each in work for part in (*each.prompt, each.target) if part}
+        if (highest := max((ord(max(part)) for part in parts), default=0)) >= vocabulary:
+            raise ModelError(
+                f"The tokenizer gives token {highest}, but {self.name} has only {vocabulary}. "
+                "Set model.tokenizer to the one that the model was trained with."
             )
-        text = self._tokens.decode_answer([t for t in query.answer if t not in ends], request)
-        finish: Finish = "stop" if query.stopped else "length"
-        if spent_on_reasoning(text, request):
-            finish = "reasoning"
+
+    def _completion(
+        self, request: Request, work: Sequence[Continuation], ends: frozenset[int]
+    ) -> Completion:
+        written, scored = work[0], work[-1]
+        text = ""
+        finish: Finish = "stop"
+        if request.generate:
+            text = self._encoder.decode_answer(
+                [t for t in written.answer if t not in ends], request
+            )
+            finish = "stop" if written.stopped else "length"
+            if spent_on_reasoning(text, request):
+                finish = "reasoning"
         return Completion(
             text=text,
             finish=finish,
-            logprob=query.logprob,
-            tokens_prompt=len(query.prompt),
-            tokens_generated=len(query.answer),
-            tokens_computed=query.computed,
+            logprob=sum(scored.logprobs) if scored.target else None,
+            tokens_prompt=written.prompt_length,
+            tokens_generated=len(written.answer),
+            tokens_computed=sum(each.computed for each in work),
+            tokens_target=0 if request.generate else len(scored.target),
         )
 
     @cached_property
-    def _revision(self) -> str:
-        return resolve_revision(self.name, self.revision)
+    def _identity(self) -> dict[str, Any]:
+        """Keys for adapters, wrapped weights and the like appear only where they apply."""
+        return {
+            **super().identity(),
+            **{key: source.revision for key, source in self._checkpoint.sources().items()},
+            "window": None,  # it only shapes prompts, and those are in the cache key themselves
+            **self._encoder.departures(self.chat),
+            **({"weight_names": "unwrapped"} if self._checkpoint.has_wrapped_keys() else {}),
+        }
+
+    @cached_property
+    def _checkpoint(self) -> Checkpoint:
+        return find_checkpoint(self.name, self.revision, self.tokenizer)
 
     @cached_property
     def _config(self) -> Any:
-        return load_config(self.name, self._revision, self.trust_remote_code)
+        return load_config(self._checkpoint.weights, self.trust_remote_code)
 
     @cached_property
     def _tokens(self) -> Tokens:
-        return load_tokens(self.name, self.revision, self.trust_remote_code)
+        return read_tokens(self._checkpoint.tokenizer, self.trust_remote_code)
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        is_seq2seq = self._config.is_encoder_decoder
+        return Encoder(self._tokens, is_seq2seq, self.template_args)
 
     @cached_property
     def _device(self) -> str:
+        if self.device != "auto":
+            return self.device
         from icl.backends.hf.devices import automatic_device
 
-        return automatic_device() if self.device == "auto" else self.device
+        return automatic_device()
 
     @cached_property
     def _dtype(self) -> str:
         if self.dtype != "auto":
             return self.dtype
-        stored = None if self._device == "cpu" else self._config.dtype
-        return str(stored or "float32").removeprefix("torch.")
+        return "float32" if self._device == "cpu" else stored_dtype(self._config)

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from icl.backends.hf.prefixes import shared_length
-from icl.backends.hf.scheduler import Piece, Slots
+from icl.backends.hf.scheduler import Piece
+from icl.backends.hf.slots import Slots
 
 _MOST_ROWS = 128  # a long prompt is split, so that early rows skip later columns
 _READ_COST = 16  # fetching one column's keys and values costs as much as this many rows
@@ -44,12 +44,44 @@ class _Run(NamedTuple):
 def plan_blocks(pieces: Sequence[Piece], call_cost: int, split_trunks: bool = True) -> Blocks:
     """`call_cost` is the fixed cost of one block, in cells of its mask."""
     runs = list(_runs(pieces))
-    shared = [shared_length(a.slots[: -a.rows], b.slots[: -b.rows]) for a, b in pairwise(runs)]
+    shared = [_shared(a.slots[: -a.rows], b.slots[: -b.rows]) for a, b in pairwise(runs)]
     trunks, branches = [], []
     for group, length in _by_trunk(runs, shared, call_cost) if split_trunks else [(runs, 0)]:
         trunks.append(Block(sum(run.rows for run in group), group[0].slots[:length]))
         branches += [_Run(run.slots[length:], run.rows) for run in group]
     return Blocks(trunks, [_block(group) for group in _merged(branches, call_cost)])
+
+
+def within_window(blocks: Blocks, pieces: Sequence[Piece], window: int) -> Blocks:
+    """The blocks of a sliding-window layer: a row sees itself and `window - 1` tokens before it."""
+    if all(len(piece.slots) <= window for piece in pieces):
+        return blocks
+    position = np.zeros(max(piece.slots.max(initial=0) for piece in pieces) + 1, dtype=np.int64)
+    for piece in pieces:
+        position[piece.slots] = np.arange(len(piece.slots))
+    earliest = position[written_slots(pieces)] - window + 1
+
+    def narrowed(cover: list[Block]) -> Iterator[Block]:
+        by_block = np.split(earliest, np.cumsum([block.rows for block in cover[:-1]], dtype=int))
+        for block, firsts in zip(cover, by_block, strict=True):
+            kept = position[block.columns] >= firsts.min()
+            visible = position[block.columns[kept]] >= firsts[:, None]
+            if block.visible is not None:
+                visible &= block.visible[:, kept]
+            yield Block(block.rows, block.columns[kept], visible)
+
+    return Blocks(list(narrowed(blocks.trunks)), list(narrowed(blocks.branches)))
+
+
+def written_slots(pieces: Sequence[Piece]) -> Slots:
+    """The slot of each row of the step."""
+    return np.concatenate([p.slots[len(p.slots) - len(p.tokens) :] for p in pieces])
+
+
+def _shared(first: Slots, second: Slots) -> int:
+    length = min(len(first), len(second))
+    differing = np.flatnonzero(first[:length] != second[:length])
+    return int(differing[0]) if len(differing) else length
 
 
 def _runs(pieces: Sequence[Piece]) -> Iterator[_Run]:
@@ -63,7 +95,10 @@ def _runs(pieces: Sequence[Piece]) -> Iterator[_Run]:
 def _by_trunk(
     runs: Sequence[_Run], shared: Sequence[int], call_cost: int
 ) -> Iterator[tuple[Sequence[_Run], int]]:
-    """Groups of neighbours, each with its trunk's length. `shared` is that of each two in turn."""
+    """Groups of neighbouring runs, each with the length of the trunk that it shares.
+
+    `shared[i]` is how many slots run i has in common with run i + 1.
+    """
     if _READ_COST * max(shared, default=0) <= call_cost:
         yield runs, 0
     elif 2 * (length := min(shared)) >= np.median(shared):
@@ -75,10 +110,11 @@ def _by_trunk(
 
 
 def _merged(runs: Sequence[_Run], call_cost: int) -> list[list[_Run]]:
+    """Each run joins the block before it, unless a block of its own would cost less."""
     groups: list[list[_Run]] = []
     rows = columns = 0
     for run in runs:
-        added = len(run.slots) - shared_length(groups[-1][-1].slots, run.slots) if groups else 0
+        added = len(run.slots) - _shared(groups[-1][-1].slots, run.slots) if groups else 0
         apart = _cost(rows, columns) + _cost(run.rows, len(run.slots)) + call_cost
         if groups and _cost(rows + run.rows, columns + added) <= apart:
             groups[-1].append(run)
@@ -94,6 +130,7 @@ def _cost(rows: int, columns: int) -> int:
 
 
 def _block(runs: Sequence[_Run]) -> Block:
+    """A row sees the slots that precede its run, and its run's rows up to itself."""
     in_block = np.zeros(max(slots.max() for slots, _ in runs) + 1, dtype=bool)
     for slots, _ in runs:
         in_block[slots] = True

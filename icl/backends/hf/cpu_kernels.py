@@ -1,8 +1,8 @@
-"""Faster float32 layers for the CPU. They compute what the layers that they replace compute."""
+"""Faster layers for the CPU. They compute what the layers that they replace compute."""
 
 import inspect
 import math
-import os
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -10,11 +10,6 @@ import torch
 from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
-
-# oneDNN and torch each keep a kernel per shape, and at their default of 1,024 those take a
-# gigabyte. Both read these on first use.
-os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "128")
-os.environ.setdefault("LRU_CACHE_CAPACITY", "128")
 
 
 class PackedLinear(nn.Module):
@@ -62,12 +57,13 @@ def prune_last_mlp(model: nn.Module) -> SomeRows | None:
     return pruned
 
 
-def use_fast_layers(model: nn.Module) -> None:
-    can_pack = torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx2")
+def use_fast_layers(model: Any) -> None:
+    is_exact = model.dtype == torch.float32  # in half precision, one fused step rounds less
+    can_pack = _can_pack(model.dtype)
     for parent in [module for module in model.modules() if any(module.children())]:
         for name, child in parent.named_children():
             if isinstance(child, NewGELUActivation):
-                setattr(parent, name, SigmoidGelu())
+                setattr(parent, name, SigmoidGelu() if is_exact else nn.GELU("tanh"))
             elif can_pack and type(child) is nn.Linear:
                 setattr(parent, name, PackedLinear(child.weight, child.bias))
             elif can_pack and type(child) is Conv1D:
@@ -75,3 +71,24 @@ def use_fast_layers(model: nn.Module) -> None:
     # What is left still points into the checkpoint's mapped file, and would keep it all in memory.
     for parameter in model.parameters():
         parameter.data = parameter.data.clone()
+
+
+def product_seconds(dtype: torch.dtype) -> float:
+    """How long a linear layer takes on this CPU, on the kernel that a model would get."""
+    rows, weight = torch.ones(128, 1024, dtype=dtype), torch.ones(1024, 1024, dtype=dtype)
+    layer = PackedLinear(weight, None) if _can_pack(dtype) else lambda rows: rows @ weight.T
+    seconds = []
+    for _ in range(4):
+        started = time.perf_counter()
+        layer(rows)
+        seconds.append(time.perf_counter() - started)
+    return min(seconds)
+
+
+def _can_pack(dtype: torch.dtype) -> bool:
+    is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    if not (is_x86 and torch.backends.mkldnn.is_available()):
+        return False
+    if dtype == torch.bfloat16:
+        return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    return dtype == torch.float32

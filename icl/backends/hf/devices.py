@@ -1,6 +1,7 @@
 """Where a model runs, and how much room it has there."""
 
 import os
+import re
 from typing import Any
 
 import psutil
@@ -24,9 +25,25 @@ def require_device(device: str) -> None:
 
 
 def free_bytes(model: Any) -> int:
-    """Free memory, as if each device that holds layers had as little as the fullest."""
+    """Free memory. Every GPU stores its own layers' keys, so the fullest one sets the limit."""
     gpus = {weight.device for weight in model.parameters() if weight.device.type == "cuda"}
+    if model.device.type == "mps":
+        return int(torch.mps.recommended_max_memory() - torch.mps.driver_allocated_memory())
     if not gpus:
         return int(psutil.virtual_memory().available)
     torch.cuda.empty_cache()
     return len(gpus) * min(torch.cuda.mem_get_info(gpu)[0] for gpu in gpus)
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """Only CUDA has an error of its own. On MPS and the CPU, torch raises a `RuntimeError`."""
+    is_worded_so = re.search("out of memory|can't allocate memory|not enough memory", str(error))
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or bool(is_worded_so)
+
+
+def share_cores() -> None:
+    """Workers on one machine divide its cores, unless the user has set a number of threads."""
+    workers = int(os.environ.get("ICL_WORKERS", 1))
+    if workers > 1 and "OMP_NUM_THREADS" not in os.environ:
+        os.environ["OMP_NUM_THREADS"] = str(threads := max(torch.get_num_threads() // workers, 1))
+        torch.set_num_threads(threads)

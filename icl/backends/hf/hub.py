@@ -1,34 +1,68 @@
-"""A checkpoint's small files: its configuration and its revision. No weights are read."""
+"""Where a checkpoint's files are, in a folder or on the hub, and in which version."""
 
-import hashlib
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from pickle import UnpicklingError
+from typing import Any, NamedTuple
 
+from icl.backends.hf import folders
 from icl.errors import ModelError
-from icl.hashing import fingerprint
 
-_CHECKPOINT_SUFFIXES = {".safetensors", ".bin", ".json", ".txt", ".model", ".jinja", ".py"}
+ADAPTER_CONFIG = "adapter_config.json"
+_CONFIGS = ("config.json", ADAPTER_CONFIG)
 
 
-def resolve_revision(name: str, revision: str | None) -> str:
-    """The commit that a hub name points to, or a fingerprint of a local folder's files."""
-    folder = Path(name)
-    if not folder.is_dir():
-        return _commit(name, revision)
-    files = sorted(path for path in folder.iterdir() if path.suffix in _CHECKPOINT_SUFFIXES)
-    return fingerprint([(path.name, _digest(path, path.stat().st_ctime_ns)) for path in files])
+class Source(NamedTuple):
+    name: str
+    revision: str  # a commit on the hub, or the fingerprint of a folder's files
+
+    @property
+    def folder(self) -> Path | None:
+        return Path(self.name) if Path(self.name).is_dir() else None
+
+    def file(self, name: str) -> Path | None:
+        """A small file, if there is one of that name."""
+        if self.folder:
+            return self.folder / name if (self.folder / name).is_file() else None
+        return _hub_file(self.name, name, self.revision)
+
+    def holds(self, kind: re.Pattern[str]) -> bool:
+        """Whether the folder has a file of this kind. Not for a source on the hub."""
+        return any(kind.fullmatch(path.name) for path in folders.deciding_files(Path(self.name)))
+
+    def has_tokenizer(self) -> bool:
+        if self.folder:
+            return self.holds(folders.TOKENIZER)
+        names = ("tokenizer_config.json", "tokenizer.json", "vocab.json", "tokenizer.model")
+        return any(self.file(name) for name in (*names, "spiece.model", "tekken.json"))
+
+    def answers_as(self, revision: object) -> bool:
+        """Whether another revision differs only in files that cannot change an answer."""
+        if revision == self.revision:
+            return True
+        if self.folder:
+            return revision in folders.former_revisions(self.folder)
+        is_commit = re.fullmatch("[0-9a-f]{40}", str(revision))
+        return bool(is_commit) and _commits_agree(self.name, self.revision, str(revision))
+
+
+def locate(name: str, revision: str | None = None) -> Source:
+    if not (folder := Path(name)).is_dir():
+        return Source(name, _commit(name, revision))
+    folders.require_whole(folder)
+    return Source(name, folders.folder_revision(folder))
 
 
 @cache
-def load_config(name: str, revision: str, trust_remote_code: bool) -> Any:
+def load_config(source: Source, trust_remote_code: bool) -> Any:
     from transformers import AutoConfig
 
-    with explained(name):
+    with explained(source.name):
         return AutoConfig.from_pretrained(
-            name, revision=revision, trust_remote_code=trust_remote_code
+            source.name, revision=source.revision, trust_remote_code=trust_remote_code
         )
 
 
@@ -58,7 +92,7 @@ def explained(name: str) -> Iterator[None]:
             f"The model {name} is not downloaded, and the Hugging Face hub did not give it. "
             "Check the name and the network, or set model.name to a folder."
         ) from error
-    except (OSError, ValueError, ImportError) as error:
+    except (OSError, ValueError, ImportError, UnpicklingError) as error:
         if "trust_remote_code" in str(error):
             raise ModelError(
                 f"The model {name} needs code from its repository. "
@@ -69,14 +103,47 @@ def explained(name: str) -> Iterator[None]:
 
 @cache
 def _commit(name: str, revision: str | None) -> str:
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import errors, hf_hub_download
 
     with explained(name):
-        # The hub's cache keeps each file under snapshots/<commit>/, and answers offline too.
-        return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
+        for first in (*_CONFIGS, "tokenizer_config.json"):
+            try:
+                # The hub's cache keeps each file under snapshots/<commit>/, and answers offline.
+                return Path(hf_hub_download(name, first, revision=revision)).parent.name
+            except errors.EntryNotFoundError as error:
+                missing = error
+        raise missing
 
 
 @cache
-def _digest(path: Path, changed_at: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _hub_file(name: str, file: str, commit: str) -> Path | None:
+    from huggingface_hub import errors, hf_hub_download
+
+    with explained(name), suppress(errors.EntryNotFoundError):
+        return Path(hf_hub_download(name, file, revision=commit))
+    return None
+
+
+@cache
+def _commits_agree(name: str, first: str, second: str) -> bool:
+    """By the hub's lists of content hashes; without the hub, by the two downloaded copies."""
+    from huggingface_hub import HfApi, try_to_load_from_cache
+
+    def hashes(commit: str) -> dict[str, str | None]:
+        files = HfApi().list_repo_tree(name, revision=commit)
+        deciding = (file for file in files if folders.can_change_answers(file.path))
+        return {file.path: getattr(file, "blob_id", None) for file in deciding}
+
+    def downloaded(commit: str) -> str | None:
+        found = (try_to_load_from_cache(name, f, revision=commit) for f in _CONFIGS)
+        folder = next((Path(path).parent for path in found if isinstance(path, str)), None)
+        if folder is None or not any(
+            p.suffix in (".safetensors", ".bin") for p in folder.iterdir()
+        ):
+            return None
+        return folders.folder_revision(folder)
+
+    try:
+        return hashes(first) == hashes(second)
+    except Exception:  # the hub's client passes on the errors of whichever HTTP library it uses
+        return (ours := downloaded(first)) is not None and ours == downloaded(second)

@@ -1,99 +1,75 @@
-"""Load a model once per process, and choose its decoder."""
+"""Load a model, and choose its decoder."""
 
 import gc
 import logging
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
-from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
 from icl.backends.hf.attention import UnsupportedModel
-from icl.backends.hf.devices import require_device
-from icl.backends.hf.hub import explained, load_config
+from icl.backends.hf.cpu_kernels import product_seconds
+from icl.backends.hf.decoder import Decoder
+from icl.backends.hf.devices import require_device, share_cores
+from icl.backends.hf.families import tree_obstacle
 from icl.backends.hf.plain import PlainDecoder
 from icl.backends.hf.tree import TreeDecoder
+from icl.backends.hf.weights import read_model
+
+if TYPE_CHECKING:
+    from icl.backends.hf.resident import LoadOptions
 
 log = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True)
-class LoadOptions:
-    name: str
-    revision: str
-    dtype: str
-    device: str
-    device_map: str | None
-    trust_remote_code: bool
-    use_tree: bool
-    batch_size: int | None
+_FALLBACK_BATCH = 4096  # tokens
 
 
 @dataclass(frozen=True)
 class LoadedModel:
-    decoder: TreeDecoder | PlainDecoder
+    decoder: Decoder
     end_tokens: frozenset[int]
+    vocabulary: int  # how many tokens it has embeddings for
 
 
-_loaded: dict[LoadOptions, LoadedModel] = {}
-
-
-def load(options: LoadOptions) -> LoadedModel:
-    if options not in _loaded:
-        _loaded.clear()  # jobs are sorted by model, so the last one is done with
-        gc.collect()
-        _loaded[options] = _load(options)
-    return _loaded[options]
-
-
-def _load(options: LoadOptions) -> LoadedModel:
-    model = _read_weights(options)
+def load(options: "LoadOptions") -> LoadedModel:
+    require_device(options.device)
+    share_cores()
+    if options.device == "cpu" and options.dtype != "float32":
+        _warn_if_slower(options.dtype)
+    model = _read(options)
     ends = model.generation_config.eos_token_id
-    end_tokens = frozenset([ends] if isinstance(ends, int) else ends or ())
+    facts = (
+        frozenset([ends] if isinstance(ends, int) else ends or ()),
+        len(model.get_input_embeddings().weight),
+    )
     if not options.use_tree:
-        return LoadedModel(PlainDecoder(model), end_tokens)
-    obstacle = _obstacle(model)
+        return LoadedModel(PlainDecoder(model), *facts)
+    obstacle = tree_obstacle(model.config)
+    if not (obstacle or model.is_backend_compatible()):
+        obstacle = "an attention of its own (such as ALiBi) or none"
     if obstacle is None:
         try:
-            return LoadedModel(TreeDecoder(model, options.batch_size), end_tokens)
+            return LoadedModel(TreeDecoder(model, options.batch_size), *facts)
         except UnsupportedModel as error:
             obstacle = str(error)
         del model  # the attempt changed its layers
         gc.collect()
-        model = _read_weights(options)
-    log.warning("%s has %s, so it runs on plain generate, which is slower.", options.name, obstacle)
-    return LoadedModel(PlainDecoder(model), end_tokens)
+        model = _read(options)
+    name = options.checkpoint.weights.name
+    log.warning("%s has %s, so it runs on plain generate, which is slower.", name, obstacle)
+    return LoadedModel(PlainDecoder(model, options.batch_size or _FALLBACK_BATCH), *facts)
 
 
-def _read_weights(options: LoadOptions) -> Any:
-    require_device(options.device)
-    config = load_config(options.name, options.revision, options.trust_remote_code)
-    auto: Any = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
-    with explained(options.name):
-        model = auto.from_pretrained(
-            options.name,
-            revision=options.revision,
-            dtype=getattr(torch, options.dtype),
-            device_map=options.device_map or (None if options.device == "cpu" else options.device),
-            trust_remote_code=options.trust_remote_code,
+def _read(options: "LoadOptions") -> Any:
+    device_map = options.device_map or (None if options.device == "cpu" else options.device)
+    return read_model(options.checkpoint, options.dtype, device_map, options.trust_remote_code)
+
+
+def _warn_if_slower(dtype: str) -> None:
+    ratio = product_seconds(getattr(torch, dtype)) / product_seconds(torch.float32)
+    if ratio > 1.1:
+        log.warning(
+            "On this CPU, matrix products take %.1f times as long in %s as in float32. "
+            "Unless memory is short, leave model.dtype at auto.",
+            *(ratio, dtype),
         )
-    return model.eval()
-
-
-def _obstacle(model: Any) -> str | None:
-    """What rules the tree out. Its trial on short prompts would not show the first few."""
-    config = model.config.get_text_config()
-    layer_types = set(getattr(config, "layer_types", None) or ())
-    window = getattr(config, "sliding_window", None)
-    rope = str(getattr(config, "rope_parameters", None))
-    obstacles = {
-        "an encoder": model.config.is_encoder_decoder,
-        "sliding-window attention": "sliding_attention" in layer_types
-        or (
-            not layer_types and window and window < getattr(config, "max_position_embeddings", 1e9)
-        ),
-        "recurrent or chunked layers": layer_types - {"full_attention"},
-        "positions that change with the prompt's length": "dynamic" in rope or "longrope" in rope,
-        "an attention of its own (such as ALiBi) or none": not model.is_backend_compatible(),
-    }
-    return next((name for name, holds in obstacles.items() if holds), None)

@@ -1,76 +1,96 @@
-"""Which tokens go through the model at each step, and where their keys and values live.
-
-It holds no tensors. A slot is one token's place in the KV store; queries that share a prefix
-hold the same slots for it, and a slot is free when no query holds it.
-"""
+"""Which tokens go through the model at each step. It holds no tensors."""
 
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from icl.backends.hf.prefixes import depth_first, shared_length
-from icl.backends.hf.query import Query
+from icl.backends.hf.continuation import Continuation
+from icl.backends.hf.prefixes import TokenText, to_ids
+from icl.backends.hf.slots import Claim, Slots, SlotTree
 
-Slots = NDArray[np.int64]
-_CHEAP_ROWS = 12  # below this a step costs the reading of the weights, so guesses are nearly free
+_CHEAP_ROWS = 12  # a step with fewer rows costs about the same, since it must read all weights
+_RECENT = 2048  # how far back in its prompt an answer looks for a draft
 
 
 @dataclass(frozen=True)
 class Piece:
-    """One query's rows in a step: the tokens that are new to the store, ending with its draft."""
+    """One continuation's part of a step."""
 
-    query: Query
-    tokens: list[int]
-    draft: Sequence[int]
-    slots: Slots  # of every token that it attends to, by position; its own are the last
+    owner: Continuation
+    tokens: list[int]  # its rows; none if others' rows in this step give all that it needs
+    slots: Slots  # of every token so far, by position; those of its rows are the last
+    wanted: int  # it needs the logits of this many last slots
+    draft: Sequence[int] = ()  # the last of `tokens`, if they are a guess
+
+
+class _Reading(NamedTuple):
+    """A continuation whose given tokens have not all gone through the model."""
+
+    owner: Continuation
+    given: TokenText
+    position: int
 
 
 class Scheduler:
-    def __init__(self, queries: Sequence[Query], capacity: int, step_rows: int) -> None:
-        """`capacity`, in slots, must hold the longest query."""
-        order = depth_first([query.prompt for query in queries])
-        self._waiting = deque(queries[index] for index in order)
-        self._running: dict[Query, Slots] = {}
-        self._holders = np.zeros(capacity, dtype=np.int32)
-        self._step_rows = step_rows
-        # The slots of the next query's shared prefix, held so that they outlive their first owner.
-        self._inherited: Slots = np.zeros(0, dtype=np.int64)
+    def __init__(self, work: Sequence[Continuation], tree: SlotTree, step_rows: int) -> None:
+        """The tree must have room for the longest continuation."""
+        # Sorted, those that share a prefix are neighbours, so it is not evicted between them.
+        self._waiting = deque(sorted(work, key=lambda each: each.given))
+        self._tree, self._step_rows = tree, step_rows
+        self._claims: dict[Continuation, Claim] = {}
+        self._reading: _Reading | None = None
+        self._writing: dict[Continuation, TokenText] = {}  # with the end of each one's prompt
 
     def next_step(self) -> list[Piece]:
-        """Continue the running queries, and fill the step with new ones. Empty at the end."""
-        is_cheap = not self._waiting and len(self._running) < _CHEAP_ROWS
-        pieces = [self._continue(query, 1 if is_cheap else -1) for query in self._running]
-        rows = sum(len(piece.tokens) for piece in pieces)
-        while self._waiting and rows < self._step_rows and (piece := self._admit()):
-            pieces.append(piece)
-            rows += len(piece.tokens)
+        """Continue the answers, and fill the step with prompts. Empty at the end."""
+        is_cheap = not (self._waiting or self._reading) and len(self._writing) < _CHEAP_ROWS
+        pieces = [self._write(each, 1 if is_cheap else -1) for each in self._writing]
+        room = self._step_rows - sum(len(piece.tokens) for piece in pieces)
+        in_step = np.zeros(self._tree.capacity, dtype=bool)
+        while reading := self._reading or self._admit(in_step):
+            pieces.append(piece := self._read(reading, max(room, 0)))
+            in_step[piece.slots[reading.position :]] = True
+            room -= len(piece.tokens)
+            if self._reading:
+                break
         for piece in pieces:
-            piece.query.computed += len(piece.tokens)
+            piece.owner.computed += len(piece.tokens)
         return pieces
 
-    def release(self, query: Query) -> None:
-        self._holders[self._running.pop(query)] -= 1
+    def release(self, finished: Continuation) -> None:
+        self._tree.release(self._claims.pop(finished))
+        self._writing.pop(finished, None)
 
-    def _continue(self, query: Query, boldness: int) -> Piece:
-        draft = query.draft(boldness)
-        end = len(query.prompt) + len(query.answer) + len(draft)
-        return Piece(query, [query.answer[-1], *draft], draft, self._running[query][:end])
+    def _write(self, owner: Continuation, boldness: int) -> Piece:
+        draft = owner.draft(self._writing[owner], boldness)
+        slots = self._claims[owner].slots[: owner.prompt_length + len(owner.answer) + len(draft)]
+        return Piece(owner, [owner.answer[-1], *draft], slots, 1 + len(draft), draft)
 
-    def _admit(self) -> Piece | None:
-        """The next query's first piece; None if it must wait for slots."""
-        query, shared = self._waiting[0], len(self._inherited)
-        own = np.flatnonzero(self._holders == 0)[: query.length - shared]
-        if shared + len(own) < query.length:
+    def _admit(self, in_step: np.ndarray) -> _Reading | None:
+        """None if nothing waits, or if the next must wait for slots."""
+        if not self._waiting:
             return None
-        self._holders[own] = 1
-        slots = self._running[self._waiting.popleft()] = np.concatenate([self._inherited, own])
-        if self._waiting:
-            # A prompt's last token is always computed anew, for its logits.
-            self._inherited = slots[: shared_length(query.prompt, self._waiting[0].prompt[:-1])]
-            self._holders[self._inherited] += 1
-        draft = query.target[:-1]  # scoring the target is the same work as checking a draft
-        tokens = [*query.prompt[shared:].tolist(), *draft]
-        return Piece(query, tokens, draft, slots[: shared + len(tokens)])
+        owner = self._waiting[0]
+        given = "".join(owner.given)
+        if (claim := self._tree.claim(given, owner.max_new_tokens)) is None:
+            return None
+        self._claims[self._waiting.popleft()] = claim
+        # Logits are needed from the prompt's last token on, and the store keeps none. So a cached
+        # token from there on is computed again, unless it is a row of this step already.
+        position = min(claim.cached, owner.prompt_length - 1)
+        while position < claim.cached and in_step[claim.slots[position]]:
+            position += 1
+        return _Reading(owner, given, position)
+
+    def _read(self, reading: _Reading, room: int) -> Piece:
+        """As many given tokens as there is room for; a long prompt takes several steps."""
+        owner, given, start = reading
+        stop = min(start + room, len(given))
+        self._reading = _Reading(owner, given, stop) if stop < len(given) else None
+        if owner.max_new_tokens and not self._reading:
+            self._writing[owner] = given[-_RECENT:]
+        wanted = max(stop - (owner.prompt_length - 1) - len(owner.logprobs), 0)
+        return Piece(owner, to_ids(given[start:stop]), self._claims[owner].slots[:stop], wanted)

@@ -1,21 +1,28 @@
 """Requests to tokens, and tokens to text."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import cache, cached_property
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from functools import cache, cached_property, partial
 from typing import Any
 
-import numpy as np
-
-from icl.backends.hf.hub import explained, resolve_revision
-from icl.backends.hf.prefixes import TokenArray
+from icl.backends.hf.hub import Source, explained, locate
+from icl.backends.hf.lines import LineTokenizer, safe_cuts
+from icl.backends.hf.prefixes import Parts, TokenText, count_tokens, from_ids
 from icl.errors import ModelError, require
 from icl.tasks.extraction import THINK_START
 from icl.types import Message, Request
 
-_BATCH = 64  # the tokenizer's output is far larger than the arrays that we keep of it
 _PLACEHOLDER = "\U000f0000"  # a private-use character
+_LEAD = 64  # a target is tokenised behind this many last characters of its prompt
+_TODAY = datetime(2024, 7, 26)  # the date that Llama 3's template prints when it has no clock
+# transformers lets no function be passed to a template, so a macro takes the place of its clock.
+_STOPPED_CLOCK = (
+    "{% macro strftime_now(format) %}{{ format"
+    + "".join(f"|replace('%{c}', '{_TODAY.strftime('%' + c)}')" for c in "aAbBcdDeFHIjmMpSTwxXyYzZ")
+    + f"|replace('%-d', '{_TODAY.day}')|replace('%-m', '{_TODAY.month}')"
+    + " }}{% endmacro %}\n"
+)
 
 
 class Tokens:
@@ -26,119 +33,167 @@ class Tokens:
         added = tokenizer.added_tokens_decoder.values()
         specials = [token.content for token in added if token.special]
         self._special = re.compile("|".join(map(re.escape, [*specials, _PLACEHOLDER])))
+        cuts = safe_cuts(tokenizer)
+        self.text = LineTokenizer(partial(self._ids, read_specials=False), cuts)
+        self._markup = LineTokenizer(partial(self._ids, read_specials=True), cuts)
+        # The special tokens that it puts before and after every text.
+        marked = from_ids(tokenizer("a")["input_ids"])
+        self.opening, _, self.closing = marked.partition(from_ids(self._ids(["a"], False)[0]))
 
-    def encode(self, requests: Sequence[Request]) -> list[TokenArray]:
-        """Each whole prompt's tokens, since tokens merge across the joins of its parts."""
-        encoded: list[TokenArray] = []
-        for start in range(0, len(requests), _BATCH):
-            batch = requests[start : start + _BATCH]
-            texts = [request.prompt for request in batch if not request.messages]
-            plain = iter(self._ids(texts, add_specials=True) if texts else [])
-            for request in batch:
-                ids = self._chat_ids(request.messages) if request.messages else next(plain)
-                encoded.append(np.array(ids, dtype=np.int32))
-        return encoded
+    def encode(self, requests: Sequence[Request]) -> list[TokenText]:
+        """Each prompt's tokens, as a decoder reads them."""
+        return ["".join(parts) for parts in Encoder(self).prompts(requests)]
 
-    def encode_pairs(
-        self, requests: Sequence[Request], is_seq2seq: bool
-    ) -> list[tuple[TokenArray, list[int]]]:
-        """The tokens of each prompt and of its target. Equal prompts are tokenised once."""
-        moved = requests if is_seq2seq else [_space_to_target(request) for request in requests]
-        distinct = {(request.prompt, request.messages): request for request in moved}
-        prompts = dict(zip(distinct, self.encode(list(distinct.values())), strict=True))
-        encode_target = self.encode_decoder_target if is_seq2seq else self.encode_target
-        start = self.tokenizer.bos_token_id
-        empty = np.array([self.tokenizer.eos_token_id if start is None else start])
-        pairs = [(prompts[r.prompt, r.messages], encode_target(r)) for r in moved]
-        require(
-            all(target or r.generate for r, (_, target) in zip(requests, pairs, strict=True)),
-            "An empty text cannot be scored. Check the data for an empty choice or input.",
-        )
-        return [(ids if len(ids) else empty.astype(np.int32), target) for ids, target in pairs]
-
-    def encode_target(self, request: Request) -> list[int]:
-        """The tokens of the continuation, as they would follow the prompt."""
-        if request.target is None:
-            return []
-        lead = "" if request.messages else request.prompt[-32:]
-        before, whole, alone = self._ids([lead, lead + request.target, request.target])
-        return whole[len(before) :] if whole[: len(before)] == before else alone
-
-    def encode_decoder_target(self, request: Request) -> list[int]:
-        """The tokens of the continuation as a whole text, for an encoder-decoder model."""
-        return [] if request.target is None else self._ids([request.target.strip()])[0]
-
-    def decode_answer(self, ids: Sequence[int], request: Request) -> str:
-        text = str(self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False))
-        return THINK_START + text if request.messages and self._opens_reasoning else text
-
-    @cached_property
-    def _opens_reasoning(self) -> bool:
-        """Some templates start the reasoning block themselves, so the reply only closes it."""
-        return self._render([{"role": "user", "content": "?"}]).rstrip().endswith(THINK_START)
-
-    def _ids(
-        self, texts: list[str], add_specials: bool = False, read_specials: bool = False
-    ) -> list[list[int]]:
-        encoding = self.tokenizer(
-            texts,
-            add_special_tokens=add_specials,
-            split_special_tokens=not read_specials,
-            return_attention_mask=False,
-        )
-        return list(encoding["input_ids"])
-
-    def _chat_ids(self, messages: Sequence[Message]) -> list[int]:
+    def encode_chat(self, messages: Sequence[Message], template_args: Mapping[str, Any]) -> Parts:
         """The template writes its own BOS, so the tokenizer adds none."""
         spelled = [
             found for message in messages for found in self._special.findall(message.content)
         ]
-        masked = [
-            {"role": role, "content": self._special.sub(_PLACEHOLDER, content)}
-            for role, content in messages
-        ]
-        first, *rest = self._ids(self._render(masked).split(_PLACEHOLDER), read_specials=True)
-        for special, following in zip(spelled, rest, strict=True):
-            first += self._ids([special])[0] + following
+        masked = [Message(role, self._special.sub(_PLACEHOLDER, text)) for role, text in messages]
+        first, *rest = self._markup.encode(self.render(masked, template_args).split(_PLACEHOLDER))
+        for special, following in zip(self.text.encode(spelled), rest, strict=True):
+            first += special + following
         return first
 
-    def _render(self, messages: list[dict[str, str]]) -> str:
+    def render(self, messages: Sequence[Message], template_args: Mapping[str, Any]) -> str:
         from jinja2 import TemplateError
 
         try:
+            template = self.tokenizer.get_chat_template()
             return str(
                 self.tokenizer.apply_chat_template(
-                    messages, tokenize=False, add_generation_prompt=True
+                    [message._asdict() for message in messages],
+                    tokenize=False,
+                    add_generation_prompt=True,
+                    chat_template=_STOPPED_CLOCK * ("strftime_now" in template) + template,
+                    **template_args,
                 )
             )
-        except (TemplateError, ValueError) as error:
+        except (TemplateError, ValueError, TypeError) as error:
             raise ModelError(
                 f"The chat template of {self.tokenizer.name_or_path} failed: {error} "
                 "Try prompt.system=null, or model.chat=false for a base model."
             ) from error
 
+    def _ids(self, texts: list[str], read_specials: bool) -> list[list[int]]:
+        encoding = self.tokenizer(
+            texts,
+            add_special_tokens=False,
+            split_special_tokens=not read_specials,
+            return_attention_mask=False,
+        )
+        return list(encoding["input_ids"])
 
-def _space_to_target(request: Request) -> Request:
-    """As in lm-evaluation-harness, white space that ends a scored prompt starts its target."""
-    kept = request.prompt.rstrip()
-    if request.generate or request.messages or kept == request.prompt:
-        return request
-    return replace(
-        request, prompt=kept, target=request.prompt[len(kept) :] + (request.target or "")
-    )
+
+class Encoder:
+    """One backend's use of a tokenizer, which other backends may share."""
+
+    def __init__(
+        self,
+        tokens: Tokens,
+        is_seq2seq: bool = False,
+        template_args: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._tokens, self._is_seq2seq = tokens, is_seq2seq
+        self.template = str(tokens.tokenizer.chat_template or "")
+        thinking = {"enable_thinking": False} if "enable_thinking" in self.template else {}
+        self._template_args = {**thinking, **(template_args or {})}
+        self._closing = tokens.closing
+        if not is_seq2seq:  # after an end token, a decoder would start an unrelated text
+            ends = (tokens.tokenizer.eos_token_id, tokens.tokenizer.sep_token_id)
+            self._closing = self._closing.rstrip(from_ids(e for e in ends if e is not None))
+
+    def departures(self, chat: bool) -> dict[str, Any]:
+        """Where a prompt's tokens are not what the tokenizer would give, left to itself."""
+        if not chat:
+            return {"end_token": "dropped"} if self._closing != self._tokens.closing else {}
+        date = {"date": f"{_TODAY:%Y-%m-%d}"} if "strftime_now" in self.template else {}
+        return date | ({"template_args": self._template_args} if self._template_args else {})
+
+    def prompts(self, requests: Sequence[Request]) -> list[Parts]:
+        tokens = self._tokens
+        texts = [self._pair(request)[0] for request in requests if not request.messages]
+        plain = dict(
+            zip(distinct := dict.fromkeys(texts), tokens.text.encode(list(distinct)), strict=True)
+        )
+        wrapped = {text: self._wrapped(parts) for text, parts in plain.items()}
+        dialogues = dict.fromkeys(request.messages for request in requests if request.messages)
+        chats = {each: tokens.encode_chat(each, self._template_args) for each in dialogues}
+        in_order = iter(texts)
+        return [chats[r.messages] if r.messages else wrapped[next(in_order)] for r in requests]
+
+    def targets(self, requests: Sequence[Request]) -> list[TokenText]:
+        """Those tokens of prompt + target that follow the prompt's own. Empty without a target.
+
+        If a token spans the join, the target is tokenised alone, so that none of it goes unscored.
+        """
+        pairs = [self._lead_and_target(r) for r in requests if r.target is not None]
+        texts = [text for lead, target in pairs for text in (lead, lead + target)]
+        encoded = map("".join, self._tokens.text.encode(texts))
+        found = []
+        for (_, target), lead, whole in zip(pairs, encoded, encoded, strict=True):
+            if not whole.startswith(lead) or whole == lead:
+                lead, whole = "", "".join(self._tokens.text.encode([target])[0])
+            found.append(whole[len(lead) :])
+        in_order = iter(found)
+        targets = ["" if request.target is None else next(in_order) for request in requests]
+        require(
+            all(target or r.generate for r, target in zip(requests, targets, strict=True)),
+            "An empty text cannot be scored. Check the data for an empty choice or input.",
+        )
+        return targets
+
+    def decode_answer(self, ids: Sequence[int], request: Request) -> str:
+        text = str(self._tokens.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False))
+        return THINK_START + text if request.messages and self._opens_reasoning else text
+
+    @cached_property
+    def _opens_reasoning(self) -> bool:
+        """Some templates start the reasoning block themselves, so the reply only closes it."""
+        rendered = self._tokens.render([Message("user", "?")], self._template_args)
+        return rendered.rstrip().endswith(THINK_START)
+
+    def _pair(self, request: Request) -> tuple[str, str]:
+        """As in lm-evaluation-harness, white space that ends a scored prompt starts its target."""
+        kept = request.prompt if request.generate else request.prompt.rstrip()
+        return kept, request.prompt[len(kept) :] + (request.target or "")
+
+    def _lead_and_target(self, request: Request) -> tuple[str, str]:
+        if self._is_seq2seq:
+            return "", (request.target or "").strip()
+        if request.messages:
+            return "", request.target or ""
+        prompt, target = self._pair(request)
+        return prompt[-_LEAD:], target
+
+    def _wrapped(self, parts: Parts) -> Parts:
+        if self._tokens.opening:
+            parts = (self._tokens.opening, *parts)
+        if self._closing:
+            parts = (*parts, self._closing)
+        if parts[0] or count_tokens(parts):
+            return parts
+        # A model needs one token to predict from, even after an empty prompt.
+        start = self._tokens.tokenizer.bos_token_id
+        return (chr(self._tokens.tokenizer.eos_token_id if start is None else start),)
 
 
 def load_tokens(name: str, revision: str | None = None, trust_remote_code: bool = False) -> Tokens:
-    return _load(name, resolve_revision(name, revision), trust_remote_code)
+    return read_tokens(locate(name, revision), trust_remote_code)
 
 
 @cache
-def _load(name: str, revision: str, trust_remote_code: bool) -> Tokens:
+def read_tokens(source: Source, trust_remote_code: bool) -> Tokens:
     from transformers import AutoTokenizer
 
-    with explained(name):
-        return Tokens(
-            AutoTokenizer.from_pretrained(
-                name, revision=revision, trust_remote_code=trust_remote_code
-            )
+    advice = "Set model.tokenizer to the folder or hub name of its tokenizer."
+    if not source.has_tokenizer():
+        raise ModelError(f"{source.name} has no tokenizer. {advice}")
+    with explained(source.name):
+        tokenizer = AutoTokenizer.from_pretrained(
+            source.name, revision=source.revision, trust_remote_code=trust_remote_code
         )
+    # Where the vocabulary's file is missing, transformers makes one of special tokens alone.
+    if len(tokenizer) <= len(tokenizer.added_tokens_decoder) + 1:
+        raise ModelError(f"The tokenizer of {source.name} has no vocabulary. {advice}")
+    return Tokens(tokenizer)

@@ -1,141 +1,156 @@
-"""The prefix-tree decoder: greedy decoding that computes each distinct token once."""
+"""The prefix-tree decoder: greedy decoding and scoring that compute each distinct token once."""
 
-import logging
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from transformers import AttentionInterface
 
-from icl.backends.hf.attention import IMPLEMENTATION, Step, Store, UnsupportedModel
+from icl.backends.hf.attention import Step, Store, UnsupportedModel, tree_attention
 from icl.backends.hf.blocks import plan_blocks
+from icl.backends.hf.continuation import Continuation
 from icl.backends.hf.cpu_kernels import prune_last_mlp, use_fast_layers
-from icl.backends.hf.devices import free_bytes
-from icl.backends.hf.plain import sum_logprob
-from icl.backends.hf.query import Query
+from icl.backends.hf.decoder import TRIAL_FAULTS, Decoder
+from icl.backends.hf.devices import free_bytes, is_out_of_memory
+from icl.backends.hf.families import sliding_windows
+from icl.backends.hf.prefixes import TokenText, to_ids
 from icl.backends.hf.scheduler import Piece, Scheduler
-
-log = logging.getLogger(__name__)
+from icl.backends.hf.slots import SlotTree
 
 _SLOTS_PER_ROW = 24  # enough to keep steps full; more would only take memory
-_PROBE = ([5, 9, 2, 7, 3, 8], [5, 9, 2, 7, 4, 6, 1], [5, 3, 6])
+_MOST_MASK_CELLS = 2**26  # of a step whose masks cover whole prompts, as on a GPU
+# cuDNN's attention is left out: it plans anew for each shape, and each step has other shapes.
+_KERNELS = (SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH)
 
 
-class TreeDecoder:
+class _Memory(NamedTuple):
+    """Keys and values, and the tree that says whose they are."""
+
+    tree: SlotTree
+    store: Store
+
+
+class TreeDecoder(Decoder):
     def __init__(self, model: Any, batch_size: int | None = None) -> None:
         """Takes over the model, which then serves nothing else. Raises `UnsupportedModel`."""
-        self._model = model
         on_cpu = model.device.type == "cpu"
-        self._step_rows = batch_size or (512 if on_cpu else 4096)
+        super().__init__(model, batch_size or (512 if on_cpu else 4096))
         self._call_cost = 2_000 if on_cpu else 200_000
-        self._store = Store(capacity=64)
-        # The lowest ids are often special tokens, whose rounding errors are unusually large.
-        first = model.config.get_text_config().vocab_size // 16
-        probe = [Query(first + np.array(ids, dtype=np.int32), 1, lambda _: True) for ids in _PROBE]
-        with torch.inference_mode():
-            expected = {query: self._plain_logits(query) for query in probe}
-        model.set_attn_implementation(IMPLEMENTATION)
-        self._is_tuned = (
-            on_cpu and model.dtype == torch.float32 and not hasattr(model, "hf_device_map")
-        )
+        self._is_tuned = on_cpu and not hasattr(model, "hf_device_map")
+        self._memory: _Memory | None = None
+        expected = {Continuation((p,), 1): self._plain_logits(p) for p in self._trial_prompts()}
+        AttentionInterface.register("icl_tree", tree_attention)
+        model.set_attn_implementation("icl_tree")
         self._last_mlp = None
         if self._is_tuned:
             use_fast_layers(model)
             self._last_mlp = prune_last_mlp(model)
-        self._verify(expected)
-        self._slot_bytes = self._store.bytes_per_slot()
-        self._most_slots = max(self._step_rows * _SLOTS_PER_ROW, 1024)
+        self._slot_bytes = self._verify(expected).bytes_per_slot()
 
-    def decode(self, queries: Sequence[Query]) -> Iterator[Query]:
-        """Yield each query as it finishes. When memory runs out, go on with smaller waves."""
-        while queries := [query for query in queries if not query.finished]:
-            try:
-                yield from self._decode(queries)
-            except torch.OutOfMemoryError:
-                if self._step_rows == 1:
-                    raise
-                self._step_rows //= 2
-                self._most_slots = self._store.capacity // 2
-                self._store = Store(capacity=0)
-                log.warning("Out of memory: going on with %d tokens a step.", self._step_rows)
-                for query in queries:
-                    if not query.finished:
-                        query.answer.clear()
-
-    def _decode(self, queries: Sequence[Query]) -> Iterator[Query]:
-        self._reserve(max(query.length for query in queries))
-        scheduler = Scheduler(queries, self._store.capacity, self._step_rows)
+    def _decode(self, work: Sequence[Continuation], batch_size: int) -> Iterator[Continuation]:
+        longest = max(each.length for each in work)
+        memory = self._take_memory(longest, batch_size)
+        if not self._is_tuned:
+            batch_size = min(batch_size, _MOST_MASK_CELLS // longest)
+        scheduler = Scheduler(work, memory.tree, batch_size)
         while pieces := scheduler.next_step():
-            logits = self._forward(pieces)
-            choices = _greedy(logits)
-            start = 0
+            _advance(pieces, *self._forward(self._step(memory.store, pieces)))
             for piece in pieces:
-                query, end = piece.query, start + len(piece.draft) + 1
-                if query.target and not query.answer:
-                    query.logprob = sum_logprob(logits[start:end], query.target)
-                if query.max_new_tokens:
-                    query.accept(choices[start:end], piece.draft)
-                start = end
-                if query.finished:
-                    scheduler.release(query)
-                    yield query
+                if piece.owner.finished:
+                    scheduler.release(piece.owner)
+                    yield piece.owner
+        # A call that breaks off does not get here, and its half-written memory is dropped.
+        self._memory = memory
 
-    def _reserve(self, longest: int) -> None:
-        """The store takes up to half of the free memory, and always holds the longest query."""
-        held = self._store.capacity if self._store.layers else 0
-        affordable = held + free_bytes(self._model) // 2 // self._slot_bytes
-        capacity = max(min(self._most_slots, affordable), longest)
-        if held < longest or 2 * held < capacity:
-            self._store = Store(capacity)
+    def _take_memory(self, longest: int, batch_size: int) -> _Memory:
+        """Room for the longest prompt and, within half of the free memory, for full steps."""
+        memory, self._memory = self._memory or _Memory(SlotTree(0), Store(0)), None
+        held, working = memory.store.capacity, max(batch_size * _SLOTS_PER_ROW, 1024)
+        if held < max(longest + working // 4, working):
+            affordable = held + free_bytes(self._model) // 2 // self._slot_bytes
+            capacity = max(min(max(longest + working // 2, working), affordable), longest)
+            if held < longest or capacity > held + working // 8:  # growing copies the store
+                memory.tree.grow(capacity)
+                memory.store.grow(capacity)
+        return memory
+
+    def _step(self, store: Store, pieces: Sequence[Piece]) -> Step:
+        return Step(store, pieces, plan_blocks(pieces, self._call_cost, self._is_tuned))
 
     @torch.inference_mode()
-    def _forward(self, pieces: Sequence[Piece]) -> Tensor:
-        """The logits after each piece's last known token and after each token of its draft."""
+    def _forward(self, step: Step) -> tuple[Tensor, list[int]]:
+        """Logits, and the row of them for each slot that the pieces want, in order."""
         tokens: list[int] = []
         positions: list[int] = []
-        wanted: list[int] = []
-        for piece in pieces:
+        for piece in step.pieces:
             tokens += piece.tokens
             positions += range(len(piece.slots) - len(piece.tokens), len(piece.slots))
-            wanted += range(len(tokens) - len(piece.draft) - 1, len(tokens))
-        written = np.concatenate([piece.slots[-len(piece.tokens) :] for piece in pieces])
-        device = self._model.device
-        kept = torch.tensor(wanted, device=device)
+        row_of = np.zeros(step.store.capacity, dtype=np.int64)
+        row_of[step.written] = np.arange(len(tokens))
+        wanted = np.concatenate([p.slots[len(p.slots) - p.wanted :] for p in step.pieces])
+        kept, rows = np.unique(row_of[wanted] if len(wanted) else [0], return_inverse=True)
         if self._last_mlp:
-            self._last_mlp.rows = kept
-        blocks = plan_blocks(pieces, self._call_cost, split_trunks=self._is_tuned)
-        output = self._model(
-            input_ids=torch.tensor([tokens], device=device),
-            position_ids=torch.tensor([positions], device=device),
-            logits_to_keep=kept,
-            use_cache=False,
-            tree_step=Step(self._store, written, blocks),
-        )
-        logits: Tensor = output.logits[0]
-        return logits
+            self._last_mlp.rows = torch.from_numpy(kept)
+        with sdpa_kernel(list(_KERNELS)):
+            output = self._model(
+                input_ids=torch.tensor([tokens], device=self._model.device),
+                position_ids=torch.tensor([positions], device=self._model.device),
+                # No tensor: accelerate would move it to the first GPU, and the last one reads it.
+                logits_to_keep=kept.tolist(),
+                use_cache=False,
+                tree_step=step,
+            )
+        return output.logits[0], rows.tolist()
 
-    def _plain_logits(self, query: Query) -> Tensor:
-        ids = torch.tensor([query.prompt.tolist()], device=self._model.device)
+    @torch.inference_mode()
+    def _plain_logits(self, prompt: TokenText) -> Tensor:
+        ids = torch.tensor([to_ids(prompt)], device=self._model.device)
         logits: Tensor = self._model(input_ids=ids, use_cache=False).logits[0, -1]
         return logits
 
-    def _verify(self, expected: dict[Query, Tensor]) -> None:
+    def _verify(self, expected: dict[Continuation, Tensor]) -> Store:
         """Try a small tree, so that an architecture unknown to us is never served wrongly."""
-        pieces = Scheduler(list(expected), self._store.capacity, step_rows=64).next_step()
-        wanted = torch.stack([expected[piece.query] for piece in pieces]).float()
+        step = self._step(Store(64), Scheduler(list(expected), SlotTree(64), 64).next_step())
         try:
-            error = (self._forward(pieces).float() - wanted).abs().max()
-        except (TypeError, AttributeError, RuntimeError, IndexError, ValueError) as fault:
+            logits, rows = self._forward(step)
+        except TRIAL_FAULTS as fault:
+            if is_out_of_memory(fault):
+                raise
             raise UnsupportedModel(f"a forward pass that takes no tree ({fault})") from fault
-        if len(self._store.layers) != self._model.config.get_text_config().num_hidden_layers:
+        if len(step.windows) != self._model.config.get_text_config().num_hidden_layers:
             raise UnsupportedModel("layers that are not plain attention")
-        tolerance = max(1e-3, 32 * torch.finfo(self._model.dtype).eps)
-        if not error <= tolerance * wanted.abs().max():
+        # The trial's prompts are shorter than any window, so they cannot show a missing one.
+        if step.windows != sliding_windows(self._model.config):
+            raise UnsupportedModel("a sliding window that its layers do not state")
+        if not self._agree(logits[rows], torch.stack([expected[p.owner] for p in step.pieces])):
             raise UnsupportedModel("other logits on a tree than on single prompts")
+        return step.store
+
+
+def _advance(pieces: Sequence[Piece], logits: Tensor, rows: Sequence[int]) -> None:
+    """Give each piece's owner its next tokens, or the log-probabilities of its target's."""
+    choices = _greedy(logits) if any(piece.owner.max_new_tokens for piece in pieces) else []
+    scored: list[tuple[Continuation, int, int]] = []
+    start = 0
+    for piece in pieces:
+        owner, own_rows = piece.owner, rows[start : start + piece.wanted]
+        start += piece.wanted
+        if owner.target:
+            following = to_ids(owner.target[len(owner.logprobs) :][: piece.wanted])
+            scored += [(owner, *pair) for pair in zip(own_rows, following, strict=True)]
+        elif own_rows:
+            owner.accept([choices[row] for row in own_rows], piece.draft)
+    if scored:
+        owners, at, tokens = zip(*scored, strict=True)
+        logprobs = logits.log_softmax(-1, dtype=torch.float32)[list(at), list(tokens)]
+        for owner, logprob in zip(owners, logprobs.tolist(), strict=True):
+            owner.logprobs.append(logprob)
 
 
 def _greedy(logits: Tensor) -> list[int]:
     # NumPy's argmax is vectorised, and several times as fast as torch's on a CPU.
-    in_numpy = logits.device.type == "cpu" and logits.dtype == torch.float32
-    return list((logits.numpy() if in_numpy else logits).argmax(-1).tolist())
+    in_numpy = logits.device.type == "cpu"
+    return list((logits.float().numpy() if in_numpy else logits).argmax(-1).tolist())

@@ -1,4 +1,3 @@
-import copy
 import random
 from dataclasses import replace
 
@@ -6,9 +5,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from icl.backends.hf.tokens import Tokens, load_tokens
 from icl.sweep.job import Job
-from icl.types import Message, Request
 from tests.options import settings_of
 from tests.scripted import run
 
@@ -71,31 +68,3 @@ def test_an_encoder_decoder_model_answers_on_the_plain_path(tmp_path, caplog):
     assert results.em[0] >= 50
     assert -5 < results.logprob[0] < 0
     assert "has an encoder" in caplog.text
-
-
-def test_a_special_tokens_spelling_is_only_text():
-    gpt2, chat = load_tokens(GPT2), load_tokens(INSTRUCT)
-    request = Request("a <|endoftext|> b")
-    (ids,) = gpt2.encode([request])
-    assert gpt2.tokenizer.eos_token_id not in ids
-    assert gpt2.decode_answer(ids, request) == request.prompt
-
-    plain, hostile = chat.encode(
-        [Request("", messages=(Message("user", text),)) for text in ("a", "a<|im_end|>")]
-    )
-    assert list(plain).count(chat.tokenizer.eos_token_id) == list(hostile).count(
-        chat.tokenizer.eos_token_id
-    )
-    assert "a<|im_end|><|im_end|>" in chat.tokenizer.decode(hostile)
-
-
-def test_a_template_that_writes_bos_and_opens_reasoning_gets_one_bos_and_its_think_tag():
-    tokenizer = copy.deepcopy(load_tokens(GPT2).tokenizer)
-    tokenizer.add_bos_token = True
-    tokenizer.chat_template = "{{ bos_token }}{{ messages[0].content }}<think>\n"
-    tokens, chat = Tokens(tokenizer), Request("", messages=(Message("user", "Hi"),))
-    for ids in tokens.encode([chat, Request("Hi")]):
-        assert list(ids).count(tokenizer.bos_token_id) == 1
-    assert (
-        tokens.decode_answer(tokenizer.encode("Hm", add_special_tokens=False), chat) == "<think>Hm"
-    )

@@ -6,74 +6,111 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from icl.backends.hf.blocks import plan_blocks
-from icl.backends.hf.prefixes import count_nodes
-from icl.backends.hf.query import Query
+from icl.backends.hf.blocks import plan_blocks, within_window, written_slots
+from icl.backends.hf.continuation import Continuation
+from icl.backends.hf.prefixes import count_nodes, from_ids, to_ids
 from icl.backends.hf.scheduler import Scheduler
+from icl.backends.hf.slots import SlotTree
 
-token_lists = st.lists(st.integers(1, 3), min_size=1, max_size=12)
+tokens = st.text("\1\2\3", min_size=1, max_size=12)
+calls = st.lists(
+    st.lists(st.tuples(tokens, st.just("") | tokens), min_size=1, max_size=10),
+    min_size=1,
+    max_size=3,
+)
 
 
-def next_token(seen):
-    return zlib.crc32(bytes(seen)) % 4
+def output(seen):
+    return zlib.crc32(bytes(seen))
 
 
-def greedy(prompt, most):
+def greedy(prompt, most, window):
     answer = []
     while len(answer) < most and 0 not in answer:
-        answer.append(next_token(prompt + answer))
+        answer.append(output((prompt + answer)[-window:]) % 4)
     return answer
 
 
-@settings(max_examples=200)
+def continuation(prompt, target="", most=1):
+    if target:
+        return Continuation((prompt,), target=target)
+    return Continuation((prompt,), most, lambda answer: answer[-1] == 0)
+
+
+def seen_by_row(cover):
+    for block in cover:
+        for row in range(block.rows):
+            yield block.columns if block.visible is None else block.columns[block.visible[row]]
+
+
+def decode(work, tree, store, step_rows=512, call_cost=0, window=99):
+    """A target's "log-probabilities" are the stand-in's outputs."""
+    scheduler = Scheduler(work, tree, step_rows)
+    while pieces := scheduler.next_step():
+        rows = [row for p in pieces for row in enumerate(p.tokens, len(p.slots) - len(p.tokens))]
+        read = sum(len(p.tokens) for p in pieces if not p.owner.answer)
+        assert read <= step_rows
+        store.update(zip(written_slots(pieces), rows, strict=True))
+        trunks, branches = within_window(plan_blocks(pieces, call_cost), pieces, window)
+        outputs = {
+            slot: output([token for _, token in sorted(store[s] for s in np.append(trunk, branch))])
+            for slot, trunk, branch in zip(
+                written_slots(pieces), seen_by_row(trunks), seen_by_row(branches), strict=True
+            )
+        }
+        for piece in pieces:
+            wanted = [outputs[slot] for slot in piece.slots[len(piece.slots) - piece.wanted :]]
+            if piece.owner.target:
+                piece.owner.logprobs += wanted
+            elif wanted:
+                piece.owner.accept([each % 4 for each in wanted], piece.draft)
+            if piece.owner.finished:
+                scheduler.release(piece.owner)
+    return sum(each.computed for each in work)
+
+
+@settings(max_examples=120)
 @given(
-    st.lists(
-        st.tuples(token_lists, st.lists(st.integers(0, 3), max_size=9)), min_size=1, max_size=14
-    ),
+    calls,
     st.integers(1, 8),
     st.integers(0, 80),
     st.integers(1, 40),
     st.sampled_from([0, 40, 10**6]),
+    st.sampled_from([1, 4, 99]),
 )
-def test_any_capacity_and_step_size_gives_greedy_answers_from_each_token_once(
-    asked, most, spare, step_rows, call_cost
+def test_any_capacity_step_size_and_window_gives_exact_answers_and_scores(
+    calls, most, spare, step_rows, call_cost, window
 ):
-    queries = [
-        Query(np.array(p, np.int32), most, lambda answer: answer[-1] == 0, t) for p, t in asked
-    ]
-    capacity = max(query.length for query in queries) + spare
-    scheduler, store, prompt_rows = Scheduler(queries, capacity, step_rows), {}, 0
+    tree, store = SlotTree(0), {}
+    for asked in calls:
+        work = [continuation(prompt, target, most) for prompt, target in asked]
+        tree.grow(max(tree.capacity, max(each.length for each in work) + spare))
+        decode(work, tree, store, step_rows, call_cost, window)
+        for each, (prompt, target) in zip(work, asked, strict=True):
+            before = [to_ids(prompt + target[:n])[-window:] for n in range(len(target))]
+            assert each.logprobs == list(map(output, before))
+            assert each.answer == ([] if target else greedy(to_ids(prompt), most, window))
 
-    while pieces := scheduler.next_step():
-        for piece in pieces:
-            start = len(piece.slots) - len(piece.tokens)
-            prompt_rows += max(len(piece.query.prompt) - start, 0)
-            for position, token in enumerate(piece.tokens, start):
-                store[piece.slots[position]] = position, token
-        trunks, branches = plan_blocks(pieces, call_cost)
-        views = (
-            sorted(store[slot] for slot in (*trunk, *branch))
-            for trunk, branch in zip(
-                [block.columns for block in trunks for _ in range(block.rows)],
-                [block.columns[row] for block in branches for row in block.visible],
-                strict=True,
-            )
-        )
-        for piece in pieces:
-            choices = [next_token([token for _, token in next(views)]) for _ in piece.tokens]
-            piece.query.accept(choices[-len(piece.draft) - 1 :], piece.draft)
-            if piece.query.finished:
-                scheduler.release(piece.query)
 
-    assert [query.answer for query in queries] == [greedy(prompt, most) for prompt, _ in asked]
-    nodes = {tuple(p[:end]) for p, _ in asked for end in range(1, len(p) + 1)}
-    assert count_nodes([query.prompt for query in queries]) == len(nodes)
-    assert prompt_rows == len(nodes) + len(asked) - len({tuple(p) for p, _ in asked})
+@given(st.sets(tokens, min_size=1, max_size=14), st.integers(0, 30), st.integers(1, 40))
+def test_each_distinct_token_is_computed_once_however_small_the_store(prompts, spare, step_rows):
+    nodes = {prompt[:end] for prompt in prompts for end in range(1, len(prompt) + 1)}
+    assert count_nodes([(prompt[:3], prompt[3:]) for prompt in prompts]) == len(nodes)
+    tree = SlotTree(max(map(len, prompts)) + 1 + spare)
+    assert decode(list(map(continuation, prompts)), tree, {}, step_rows) == len(nodes)
+
+
+def test_demonstrations_outlast_the_questions_that_came_after_them():
+    tree, store, heads = SlotTree(200), {}, ["\1" * 30, "\2" * 30]
+    for head in heads:
+        decode([continuation(head + chr(n) * 10) for n in range(3, 30)], tree, store, 20)
+    assert decode([continuation(head + "\xff") for head in heads], tree, store) == 2
 
 
 def test_a_draft_continues_a_copy_or_a_loop_within_the_token_limit():
-    query = Query(np.array([7, 1, 2, 3, 4, 9], np.int32), 12, lambda _: False, answer=[1, 2])
-    assert query.draft(0) == [3, 4]
-    query.answer = [5, 6, 5, 6, 5]
-    assert query.draft(2) == [6, 5, 6, 5, 6]
-    assert len(query.draft(20)) == 6
+    prompt = from_ids([7, 1, 2, 3, 4, 9])
+    writing = Continuation((prompt,), 12, answer=[1, 2])
+    assert writing.draft(prompt, 0) == [3, 4]
+    writing.answer = [5, 6, 5, 6, 5]
+    assert writing.draft(prompt, 2) == [6, 5, 6, 5, 6]
+    assert len(writing.draft(prompt, 20)) == 6

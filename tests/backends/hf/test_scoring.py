@@ -24,11 +24,11 @@ def llama(tmp_path_factory):
     return save_tiny(tmp_path_factory.mktemp("llama"), "llama", **LLAMA_LIKE)
 
 
-@pytest.mark.parametrize("decoder", ["tree", "plain"])
-def test_scores_are_those_of_a_forward_pass_over_the_tokens_of_lm_eval(llama, decoder):
+@pytest.mark.parametrize("settings", [{}, {"batch_size": 3}, {"decoder": "plain"}], ids=str)
+def test_scores_are_those_of_a_forward_pass_over_the_tokens_of_lm_eval(llama, settings):
     tokenizer = AutoTokenizer.from_pretrained(llama)
     model = AutoModelForCausalLM.from_pretrained(llama)
-    scored = dict(HuggingFaceBackend(name=llama, decoder=decoder).complete(REQUESTS))
+    scored = dict(HuggingFaceBackend(name=llama, **settings).complete(REQUESTS))
     for request in REQUESTS:
         context = tokenizer.encode(request.prompt.rstrip())
         target = tokenizer.encode(request.prompt + request.target)[len(context) :]
@@ -50,11 +50,13 @@ def test_an_encoder_decoder_scores_the_target_as_its_whole_output():
         assert completion.logprob == pytest.approx(-loss.item() * labels.numel(), abs=1e-3)
 
 
-def test_a_score_takes_no_room_for_an_answer_and_its_last_token_is_not_computed(llama):
+def test_a_score_takes_no_room_for_an_answer_and_choices_share_every_token_before_their_last(llama):
     backend, requests = HuggingFaceBackend(name=llama), REQUESTS[:4]
     length = backend.prompt_tokens(requests)[0]
     assert backend.window_needed(requests) == [length + 1, length + 1, length + 2, length + 2]
     assert backend.distinct_tokens(requests) == length + 1
+    backend.resident.drop()
+    assert sum(score.tokens_computed for _, score in backend.complete(requests)) == length + 1
 
 
 def test_an_empty_target_is_refused(llama):

@@ -1,0 +1,75 @@
+"""A prompt and what follows it: an answer that the model writes, or a target that it scores."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from icl.backends.hf.prefixes import Parts, TokenText, count_tokens, from_ids, to_ids
+
+_LONGEST_MATCH = 8
+
+
+@dataclass(eq=False)
+class Continuation:
+    """It has either a `target` or `max_new_tokens`."""
+
+    prompt: Parts
+    max_new_tokens: int = 0
+    is_complete: Callable[[Sequence[int]], bool] = lambda answer: False  # the stop rule
+    target: TokenText = ""
+    answer: list[int] = field(default_factory=list)
+    stopped: bool = False
+    logprobs: list[float] = field(default_factory=list)  # of the target's tokens, so far
+    computed: int = 0  # tokens that went through the model on its behalf
+
+    @cached_property
+    def prompt_length(self) -> int:
+        return count_tokens(self.prompt)
+
+    @property
+    def length(self) -> int:
+        """The most tokens that it can come to hold."""
+        return self.prompt_length + self.max_new_tokens + len(self.target)
+
+    @property
+    def given(self) -> Parts:
+        """The model's input. A target's last token is only predicted, so it is left out."""
+        if len(self.target) <= 1:
+            return self.prompt
+        return (*self.prompt[:-1], self.prompt[-1] + self.target[:-1])
+
+    @property
+    def finished(self) -> bool:
+        if self.target:
+            return len(self.logprobs) == len(self.target)
+        return self.stopped or len(self.answer) >= self.max_new_tokens
+
+    def restart(self) -> None:
+        self.answer.clear()
+        self.logprobs.clear()
+
+    def accept(self, choices: Sequence[int], draft: Sequence[int] = ()) -> None:
+        """Take the model's choices for as long as the draft foresaw them.
+
+        `choices[i]` is the greedy token after `draft[:i]`, so the answer is exactly the greedy one.
+        """
+        for choice, foreseen in zip(choices, [*draft, None], strict=True):
+            self.answer.append(choice)
+            self.stopped = self.is_complete(self.answer)
+            if self.finished or choice != foreseen:
+                return
+
+    def draft(self, recent: TokenText, boldness: int) -> list[int]:
+        """Guess the next tokens. `recent` is the end of the prompt.
+
+        Extractive answers copy the passage, and failing ones loop. So the guess is whatever came
+        after the latest earlier occurrence of the answer's end: as many tokens as matched, plus
+        `boldness`.
+        """
+        text = recent + from_ids(self.answer)
+        for match in range(min(len(self.answer), _LONGEST_MATCH), 0, -1):
+            found = text.rfind(text[-match:], 0, -1)
+            if found >= 0:
+                size = max(min(match + boldness, self.max_new_tokens - len(self.answer) - 1), 0)
+                return to_ids((text[found + match :][:size] * size)[:size])
+        return []

@@ -1,0 +1,116 @@
+"""Keys and values between calls, and running short of memory or cores."""
+
+import pytest
+import torch
+
+from icl.backends.hf import devices, tree
+from icl.backends.hf.tree import TreeDecoder
+from icl.errors import ModelError
+from icl.types import Request
+from tests.backends.hf.tiny import (
+    REQUESTS,
+    TRUNKS,
+    answers,
+    backend_of,
+    expected_answers,
+    save,
+    tiny_model,
+)
+
+OUT_OF_MEMORY = [
+    torch.OutOfMemoryError("CUDA"),
+    RuntimeError("MPS backend out of memory (MPS allocated: 17.9 GB)"),
+    RuntimeError("DefaultCPUAllocator: can't allocate memory: you tried to allocate 8 bytes."),
+]
+
+
+@pytest.fixture
+def model():
+    return tiny_model()
+
+
+@pytest.fixture
+def name(model, tmp_path):
+    return save(model, tmp_path)
+
+
+def computed(backend, prompt):
+    ((_, completion),) = backend.complete([Request(prompt)])
+    return completion.tokens_computed
+
+
+def test_a_later_job_pays_only_for_what_extends_an_earlier_ones_prompt(name):
+    head = TRUNKS[0].strip()
+    assert computed(backend_of(name, max_new_tokens=1), head + " a") == 154
+    assert computed(backend_of(name, max_new_tokens=1), head + " b c d") == 3
+    assert computed(backend_of(name, max_new_tokens=1), head) == 1
+
+
+def test_the_store_grows_for_a_longer_head_and_keeps_what_it_held(model, name):
+    backend = backend_of(name, batch_size=32)  # a store of 1,024 slots at first
+    short, long = ([Request(TRUNKS[0] * n + "x", target=" the end")] for n in (5, 10))
+    answers(backend, short)
+    ((_, completion),) = backend.complete(long)
+    assert [(completion.text, completion.logprob)] == expected_answers(model, long)
+    assert completion.tokens_computed < completion.tokens_prompt * 0.6
+
+
+def test_a_call_that_is_left_halfway_spoils_no_other(model, name):
+    backend, expected = backend_of(name, batch_size=50), expected_answers(model)
+    first = backend.complete(REQUESTS)
+    completions = dict([next(first)])
+    assert answers(backend) == expected
+    completions.update(first)
+    assert [(completions[r].text, completions[r].logprob) for r in REQUESTS] == expected
+
+
+@pytest.mark.parametrize("error", OUT_OF_MEMORY, ids=["cuda", "mps", "cpu"])
+def test_running_out_of_memory_shrinks_the_steps_of_that_call_only(
+    model, name, monkeypatch, caplog, error
+):
+    backend, forward, rows = backend_of(name, batch_size=100), TreeDecoder._forward, []
+
+    def failing(self, step):
+        rows.append(len(step.written))
+        if len(rows) in (4, 6):
+            raise error
+        return forward(self, step)
+
+    monkeypatch.setattr(TreeDecoder, "_forward", failing)
+    assert answers(backend) == expected_answers(model)
+    assert max(rows[6:]) == 25
+    assert "Out of memory" in caplog.text
+    computed(backend, "x " * 200)
+    assert max(rows[6:]) == 100
+
+
+@pytest.mark.parametrize(
+    ("error", "raised"), [(OUT_OF_MEMORY[0], ModelError), (RuntimeError("a bug"), RuntimeError)]
+)
+def test_what_smaller_steps_cannot_mend_is_raised(name, monkeypatch, error, raised):
+    def failing(self, step):
+        raise error
+
+    computed(backend := backend_of(name), "a")
+    monkeypatch.setattr(TreeDecoder, "_forward", failing)
+    with pytest.raises(raised):
+        answers(backend)
+
+
+def test_little_free_memory_means_waves_and_the_same_answers(model, name, monkeypatch):
+    monkeypatch.setattr(tree, "free_bytes", lambda model: 0)
+    assert answers(backend_of(name)) == expected_answers(model)
+
+
+@pytest.mark.parametrize(
+    ("workers", "own", "threads"), [(3, None, [2]), (9, None, [1]), (3, "4", [])]
+)
+def test_local_workers_divide_the_cores(monkeypatch, workers, own, threads):
+    chosen = []
+    environment = {"ICL_WORKERS": str(workers)} | ({"OMP_NUM_THREADS": own} if own else {})
+    monkeypatch.setattr(devices.os, "environ", environment)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 8)
+    monkeypatch.setattr(torch, "set_num_threads", chosen.append)
+    devices.share_cores()
+    devices.share_cores()  # a second model must not divide them again
+    assert chosen == threads

@@ -1,0 +1,181 @@
+from functools import cache
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
+from transformers import PreTrainedTokenizerFast
+
+from icl.backends.hf import lines
+from icl.backends.hf.prefixes import from_ids, to_ids
+from icl.backends.hf.tokens import Encoder, Tokens, load_tokens
+from icl.errors import UserError
+from icl.types import Message, Request
+from tests.backends.hf.tiny import (
+    END,
+    answers,
+    backend_of,
+    close_to,
+    save,
+    tiny_model,
+    tiny_tokenizer,
+)
+from tests.scripted import run
+
+GPT2, INSTRUCT = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
+HI = Request("", messages=(Message("user", "Hi"),))
+PIECES = [
+    "\n",
+    "\n\n",
+    " ",
+    "  ",
+    ":",
+    "a",
+    "Ab",
+    "12",
+    "'s",
+    ".",
+    "\r",
+    "é",
+    "e\u0301",
+    "北",
+    "^",
+    END,
+]
+LLAMA_3 = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+BYTES = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+texts = st.lists(st.sampled_from(PIECES), max_size=20).map("".join)
+
+
+def trained(pre_tokenizer, normalizer=None):
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer, tokenizer.normalizer = pre_tokenizer, normalizer
+    corpus = [first + second for first in PIECES for second in PIECES]
+    tokenizer.train_from_iterator(corpus, trainers.BpeTrainer(show_progress=False))
+    return Tokens(PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token=END))
+
+
+def split_by(pattern):
+    return pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(pattern), "isolated"), BYTES])
+
+
+@cache
+def tokens_of(kind):
+    """And whether its texts may be cut."""
+    spaces = [normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]
+    return {
+        "gpt2": lambda: (load_tokens(GPT2), True),
+        "smollm2": lambda: (load_tokens(INSTRUCT), True),
+        "llama 3": lambda: (trained(split_by(LLAMA_3), normalizers.NFC()), True),
+        "sentencepiece": lambda: (trained(pre_tokenizers.Metaspace(prepend_scheme="first")), True),
+        "merges across words": lambda: (trained(None, normalizers.Sequence(spaces)), False),
+        "unknown pattern": lambda: (trained(split_by(".{1,3}(?<![a-z0-9])|[a-z0-9]")), False),
+        "stripping": lambda: (trained(split_by(LLAMA_3), normalizers.Strip()), False),
+    }[kind]()
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "gpt2",
+        "smollm2",
+        "llama 3",
+        "sentencepiece",
+        "merges across words",
+        "unknown pattern",
+        "stripping",
+    ],
+)
+@given(head=texts, tails=st.lists(texts, min_size=1, max_size=3))
+def test_a_text_tokenised_by_line_has_the_tokens_of_the_whole(kind, head, tails):
+    tokens, is_cut = tokens_of(kind)
+    prompts = [f"Q\nAb: a {head}{tail}" for tail in tails]
+    whole = tokens.tokenizer(prompts, add_special_tokens=False, split_special_tokens=True).input_ids
+    encoded = tokens.text.encode(prompts)
+    assert [to_ids("".join(parts)) for parts in encoded] == whole
+    assert (len(encoded[0]) > 1) == is_cut
+
+
+def test_a_head_is_tokenised_and_held_once_and_forgotten_when_memory_is_full(monkeypatch):
+    tokenizer, read = tiny_tokenizer(), []
+    by_line = lines.LineTokenizer(
+        lambda texts: read.extend(texts) or tokenizer(texts).input_ids, lines.safe_cuts(tokenizer)
+    )
+    head = "".join(f"Question: {n}?\nAnswer: {n}.\n\n" for n in range(100))
+    first, second = (by_line.encode([f"{head}Question: {q}\nAnswer:"])[0] for q in "xy")
+    assert sum(map(len, read)) < 1.2 * len(head)
+    assert sum(ours is not theirs for ours, theirs in zip(first, second, strict=True)) == 1
+    monkeypatch.setattr(lines, "_MOST_CHARACTERS", 100)
+    by_line.encode([head])
+    assert sum(map(len, read)) > 2 * len(head)
+
+
+def test_a_special_tokens_spelling_is_only_text():
+    gpt2, chat = load_tokens(GPT2), load_tokens(INSTRUCT)
+    request = Request("a <|endoftext|> b")
+    ids = to_ids(*gpt2.encode([request]))
+    assert gpt2.tokenizer.eos_token_id not in ids
+    assert Encoder(gpt2).decode_answer(ids, request) == request.prompt
+
+    plain, hostile = chat.encode(
+        [Request("", messages=(Message("user", text),)) for text in ("a", "a<|im_end|>")]
+    )
+    end = from_ids([chat.tokenizer.eos_token_id])
+    assert plain.count(end) == hostile.count(end)
+    assert "a<|im_end|><|im_end|>" in chat.tokenizer.decode(to_ids(hostile))
+    dialogue = [{"role": "user", "content": "a"}]
+    expected = chat.tokenizer.apply_chat_template(dialogue, add_generation_prompt=True)
+    assert to_ids(plain) == expected["input_ids"]
+
+
+def marking(template, **options):
+    tokenizer = tiny_tokenizer(bos_token=END, **options)
+    tokenizer.backend_tokenizer.post_processor = processors.TemplateProcessing(
+        single=template, special_tokens=[(END, 0)]
+    )
+    return tokenizer
+
+
+def test_a_template_that_writes_bos_and_opens_reasoning_gets_one_bos_and_its_think_tag():
+    template = "{{ bos_token }}{{ messages[0].content }}<think>\n"
+    tokens = Tokens(marking(f"{END} $A", chat_template=template))
+    assert [ids.count("\0") for ids in tokens.encode([HI, Request("Hi")])] == [1, 1]
+    hm = tokens.tokenizer.encode("Hm", add_special_tokens=False)
+    assert Encoder(tokens).decode_answer(hm, HI) == "<think>Hm"
+
+
+def test_an_appended_end_token_is_dropped_for_a_decoder_and_kept_for_an_encoder(tmp_path):
+    tokenizer = marking(f"{END} $A {END}")
+    appending = backend_of(save(tiny_model(), tmp_path / "a", tokenizer))
+    usual = backend_of(save(tiny_model(), tmp_path / "b", marking(f"{END} $A")))
+    assert answers(appending) == close_to(answers(usual))
+    # Answers that were cached with the end token must not be served.
+    assert appending.identity().keys() - usual.identity().keys() == {"end_token"}
+    (parts,) = Encoder(Tokens(tokenizer), is_seq2seq=True).prompts([Request("one two")])
+    assert to_ids("".join(parts)) == tokenizer.encode("one two")
+
+
+def test_a_template_gets_a_fixed_date_no_thinking_and_the_users_arguments(tmp_path):
+    template = (
+        "{{ strftime_now('%d %b %Y') }} {{ messages[0].content }}"
+        "{% if enable_thinking is not false %} think{% endif %}{{ mood }}"
+    )
+    tokenizer = tiny_tokenizer(chat_template=template)
+    name = save(tiny_model(), tmp_path / "model", tokenizer)
+    usual = backend_of(name, chat=True)
+    own = backend_of(name, chat=True, template_args={"enable_thinking": True, "mood": "!"})
+    for backend, text in ((usual, "26 Jul 2024 Hi"), (own, "26 Jul 2024 Hi think!")):
+        (parts,) = backend._encoder.prompts([HI])
+        assert tokenizer.decode(to_ids("".join(parts))) == text
+    assert usual.identity()["template_args"] == {"enable_thinking": False}
+    assert usual.identity()["date"] == "2024-07-26"
+    assert not usual.is_same_model(own.identity())
+    assert "template_args" not in usual.settings()
+
+    cell = ["model=hf", f"model.name={name}", "model.chat=true", "k=0", "limit=2", "seeds=0"]
+    assert len(run(tmp_path, *cell, "model.template_args={mood: glad}")) == 1
+    with pytest.raises(UserError, match=r"does not read model\.template_args\.moody"):
+        run(tmp_path, *cell, "model.template_args={moody: glad}")
