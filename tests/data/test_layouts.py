@@ -153,3 +153,11 @@ def test_a_saved_dataset_is_read_again_when_it_is_saved_again(tmp_path):
     for rows in (ROWS, ROWS[:3]):
         datasets.Dataset.from_list(rows).save_to_disk(tmp_path)
         assert len(source.load().pool) + len(source.load().questions) == len(rows)
+
+
+def test_a_named_answer_column_gets_aliases_only_on_request(tmp_path, caplog):
+    columns, named = {"answer": "a", "answer_aliases": ["b"]}, {"answer_column": "answer"}
+    assert row(tmp_path, named, **columns).answers == ("a",)
+    assert "'answer_aliases' is not read" in caplog.text
+    both = named | {"aliases_column": "answer_aliases"}
+    assert row(tmp_path, both, **columns).answers == ("a", "b")

@@ -243,3 +243,14 @@ def test_label_words_and_their_order_define_the_cell(tmp_path):
         ("a", "b"),
         ("b", "a"),
     ]
+
+
+def test_choices_that_differ_only_in_case_stay_apart(tmp_path):
+    rows = [{"question": "Which genotype?", "choices": ["TT", "Tt", "tt"], "answer": "tt"}]
+    assert right(read_rows(tmp_path, "choice", rows)) == ["tt"]
+
+
+def test_class_names_never_stand_in_for_a_rows_own_choices(tmp_path):
+    table = datasets.Dataset.from_list([{"question": "Q", "choices": ["B", "A"], "answer": 0}])
+    table.cast_column("answer", datasets.ClassLabel(names=["A", "B"])).save_to_disk(tmp_path)
+    assert right(read(tmp_path, shape=Shape.CHOICE)) == ["B"]
