@@ -1,11 +1,11 @@
 defaults:
   - _self_
   - model: gpt2
-  - dataset: sample
+  - prompt: default
   - task: short_answer
+  - dataset: sample  # after prompt and task, so that a preset can bring its own
   - perturbation: gold
   - k: "4"
-  - prompt: default
   - selection: random
   - _launcher: null  # follows hydra/launcher
   - experiment: null
@@ -20,7 +20,7 @@ questions_per_seed: null  # each seed answers its own block of about so many; nu
 settle: null  # a measure, such as f1: add seeds, in rounds, until its verdicts are decided
 settle_also: []  # pursue these too: k (the effect of more demonstrations), models
 max_seeds: 1000  # where settling gives up
-data_dir: null  # read squad and nq from <data_dir>/<name>/{train,eval}.* and not the hub
+data_dir: null  # read the presets from <data_dir>/<name>/{train,eval}.* and not the hub
 logprob: false  # also measure the log-probability of the gold answer
 metrics: {}  # your own: +metrics.NAME=module.function
 unanswered: fail  # or exclude: leave out questions lost to a content filter or to reasoning
@@ -39,7 +39,7 @@ wandb:
 
 report:
   measure: null  # the measure that leads; null is that of settle, or else the task's main one
-  margin: 2.0  # points of EM or F1 within which two cells are equivalent
+  margin: 2.0  # points (of F1, accuracy, ...) within which two cells are equivalent
   logprob_margin: 0.1  # the same for the log-probability, in nats
   figures: true
 

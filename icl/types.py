@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from enum import StrEnum
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 NO_DEMOS = "no_demos"
@@ -30,6 +32,8 @@ class Demonstration:
     context: str | None
     golds: tuple[str, ...]  # the true answers, whatever `answer` has become
     bare: bool = False  # shown without the format's labels
+    choices: tuple[str, ...] = ()  # its labels or options, in a choice task
+    rationale: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +48,22 @@ class Dataset:
     language: str = "en"
     no_answer: str | None = None  # what stands for "unanswerable", if the data has such questions
     normalization: Literal["squad", "trivia_qa"] = "squad"  # whose script compares short answers
+
+    @cached_property
+    def has_questions(self) -> bool:
+        """False for documents alone, such as those to be summarised."""
+        return any(example.question for part in (self.questions, self.pool) for example in part)
+
+
+class Need(StrEnum):
+    """What a perturbation or a selection may need of the data and its task."""
+
+    PASSAGES = "passages"
+    QUESTIONS = "questions"
+    SHORT_ANSWERS = "short_answers"
+    CHOICES = "choices"
+    LABELS = "labels"  # choices that all rows share
+    RATIONALES = "rationales"
 
 
 class Message(NamedTuple):

@@ -2,6 +2,7 @@
 defaults:
   - _preset
   - _self_
+  - override /task@_global_.task: choice
 
 label: arc_easy
 folder: arc_easy

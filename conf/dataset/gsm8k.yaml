@@ -2,6 +2,7 @@
 defaults:
   - _preset
   - _self_
+  - override /task@_global_.task: reasoning
 
 label: gsm8k
 folder: gsm8k

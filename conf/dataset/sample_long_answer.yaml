@@ -2,6 +2,8 @@
 defaults:
   - _common
   - _self_
+  - override /task@_global_.task: long_answer
+  - override /prompt@_global_.prompt: summary
 
 _target_: icl.data.local.Sample
 label: sample_long_answer

@@ -2,6 +2,7 @@
 defaults:
   - _common
   - _self_
+  - override /task@_global_.task: reasoning
 
 _target_: icl.data.local.Sample
 label: sample_reasoning

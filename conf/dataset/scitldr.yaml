@@ -2,6 +2,8 @@
 defaults:
   - _preset
   - _self_
+  - override /task@_global_.task: long_answer
+  - override /prompt@_global_.prompt: summary
 
 label: scitldr
 folder: scitldr

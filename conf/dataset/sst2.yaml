@@ -2,6 +2,8 @@
 defaults:
   - _preset
   - _self_
+  - override /task@_global_.task: choice
+  - override /prompt@_global_.prompt: sentiment
 
 label: sst2
 folder: sst2

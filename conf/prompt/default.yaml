@@ -3,5 +3,5 @@ template: "Context: {context}\nQuestion: {question}\nAnswer: {answer}"
 closed_book: null  # the template without a passage; null drops the lines that hold {context}
 separator: "\n\n"  # after the instruction and after each demonstration
 instruction: null  # text that opens the prompt
-system: Reply with the answer alone, in as few words as possible.  # chat models only; or null
+system: ${oc.select:task.system,null}  # chat models only; the task's own by default, or null
 turns: false  # chat models only: true shows demonstrations as alternating turns

@@ -1,2 +1,6 @@
 # The model writes one line, scored by exact match and F1.
+defaults:
+  - _common
+  - _self_
+
 _target_: icl.tasks.short_answer.ShortAnswer

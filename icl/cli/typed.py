@@ -22,7 +22,9 @@ from icl.prompting.formats import PromptFormat
 from icl.prompting.perturbation import Perturbation
 from icl.prompting.selection import Selection
 from icl.storage.search import recorded_study
+from icl.sweep.scoring import RESERVED_FIELDS
 from icl.sweep.settings import JobSettings
+from icl.tasks.catalogue import BUILT_IN
 from icl.tasks.measure import Metric
 from icl.tasks.task import Task
 from icl.tracking.options import WandbOptions
@@ -49,10 +51,13 @@ def to_settings(config: DictConfig, hydra_config: DictConfig) -> JobSettings:
     values["seeds"] = None if tree["seeds"] is None else seeds
     for key in ("output_dir", "cache_dir"):
         values[key] = None if tree[key] is None else Path(str(tree[key])).expanduser().absolute()
+    task, model = _task(_named("task", tree, choices), tree), _relabelled("model", tree, choices)
+    if task.budget != Task.budget:  # a backend's YAML need not mention its token limit
+        model.setdefault("max_new_tokens", task.budget)
     built = {
-        "model": _build(Backend, "model", _relabelled("model", tree, choices)),
+        "model": _build(Backend, "model", model),
         "dataset": _build(Source, "dataset", _relabelled("dataset", tree, choices)),
-        "task": _build(Task, "task", _named("task", tree, choices)),
+        "task": task,
         "prompt": _build(PromptFormat, "prompt", _named("prompt", tree, choices)),
         "selection": _build(Selection, "selection", _named("selection", tree, choices)),
         "perturbation": _perturbation(_named("perturbation", tree, choices)),
@@ -125,6 +130,23 @@ def _build(base: type, key: str, node: Mapping[str, Any]) -> Any:
     return target(**_checked(target, f"{key}.", values, complete=True))
 
 
+def _task(node: Mapping[str, Any], tree: Mapping[str, Any]) -> Task:
+    task: Task = _build(Task, "task", node)
+    for name in (*task.further_fields, *(measure.name for measure in task.scored_by)):
+        require(
+            name not in tree["metrics"],
+            f"metrics.{name} needs another name: the records of task={task.name} use that one.",
+        )
+    for measure in task.scored_by:
+        is_free = measure.name.isidentifier() and measure.name not in RESERVED_FIELDS
+        require(
+            is_free or BUILT_IN.get(measure.name) is measure,
+            f"task={task.name} needs another name for its measure '{measure.name}': one word that "
+            "no record uses yet.",
+        )
+    return task
+
+
 def _perturbation(node: Mapping[str, Any], depth: int = 0) -> Perturbation:
     require(depth < _DEEPEST_PARTS, f"perturbation.parts nests over {_DEEPEST_PARTS} deep.")
     require("_target_" in node, "A perturbation needs a _target_: the dotted name of its function.")
@@ -164,7 +186,10 @@ def _option(group: str, name: str) -> dict[str, Any]:
 @lru_cache(maxsize=256)
 def _load_option(group: str, name: str, loader: ConfigLoader) -> dict[str, Any]:
     """Each command or `icl.run` call has its own loader, so it sees YAML that was edited since."""
-    option: Any = OmegaConf.to_container(hydra.compose(overrides=[f"+{group}={name}"]))
+    # An option may override the groups that config.yaml lists before its own, so they must exist.
+    before = {"dataset": ["+prompt=default", "+task=short_answer"], "task": ["+prompt=default"]}
+    overrides = [*before.get(group, ()), f"+{group}={name}"]
+    option: Any = OmegaConf.to_container(hydra.compose(overrides=overrides))
     return dict(option.get(group, {}))
 
 

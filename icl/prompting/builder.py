@@ -1,19 +1,30 @@
 """The protocol: one seed's prompts, with the window rule and the matched control."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from itertools import accumulate
+from itertools import accumulate, groupby, islice
 
 from icl.hashing import fingerprint
 from icl.prompting.formats import PromptFormat
+from icl.prompting.page import FormattedPage
 from icl.prompting.perturbation import Perturbation
 from icl.prompting.selection import Choice, Selection
 from icl.prompting.window import Window
 from icl.tasks.short_answer import ShortAnswer
-from icl.tasks.task import Task
-from icl.types import Dataset, Demonstration, Example, Request
+from icl.tasks.task import Layout, Task
+from icl.types import Dataset, Demonstration, Example, Need, Request
+
+_LACKS = {
+    Need.PASSAGES: "has no passages",
+    Need.QUESTIONS: "has documents and no questions",
+    Need.SHORT_ANSWERS: "is not run for short answers",
+    Need.CHOICES: "is not run with task=choice",
+    Need.LABELS: "is not run with task=choice and labels that all rows share",
+    Need.RATIONALES: "is not run with task=reasoning and rationales",
+}
+_MERGED_TOKENS = 4  # the most that a demonstration is taken to lose where it joins its neighbours
 
 
 @dataclass(frozen=True)
@@ -22,20 +33,31 @@ class Head:
 
     shown: Sequence[Demonstration]
     changed: int
-    tokens: int  # what they add to a prompt, give or take a merge at each join
+    tokens: int  # what they add to a prompt, not counting tokens that merge where they join
+    page: FormattedPage
 
 
 @dataclass(frozen=True)
 class Prompt:
+    """All that is asked about one query."""
+
     query: Example
-    request: Request
+    own_requests: Sequence[Request]
     head: Head
     gold_head: Head  # the same demonstrations, unperturbed
-    control: Request | None  # the gold prompt, where the window made this one show fewer than gold
+    control_requests: Sequence[Request]  # with `gold_head`, if the window made it shorter than gold
+
+    @property
+    def request(self) -> Request:
+        return self.own_requests[0]
+
+    @property
+    def control(self) -> Request | None:
+        return self.control_requests[0] if self.control_requests else None
 
     @property
     def requests(self) -> list[Request]:
-        return [self.request, self.control] if self.control else [self.request]
+        return [*self.own_requests, *self.control_requests]
 
     @property
     def fingerprint(self) -> str:
@@ -45,12 +67,17 @@ class Prompt:
 
     def row(self) -> dict[str, object]:
         """Its line in prompts.jsonl."""
+        scored = [
+            {"prompt": prompt, "targets": [request.target for request in requests]}
+            for prompt, requests in groupby(self.own_requests, lambda request: request.prompt)
+        ]
         return {
             "id": self.query.id,
             "prompt": self.request.prompt,
             "k_shown": len(self.head.shown),
             "control_prompt": self.control and self.control.prompt,
             "messages": [message._asdict() for message in self.request.messages] or None,
+            **({} if self.request.generate else {"scored": scored}),
         }
 
 
@@ -68,49 +95,81 @@ class PromptBuilder:
 
     def why_not_applicable(self) -> str | None:
         """A sentence, if the data lacks what the perturbation or the selection needs."""
-        name, data = self.perturbation.name, self.dataset.name
-        if self.k and self.perturbation.needs_passage() and not self.dataset.open_book:
-            return f"{name} does not apply to {data}, which has no passages."
-        return None
+        if not self.k:
+            return None
+        dataset = self.dataset
+        offered = self.task.offers(dataset)
+        offered |= {Need.PASSAGES} if dataset.open_book else set()
+        offered |= {Need.QUESTIONS} if dataset.has_questions else set()
+        for name, needs in (
+            (self.perturbation.name, self.perturbation.needs()),
+            (f"selection={self.selection.name}", self.selection.needs),
+        ):
+            for need in Need:
+                if need in needs and need not in offered:
+                    return f"{name} does not apply to {dataset.name}, which {_LACKS[need]}."
+        return self.perturbation.why_labels_are_mixed()
 
     def check(self) -> None:
         """Raise `UserError`, or warn, for what can be seen before the sweep starts."""
+        self.task.check(self.dataset)
         if self.k:
             self.selection.check(self.dataset, self.k)
 
     def build(self, queries: Sequence[Example], seed: int) -> list[Prompt]:
         """One prompt for each query, all of which must fit the window when they stand alone."""
         choices: Sequence[Choice] = [()] * len(queries)
+        words: Mapping[str, str] = {}
         if self.k:
             choices = self.selection.choose(self.dataset, queries, self.k, seed)
-        lineup = lru_cache(maxsize=1)(lambda choice: _Lineup(self, choice, seed))
+            words = self.perturbation.label_words(self.dataset, seed)
+        lineup = lru_cache(maxsize=1)(lambda choice: _Lineup(self, choice, seed, words))
+        gold_lengths = self.lengths(queries)
+        lengths = self.lengths(queries, words) if words else gold_lengths
         return [
-            lineup(choice).prompt(query, length)
-            for query, choice, length in zip(queries, choices, self.lengths(queries), strict=True)
+            lineup(choice).prompt(*rest)
+            for choice, *rest in zip(choices, queries, lengths, gold_lengths, strict=True)
         ]
 
+    def page(
+        self, shown: Sequence[Demonstration], words: Mapping[str, str] | None = None
+    ) -> FormattedPage:
+        return FormattedPage(self.task, self._format, self.chat, shown, words or {})
+
+    def requests(self, page: FormattedPage, query: Example) -> Sequence[Request]:
+        return self.task.requests(query, self.dataset, page, self.logprob)
+
     def request(self, shown: Sequence[Demonstration], query: Example) -> Request:
-        target = self.demonstration(query).answer if self.logprob else None
-        return self.format.request(shown, query, self.chat, target)
+        """The first of a query's requests."""
+        return self.requests(self.page(shown), query)[0]
 
-    def demonstration(self, example: Example) -> Demonstration:
-        golds = example.answers or (self.dataset.no_answer or "",)
-        return Demonstration(example.id, example.question, golds[0], example.context, golds)
-
-    def lengths(self, queries: Sequence[Example]) -> list[int]:
-        """How much of the window each query takes on its own."""
+    def lengths(
+        self, queries: Sequence[Example], words: Mapping[str, str] | None = None
+    ) -> list[int]:
+        """How much of the window the longest request of each query takes, with no demonstration."""
         if self.window is None:
             return [0] * len(queries)
-        return self.window.needed(self.request([], query) for query in queries)
+        page = self.page([], words)
+        asked = [self.requests(page, query) for query in queries]
+        needed = iter(self.window.needed(request for requests in asked for request in requests))
+        return [max(islice(needed, len(requests))) for requests in asked]
 
-    def costs(self, demos: Sequence[Demonstration]) -> list[int]:
+    def costs(self, demos: Sequence[Demonstration], words: Mapping[str, str]) -> list[int]:
         """How many tokens each demonstration adds to a prompt."""
         if self.window is None:
             return [0] * len(demos)
         probe = Example("", "Why?", (), "So." if self.dataset.open_book else None)
-        heads: list[list[Demonstration]] = [[], *([demo] for demo in demos)]
-        alone, *rest = self.window.needed(self.format.request(h, probe, self.chat) for h in heads)
+        pages = [self.page([], words), *(self.page([demo], words) for demo in demos)]
+        alone, *rest = self.window.needed(page.to_measure(probe) for page in pages)
         return [length - alone for length in rest]
+
+    @cached_property
+    def _format(self) -> PromptFormat:
+        return self.format.fitted(
+            has_questions=self.dataset.has_questions,
+            has_choices=Need.CHOICES in self.task.offers(self.dataset),
+            lists_choices=self.task.layout is Layout.WITH_CHOICES,
+        )
 
 
 @dataclass
@@ -120,46 +179,52 @@ class _Lineup:
     builder: PromptBuilder
     choice: Choice
     seed: int
+    words: Mapping[str, str]  # what perturbed prompts call the labels
     _heads: dict[tuple[int, bool], Head] = field(default_factory=dict)
 
-    def prompt(self, query: Example, length: int) -> Prompt:
-        most = len(self.choice)
-        if window := self.builder.window:
-            most = bisect_right(self._fewest_tokens, window.size - length)
-        gold_count = self._longest_fit(query, length, most, perturbed=False)
+    def prompt(self, query: Example, length: int, gold_length: int) -> Prompt:
+        builder, most = self.builder, len(self.choice)
+        if builder.window:
+            most = bisect_right(self._fewest_tokens, builder.window.size - gold_length)
+        gold_count = self._longest_fit(query, gold_length, most, perturbed=False)
         count = self._longest_fit(query, length, gold_count, perturbed=True)
         head, gold_head = self._head(count, perturbed=True), self._head(count, perturbed=False)
-        control = self.builder.request(gold_head.shown, query) if count < gold_count else None
-        return Prompt(query, self.builder.request(head.shown, query), head, gold_head, control)
+        control = builder.requests(gold_head.page, query) if count < gold_count else ()
+        return Prompt(query, builder.requests(head.page, query), head, gold_head, control)
 
     def _longest_fit(self, query: Example, length: int, most: int, perturbed: bool) -> int:
         def fits(count: int) -> bool:
             head, window = self._head(count, perturbed), self.builder.window
             return window is None or window.fits(
-                length + head.tokens, count + 1, lambda: self.builder.request(head.shown, query)
+                length + head.tokens, count + 1, lambda: self.builder.requests(head.page, query)
             )
 
         return next(filter(fits, range(most, 0, -1)), 0)
 
     def _head(self, count: int, perturbed: bool) -> Head:
-        """Perturbed after the cut, so that `permute` acts on those that remain."""
+        """The list is cut first and perturbed second, so `permute` acts on those that remain."""
         if (count, perturbed) not in self._heads:
             builder, gold = self.builder, self._gold[:count]
             demos = (
                 builder.perturbation.apply(gold, builder.dataset, self.seed) if perturbed else gold
             )
+            words = self.words if perturbed else {}
+            shown = builder.selection.arrange(demos, self.seed)
             self._heads[count, perturbed] = Head(
-                shown=builder.selection.arrange(demos, self.seed),
+                shown=shown,
                 changed=sum(old != new for old, new in zip(gold, demos, strict=True)),
-                tokens=sum(builder.costs(demos)),
+                tokens=sum(builder.costs(demos, words)),
+                page=builder.page(shown, words),
             )
         return self._heads[count, perturbed]
 
     @cached_property
     def _gold(self) -> list[Demonstration]:
-        return [self.builder.demonstration(self.builder.dataset.pool[i]) for i in self.choice]
+        task, dataset = self.builder.task, self.builder.dataset
+        return [task.demonstration(dataset.pool[place], dataset) for place in self.choice]
 
     @cached_property
     def _fewest_tokens(self) -> list[int]:
-        """The least that each head can add, which spares trying the hopeless ones."""
-        return list(accumulate(max(cost - 4, 0) for cost in self.builder.costs(self._gold)))
+        """A lower bound on each head's tokens, so that heads which cannot fit are never tried."""
+        costs = self.builder.costs(self._gold, {})
+        return list(accumulate(max(cost - _MERGED_TOKENS, 0) for cost in costs))

@@ -1,16 +1,17 @@
 """How demonstrations and a query become a prompt."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from icl.errors import require
 from icl.types import Demonstration, Example, Message, Request, defining_fields
 
 _FIELD = re.compile(r"\{(\w+)\}")
 _ANSWER = "{answer}"
+_CHOICES = "{choices}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,13 +28,37 @@ class PromptFormat:
         for key in ("template", "closed_book", "separator", "instruction", "system"):
             if text := getattr(self, key):  # a shell passes \n as two characters
                 object.__setattr__(self, key, text.replace("\\n", "\n"))
-        _check(self.template, "prompt.template", {"context", "question"})
+        _check(self.template, "prompt.template", {"context", "question", "choices"})
         if self.closed_book is not None:
-            _check(self.closed_book, "prompt.closed_book", {"question"})
+            _check(self.closed_book, "prompt.closed_book", {"question", "choices"})
 
     def settings(self, chat: bool) -> dict[str, Any]:
         unused = () if chat else ("system", "turns")
         return {key: value for key, value in defining_fields(self).items() if key not in unused}
+
+    def fitted(self, has_questions: bool, has_choices: bool, lists_choices: bool) -> Self:
+        """The format with the fields that the data fills. Raises `UserError` if one is lost."""
+        require(
+            "{question}" in self.template or not has_questions,
+            "prompt.template has no {question}, but the data has questions. "
+            "Add it, or choose another prompt.",
+        )
+        require(
+            has_choices or _CHOICES not in self.template + (self.closed_book or ""),
+            "prompt.template has {choices}, which only task=choice fills.",
+        )
+        if not has_questions:
+            template = _without_lines(self.template, "{question}")
+            require(
+                "{context}" in template and _ANSWER in template,
+                "The data has documents and no questions, so prompt.template needs {context}, "
+                "and any {question} on a line of its own. Try prompt=summary.",
+            )
+            return replace(self, template=template)
+        if lists_choices:
+            closed_book = self.closed_book and _with_choices(self.closed_book)
+            return replace(self, template=_with_choices(self.template), closed_book=closed_book)
+        return self
 
     def request(
         self, shown: Sequence[Demonstration], query: Example, chat: bool, target: str | None = None
@@ -41,9 +66,7 @@ class PromptFormat:
         """`target` is an answer whose log-probability is wanted."""
         template = self._template(query.context)
         lead = template[: template.index(_ANSWER)]
-        opening = self.instruction + self.separator if self.instruction else ""
-        blocks = [self._demonstration(demo) + self.separator for demo in shown]
-        prompt = opening + "".join(blocks) + self._ask(query)
+        prompt = self._before_query(map(self._demonstration, shown)) + self._ask(query)
         stop = _stop_strings(template, self.separator)
         if not chat:
             space = lead[len(lead.rstrip(" ")) :]
@@ -53,12 +76,51 @@ class PromptFormat:
         if self.turns:
             messages = [message for demo in shown for message in self._turn(demo)]
             messages.append(Message("user", self._ask(query)))
-            messages[0] = Message("user", opening + messages[0].content)
+            messages[0] = Message("user", self._before_query([]) + messages[0].content)
         if self.system:
             messages.insert(0, Message("system", self.system))
         readable = "\n".join(f"[{role}]\n{content}" for role, content in messages)
         label = re.split(r"[\n}]", lead)[-1].strip()
         return Request(readable, stop, tuple(messages), label, target)
+
+    def channel_requests(
+        self, shown: Sequence[Demonstration], query: Example, answers: Sequence[str]
+    ) -> list[Request]:
+        """For each answer, a prompt that ends with it, and the query's input as the target."""
+        before = self._before_query(map(self._answer_first, shown))
+        inputs, joint, answer = _split(self._template(query.context))
+        first_label = _FIELD.split(inputs)[0]
+        lead = (answer + joint + first_label).rstrip(" ")
+        target = _fill((answer + joint + inputs).removeprefix(lead), query)
+        return [
+            Request(before + lead.replace(_ANSWER, each), target=target, generate=False)
+            for each in answers
+        ]
+
+    def next_example(self, query: Example, chat: bool) -> tuple[str, ...]:
+        """The strings that end an answer of several lines."""
+        template = self._template(query.context)
+        joint = "\n" if self.separator.endswith("\n") else self.separator
+        # Without its passage, the next example would begin with the question's label.
+        starts = (template, _without_lines(template, "{context}"))
+        labels = [
+            _FIELD.split(start)[0] for start in starts if _FIELD.split(start)[1:2] != ["answer"]
+        ]
+        stops = [joint + label.rstrip() for label in labels if label.strip()]
+        if ending := template.partition(_ANSWER)[2].strip():
+            stops.append(ending)
+        # A blank line is a last resort, and none for a chat model, which writes paragraphs.
+        return tuple(dict.fromkeys(stops)) or (() if chat else (self.separator,))
+
+    def _before_query(self, blocks: Iterable[str]) -> str:
+        opening = [self.instruction] if self.instruction else []
+        return "".join(block + self.separator for block in (*opening, *blocks))
+
+    def _answer_first(self, demo: Demonstration) -> str:
+        if demo.bare:
+            return "\n".join(filter(None, (demo.answer, demo.context, demo.question)))
+        inputs, joint, answer = _split(self._template(demo.context))
+        return _fill(answer + joint + inputs, demo)
 
     def _demonstration(self, demo: Demonstration) -> str:
         if demo.bare:
@@ -72,7 +134,7 @@ class PromptFormat:
         return Message("user", asked), Message("assistant", demo.answer)
 
     def _ask(self, item: Example | Demonstration) -> str:
-        """All before the answer. A trailing space would be torn from the answer's first token."""
+        """All before the answer, less trailing spaces, which belong to the answer's first token."""
         return _fill(self._template(item.context).partition(_ANSWER)[0].rstrip(" "), item)
 
     def _template(self, context: str | None) -> str:
@@ -87,8 +149,7 @@ class PromptFormat:
 
     @cached_property
     def _closed_book(self) -> str:
-        lines = [line for line in self.template.split("\n") if "{context}" not in line]
-        template = self.closed_book or "\n".join(lines)
+        template = self.closed_book or _without_lines(self.template, "{context}")
         require(
             "{question}" in template and _ANSWER in template,
             "prompt.template has {context} on a line with another field. "
@@ -97,9 +158,41 @@ class PromptFormat:
         return template
 
 
+class _Parts(NamedTuple):
+    """A template, cut in front of its answer's label."""
+
+    inputs: str
+    joint: str
+    answer: str
+
+
+def _split(template: str) -> _Parts:
+    """The cut is at the last line break before the answer, or else at the first space."""
+    *_, last_input, answer = _FIELD.finditer(template)
+    between = template[last_input.end() : answer.start()]
+    closing, joint, label = between.rpartition("\n") if "\n" in between else between.partition(" ")
+    if not joint:
+        closing, joint = "", between
+    return _Parts(template[: last_input.end()] + closing, joint, label + template[answer.start() :])
+
+
+def _with_choices(template: str) -> str:
+    if _CHOICES in template:
+        return template
+    inputs, joint, answer = _split(template)
+    return f"{inputs}{joint}Options: {_CHOICES}{joint}{answer}"
+
+
+def _without_lines(template: str, name: str) -> str:
+    return "\n".join(line for line in template.split("\n") if name not in line)
+
+
 def _fill(template: str, item: Example | Demonstration) -> str:
     """In one pass, so that braces in the data stay text."""
-    return _FIELD.sub(lambda found: getattr(item, found[1]), template)
+    return _FIELD.sub(
+        lambda found: "; ".join(item.choices) if found[0] == _CHOICES else getattr(item, found[1]),
+        template,
+    )
 
 
 def _stop_strings(template: str, separator: str) -> tuple[str, ...]:
@@ -114,7 +207,7 @@ def _stop_strings(template: str, separator: str) -> tuple[str, ...]:
 def _check(template: str, key: str, allowed: set[str]) -> None:
     *inputs, last = _FIELD.findall(template) or [""]
     require(
-        last == "answer" and "question" in inputs and allowed.issuperset(inputs),
-        f"{key} needs {{question}} and then one {{answer}} as its last field; before that it may "
+        last == "answer" and bool(set(inputs) - {"choices"}) and allowed.issuperset(inputs),
+        f"{key} needs its input and then one {{answer}} as its last field; before that it may "
         f"hold only {', '.join(f'{{{name}}}' for name in sorted(allowed))}. It is: {template!r}",
     )

@@ -52,10 +52,15 @@ def _nearest(selection: NearestSelection, dataset: Dataset, query: Example, k: i
     return tuple(np.concatenate([ranked, tied[: k - len(ranked)]]).tolist())
 
 
+def _input(example: Example) -> str:
+    """The question, or the document where there is none."""
+    return example.question or example.context or ""
+
+
 @cache
 def _bm25_index(dataset: Dataset) -> Similarities:
     def words(example: Example) -> list[str]:
-        return normalize(example.question, dataset.language).split()
+        return normalize(_input(example), dataset.language).split()
 
     index = import_extra("bm25s", "bm25", "selection=bm25").BM25()
     index.index([words(example) for example in dataset.pool], show_progress=False)
@@ -72,10 +77,11 @@ def _embedding_index(dataset: Dataset, encoder: str) -> Similarities:
         raise UserError(f"selection.encoder={encoder} cannot be loaded: {error}") from error
 
     def embed(examples: Sequence[Example]) -> Any:
-        questions = [example.question for example in examples]
+        questions = [_input(example) for example in examples]
         return model.encode(questions, normalize_embeddings=True, show_progress_bar=False)
 
     pool = embed(dataset.pool)
-    # One query at a time: a batch's padding would let `limit` change the last digits.
+    # Queries are embedded one at a time. In a batch, padding changes the last digits, so a query's
+    # neighbours could depend on `limit`.
     embed_query = cache(lambda query: embed([query])[0])
     return lambda query: pool @ embed_query(query)

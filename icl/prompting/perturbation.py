@@ -10,11 +10,12 @@ from icl.errors import did_you_mean, require
 from icl.hashing import fingerprint, generator
 from icl.prompting.words import english_words
 from icl.text import normalize
-from icl.types import Dataset, Demonstration, Example
+from icl.types import Dataset, Demonstration, Example, Need
 
 COMPONENTS = ("format", "label_space", "input_distribution", "mapping")
-PARTS = ("context", "question", "answer", "bare")
+PARTS = ("context", "question", "answer", "rationale", "bare")
 Function = TypeVar("Function", bound=Callable[..., Any])
+LabelWords = Callable[[Dataset, int], Mapping[str, str]]  # for a seed, what each label is called
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,12 @@ class Scene:
 
     def is_wrong(self, answer: str, demo: Demonstration) -> bool:
         """Whether an answer says something, and matches none of the demonstration's golds."""
-        said = normalize(answer, self.language)
-        return bool(said) and all(said != normalize(gold, self.language) for gold in demo.golds)
+        said = self.as_compared(answer, demo)
+        return bool(said) and all(said != self.as_compared(gold, demo) for gold in demo.golds)
+
+    def as_compared(self, answer: str, demo: Demonstration) -> str:
+        """A choice stays as it is, since normalising would make "A" nothing and "-1" a "1"."""
+        return answer if demo.choices else normalize(answer, self.language)
 
     def draw_example(self, suits: Callable[[Example], bool]) -> Example | None:
         """A random pool example of those that suit; None if none does."""
@@ -51,7 +56,7 @@ class Traits:
     breaks: Collection[str] | None = None  # None: not declared
     weakens: Collection[str] = ()
     breaks_closed_book: Collection[str] = ()
-    needs_passage: bool = False
+    needs: Collection[Need] = ()
     together: bool = False
 
 
@@ -62,24 +67,44 @@ def perturbation(
     weakens: Collection[str] = (),
     breaks_closed_book: Collection[str] = (),
     needs_passage: bool = False,
+    needs: Collection[str] = (),
     together: bool = False,
 ) -> Callable[[Function], Function]:
     """Declare a function `(demonstration, scene, **options) -> demonstration`.
 
     `changes` names the fields that it may change; `breaks` and `weakens` name the components
-    that it does not keep, or keeps in part. With `together` it maps a list of demonstrations.
-    One that cannot change a demonstration returns it as it is.
+    that it does not keep, or keeps in part. It is skipped where the data lacks one of its `needs`.
+    With `together` it maps a list of demonstrations. One that cannot change a demonstration
+    returns it as it is.
     """
-    for names, known in ((changes, PARTS), ([*breaks, *weakens, *breaks_closed_book], COMPONENTS)):
+    components = [*breaks, *weakens, *breaks_closed_book]
+    for names, known in ((changes, PARTS), (components, COMPONENTS), (needs, tuple(Need))):
         for name in names:
             require(name in known, f"@perturbation names '{name}'. {did_you_mean(name, known)}")
 
-    def declare(function: Function) -> Function:
-        traits = Traits(changes, breaks, weakens, breaks_closed_book, needs_passage, together)
-        vars(function)["traits"] = traits
+    needed = [*map(Need, needs), *[Need.PASSAGES] * needs_passage]
+    return _marking(traits=Traits(changes, breaks, weakens, breaks_closed_book, needed, together))
+
+
+def drawn_as(name: str) -> Callable[[Function], Function]:
+    """Fix the name that seeds a perturbation's random draws, so that it can be renamed.
+
+    Without this it is the function's name. Changing it changes the prompts of existing studies.
+    """
+    return _marking(drawn_as=name)
+
+
+def renames_labels(words: LabelWords) -> Callable[[Function], Function]:
+    """Declare that the choices to be scored are renamed too, and how."""
+    return _marking(label_words=words)
+
+
+def _marking(**marks: Any) -> Callable[[Function], Function]:
+    def mark(function: Function) -> Function:
+        vars(function).update(marks)
         return function
 
-    return declare
+    return mark
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +126,7 @@ class Perturbation:
     def apply_to(self, demos: Sequence[Demonstration], scene: Scene) -> list[Demonstration]:
         result = list(demos)
         quota = int(Fraction(str(self.rate)) * len(demos) + Fraction(1, 2))
-        # One fixed queue, so that those changed at a lower rate are changed at a higher one too.
+        # They are changed in one fixed order, so a higher rate changes those of a lower one too.
         queue = sorted(
             range(len(demos)), key=lambda i: fingerprint(scene.seed, "rate", demos[i].id)
         )
@@ -123,8 +148,22 @@ class Perturbation:
             options["parts"] = [{"name": part.name, **part.settings()} for part in self._parts]
         return {"rate": self.rate, **options} if self._traits.changes else {}
 
-    def needs_passage(self) -> bool:
-        return any(leaf._traits.needs_passage for leaf in self._leaves())
+    def needs(self) -> set[Need]:
+        return {need for leaf in self._leaves() for need in leaf._traits.needs}
+
+    def label_words(self, dataset: Dataset, seed: int) -> Mapping[str, str]:
+        """What its prompts call each label. Empty if the labels keep their names."""
+        renaming: list[LabelWords] = [vars(p.function)["label_words"] for p in self._renaming()]
+        return renaming[0](dataset, seed) if renaming else {}
+
+    def why_labels_are_mixed(self) -> str | None:
+        """A sentence, if demonstrations would show both a label's own name and its new one."""
+        if not (renaming := self._renaming()) or self._renames_all():
+            return None
+        return (
+            f"{renaming[0].name} renames the scored choices, so it must apply to every "
+            "demonstration: at rate 1, and alone or as the last part of a chain."
+        )
 
     def changes(self) -> set[str]:
         return {part for leaf in self._leaves() for part in leaf._traits.changes}
@@ -152,11 +191,12 @@ class Perturbation:
         return fingerprint([english_words(path) for path in paths]) if uses_list else None
 
     def _change(self, demos: Sequence[Demonstration], scene: Scene) -> list[Demonstration]:
-        purpose = getattr(self.function, "__name__", self.name)
+        own_name = getattr(self.function, "__name__", self.name)
+        purpose = getattr(self.function, "drawn_as", own_name)
         scene = replace(scene, rng=generator(scene.seed, purpose, [demo.id for demo in demos]))
         if self._traits.together:
             changed = list(self.function(demos, scene, **self.options))
-        elif self._traits.needs_passage and demos[0].context is None:
+        elif Need.PASSAGES in self._traits.needs and demos[0].context is None:
             changed = list(demos)  # an earlier part of a chain took the passage away
         else:
             changed = [self.function(demos[0], scene, **self.options)]
@@ -168,6 +208,20 @@ class Perturbation:
             undeclared = {p for p in PARTS if getattr(old, p) != getattr(new, p)} - self.changes()
             require(not undeclared, f"{self.name} changed {undeclared}: add it to its `changes`.")
         return changed
+
+    def _renaming(self) -> list["Perturbation"]:
+        """The parts that rename the labels of any demonstration."""
+        if not self.rate:
+            return []
+        own = [self] if hasattr(self.function, "label_words") else []
+        return own + [each for part in self._parts for each in part._renaming()]
+
+    def _renames_all(self) -> bool:
+        if not self._parts:
+            return self.rate == 1 and bool(self._renaming())
+        is_chain = getattr(self.function, "drawn_as", None) == "chain"
+        is_once = len(self._renaming()) == 1
+        return self.rate == 1 and is_chain and is_once and self._parts[-1]._renames_all()
 
     @property
     def _traits(self) -> Traits:

@@ -4,17 +4,21 @@ import random
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import lru_cache
+from typing import ClassVar, Literal
 
 from icl.errors import require
 from icl.hashing import generator
-from icl.types import Dataset, Demonstration, Example
+from icl.tasks.labels import labels_of
+from icl.types import Dataset, Demonstration, Example, Need
 
 Choice = tuple[int, ...]  # places in the pool, best first: k and the window both cut from the end
 
 
 @dataclass(frozen=True, kw_only=True)
 class Selection(ABC):
+    needs: ClassVar[tuple[Need, ...]] = ()
+
     name: str = field(compare=False)
     order: Literal["chosen", "reversed", "shuffled"] = "chosen"
     order_seed: int = 0
@@ -86,6 +90,48 @@ class FixedSelection(Selection):
     def check(self, dataset: Dataset, k: int) -> None:
         require(len(set(self.ids)) == len(self.ids), "selection.ids names an example twice.")
         require(k <= len(self.ids), f"k={k} is more than the {len(self.ids)} in selection.ids.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BalancedSelection(Selection):
+    """One draw for each seed, in rounds that show each label once, in a random order."""
+
+    needs = (Need.LABELS,)
+
+    def choose(
+        self, dataset: Dataset, queries: Sequence[Example], k: int, seed: int
+    ) -> Sequence[Choice]:
+        by_label = _places_by_label(dataset)
+        rounds = self._rounds(dataset, k)
+        draws = [
+            [places[i] for i in _draw(generator(seed, "balanced", label), len(places), rounds)]
+            for label, places in by_label.items()
+        ]
+        rng = generator(seed, "balanced")
+        chosen = [place for row in zip(*draws, strict=True) for place in rng.sample(row, len(row))]
+        return [tuple(chosen[:k])] * len(queries)
+
+    def check(self, dataset: Dataset, k: int) -> None:
+        self._rounds(dataset, k)
+
+    def _rounds(self, dataset: Dataset, k: int) -> int:
+        by_label = _places_by_label(dataset)
+        rounds = -(-k // len(by_label))
+        for label, places in by_label.items():
+            require(
+                len(places) >= rounds,
+                f"selection=balanced needs {rounds} examples of each label for k={k}, and the pool "
+                f"of {dataset.name} has {len(places)} of '{label}'. Lower k, or add examples.",
+            )
+        return rounds
+
+
+@lru_cache(maxsize=16)
+def _places_by_label(dataset: Dataset) -> dict[str, list[int]]:
+    places: dict[str, list[int]] = {label: [] for label in labels_of(dataset)}
+    for place, example in enumerate(dataset.pool):
+        places[example.answers[0]].append(place)
+    return places
 
 
 def _draw(rng: random.Random, size: int, k: int) -> Choice:

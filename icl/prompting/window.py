@@ -13,14 +13,18 @@ class Window:
     _known: dict[Request, int] = field(default_factory=dict)
 
     def needed(self, requests: Iterable[Request]) -> list[int]:
-        """Remembered, for the short requests that every cell measures again."""
+        """Each request's tokens. They are kept, since every cell measures the same queries."""
         requests = list(requests)
         if new := [request for request in dict.fromkeys(requests) if request not in self._known]:
             self._known.update(zip(new, self.measure(new), strict=True))
         return [self._known[request] for request in requests]
 
-    def fits(self, estimate: int, joins: int, whole: Callable[[], Request]) -> bool:
-        """`estimate` sums the parts. Tokens may merge at joins, so close calls are measured."""
+    def fits(self, estimate: int, joins: int, whole: Callable[[], Sequence[Request]]) -> bool:
+        """Whether all of a query's requests fit.
+
+        `estimate` is the sum of a prompt's parts. Tokens may merge where the parts join, so near
+        the limit the whole requests are tokenised.
+        """
         if abs(estimate - self.size) > 2 * joins:
             return estimate < self.size
-        return self.measure([whole()])[0] <= self.size
+        return max(self.measure(whole())) <= self.size

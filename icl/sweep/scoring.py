@@ -7,18 +7,18 @@ from typing import Any
 
 from icl.errors import require
 from icl.hashing import fingerprint
-from icl.prompting.builder import Prompt
+from icl.prompting.builder import Head, Prompt
 from icl.storage.schema import Control, Prediction, Totals
-from icl.tasks.catalogue import BUILT_IN
-from icl.tasks.measure import Answer, Measure
-from icl.tasks.task import Task
+from icl.tasks.catalogue import RESERVED_NAMES
+from icl.tasks.measure import LOGPROB, Answer, Measure
+from icl.tasks.task import Question, Task
 from icl.text import holds_answer, normalize
 from icl.types import Completion, Dataset, Example, Request
 
 UNANSWERED = ("reasoning", "refused")
 # A user's metric gets a field in both files and a column in the tables, so these names are taken.
 RESERVED_FIELDS = frozenset(
-    {*Prediction.model_fields, *Totals.model_fields, *BUILT_IN}
+    {*Prediction.model_fields, *Totals.model_fields, *RESERVED_NAMES}
     | {"model", "dataset", "perturbation", "k", "seed"}
 )
 
@@ -31,16 +31,20 @@ class Scorer:
 
     def row(self, prompt: Prompt, completions: Mapping[Request, Completion]) -> Prediction:
         query, shown, language = prompt.query, prompt.head.shown, self.dataset.language
-        completion = completions[prompt.request]
+
+        def scored_with(head: Head, requests: Sequence[Request]) -> dict[str, Any]:
+            question = Question(query, self.dataset, requests, head.page.words)
+            return self._scored(self.task.answer(question, [completions[r] for r in requests]))
+
+        reply = completions[prompt.request]
         finishes = [completions[request].finish for request in prompt.requests]
         missing = next((finish for finish in finishes if finish in UNANSWERED), None)
-        scored: dict[str, Any] = dict.fromkeys(["prediction", *(m.name for m in self.measures)])
+        scored: dict[str, Any] = {"prediction": None, **self._no_scores(), "raw": reply.text}
         control = None
         if not missing:
-            scored = self._scored(query, prompt.request, completion)
-            if prompt.control:
-                reply = completions[prompt.control]
-                control = Control(**self._scored(query, prompt.control, reply), raw=reply.text)
+            scored = scored_with(prompt.head, prompt.own_requests)
+            if prompt.control_requests:
+                control = Control(**scored_with(prompt.gold_head, prompt.control_requests))
         said = normalize(scored["prediction"] or "", language)
         return Prediction(
             id=query.id,
@@ -49,8 +53,7 @@ class Scorer:
             **scored,
             k_shown=len(shown),
             control=control,
-            raw=completion.text,
-            finish=missing or completion.finish,
+            finish=missing or reply.finish,
             changed=prompt.head.changed,
             demonstrations=[demo.id for demo in shown],
             copied=bool(said) and any(said == normalize(d.answer, language) for d in shown),
@@ -66,6 +69,7 @@ class Scorer:
         return Totals(
             n=len(answered),
             **self._means(answered),
+            **self.task.facts(answered, self.dataset),
             k_shown=fmean(row.k_shown for row in rows),
             measures=[measure.name for measure in self.measures],
             unanswered=len(rows) - len(answered),
@@ -83,27 +87,26 @@ class Scorer:
         self, rows: Sequence[Prediction], totals: Totals, is_chat: bool, k: int
     ) -> list[str]:
         """What looks odd in one seed's answers. Each reads on from "MODEL on DATASET: "."""
-        found = []
-        if totals.empty > 0.2:
-            found.append("over a fifth of one seed's answers are empty. See `raw` in its record.")
-        # A base model that is shown no demonstrations rambles; that is a result, not a fault.
-        if totals.cut_off > (0.2 if is_chat else 0.5) and (is_chat or k):
-            found.append("many of one seed's answers reach model.max_new_tokens (see cut_off).")
-        return found
+        answered = [row for row in rows if row.prediction is not None]
+        return self.task.warnings(answered, self.dataset, is_chat, k)
 
     def rescored_row(self, row: Prediction, query: Example, request: Request) -> Prediction:
         """A stored line, read and scored again from its `raw`. Other measures keep their values.
 
         `request` is the query's without demonstrations, for its stop strings and its label.
         """
+        question = Question(query, self.dataset, [request])
 
         def again(stored: Prediction | Control) -> dict[str, Any]:
-            text = (stored.prediction or "") if stored.raw is None else stored.raw
-            reply = Completion(text, logprob=stored.further.get("logprob"))
-            return stored.as_stored() | self._scored(query, request, reply)
+            fields = stored.as_stored()
+            # The first release kept no `raw` for a control.
+            text = fields["prediction"] if stored.raw is None else stored.raw
+            reply = Completion(text, logprob=fields.get(LOGPROB.name))
+            scored = self._scored(self.task.answer_again(question, reply, fields))
+            return fields | {key: value for key, value in scored.items() if key != "raw"}
 
         if row.prediction is None:
-            return Prediction(**dict.fromkeys(m.name for m in self.measures) | row.as_stored())
+            return Prediction(**self._no_scores() | row.as_stored())
         fields = again(row) | {"control": row.control and again(row.control)}
         if fields["prediction"] != row.prediction and row.in_passage is not None:
             fields["in_passage"] = self._is_in_passage(query, fields["prediction"])
@@ -117,15 +120,20 @@ class Scorer:
         return Totals(**stored.as_stored() | self._means(answered) | changed)
 
     def _means(self, answered: Sequence[Prediction]) -> dict[str, Any]:
-        return {
-            measure.name: measure.scale * fmean(row.further[measure.name] for row in answered)
-            for measure in self.measures
-        }
+        def values(measure: Measure) -> Sequence[float]:
+            if measure.pooled:
+                return measure.pooled([(row.answers[0], row.prediction or "") for row in answered])
+            return [row.further[measure.name] for row in answered]
 
-    def _scored(self, query: Example, request: Request, completion: Completion) -> dict[str, Any]:
-        answer = Answer(query, self.dataset, self.task.read(completion.text, request), completion)
+        return {measure.name: measure.scale * fmean(values(measure)) for measure in self.measures}
+
+    def _scored(self, answer: Answer) -> dict[str, Any]:
         scores = {each.name: each.compute(answer) for each in self.measures if each.compute}
-        return {"prediction": answer.prediction, **scores, **answer.details}
+        raw = answer.completion.text
+        return {"prediction": answer.prediction, **scores, **answer.details, "raw": raw}
+
+    def _no_scores(self) -> dict[str, Any]:
+        return dict.fromkeys(measure.name for measure in self.measures if measure.compute)
 
     def _is_in_passage(self, query: Example, prediction: str) -> bool | None:
         if not query.context:

@@ -1,10 +1,23 @@
-"""The built-in measures, by the names under which records store them."""
+"""The built-in tasks and their measures, by the names under which records store them."""
 
-from icl.tasks import short_answer
+from icl.tasks.choice import Choice
+from icl.tasks.long_answer import LongAnswer
 from icl.tasks.measure import LOGPROB
 from icl.tasks.mistakes import KINDS, has_mistakes, kind_of_mistake
+from icl.tasks.reasoning import Reasoning
+from icl.tasks.short_answer import EM, F1, ShortAnswer
+from icl.tasks.task import Task
 
-__all__ = ["BUILT_IN", "KINDS", "RELEASED_MAIN", "has_mistakes", "kind_of_mistake"]
+__all__ = ["KINDS", "has_mistakes", "kind_of_mistake"]
 
-BUILT_IN = {measure.name: measure for measure in (*short_answer.MEASURES, LOGPROB)}
-RELEASED_MAIN = short_answer.F1  # what leads a study whose records do not say
+TASKS: dict[str, type[Task]] = {
+    task.shape.value: task for task in (ShortAnswer, Choice, Reasoning, LongAnswer)
+}
+BUILT_IN = {each.name: each for task in TASKS.values() for each in task.scored_by}
+BUILT_IN[LOGPROB.name] = LOGPROB
+RELEASED_MAIN = F1  # what leads a study whose records do not say
+# No user's measure or metric may have these names, because readers of a record go by them. Others,
+# such as `accuracy`, were free in the first release, and are taken only where the task has them.
+RESERVED_NAMES = frozenset(
+    {EM.name, F1.name, LOGPROB.name} | {name for name, each in BUILT_IN.items() if each.pooled}
+)

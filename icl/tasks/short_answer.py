@@ -1,28 +1,39 @@
 """The model writes one line, scored by exact match and F1 as the official SQuAD 2.0 script does."""
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
-from icl.tasks.extraction import extract_prediction
-from icl.tasks.measure import Answer, Measure
+from icl.tasks.extraction import has_lost_answer
+from icl.tasks.measure import Answer, Line, Measure
 from icl.tasks.task import Task
-from icl.text import normalize
-from icl.types import Dataset, Example, Request
+from icl.tasks.wrong_task import sign_of_another_task
+from icl.text import Normalization, normalize
+from icl.types import Dataset, Example, Message, Request
+
+log = logging.getLogger(__name__)
+
+_CHAT = Request("", messages=(Message("user", ""),))  # tells extraction that a reply is a chat's
 
 
 def score(
-    prediction: str, example: Example, language: str = "en", no_answer: str | None = None
+    prediction: str,
+    example: Example,
+    language: str = "en",
+    no_answer: str | None = None,
+    rules: Normalization = "squad",
 ) -> dict[str, float]:
     """`em` and `f1` from 0 to 1, each the best over the gold answers.
 
     A prediction of `no_answer` abstains, which is right for an unanswerable question.
     """
-    predicted = normalize(prediction, language)
-    golds = [gold for answer in example.answers if (gold := normalize(answer, language))]
+    predicted = normalize(prediction, language, rules)
+    golds = [gold for answer in example.answers if (gold := normalize(answer, language, rules))]
     if not example.answers:
-        abstains = not predicted or predicted == normalize(no_answer or "", language)
+        abstains = not predicted or predicted == normalize(no_answer or "", language, rules)
         return {"em": float(abstains), "f1": float(abstains)}
     if not golds:
         # Every gold is punctuation or an article, which an empty prediction must not match.
@@ -38,27 +49,42 @@ def _f1(predicted: str, gold: str) -> float:
 
 
 def _scores(answer: Answer) -> dict[str, float]:
-    dataset = answer.dataset
-    return score(answer.prediction, answer.example, dataset.language, dataset.no_answer)
+    data = answer.dataset
+    return score(
+        answer.prediction, answer.example, data.language, data.no_answer, data.normalization
+    )
 
 
 EM = Measure("em", "EM", lambda answer: _scores(answer)["em"], is_pass_or_fail=True)
 F1 = Measure("f1", "F1", lambda answer: _scores(answer)["f1"])
-MEASURES = (EM, F1)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ShortAnswer(Task):
+    scored_by = (EM, F1)
+
+    def check(self, dataset: Dataset) -> None:
+        # A user who has set the stop strings has seen how long the answers are.
+        if self.stop is None and (sign := sign_of_another_task(dataset, self.budget)):
+            log.warning("%s", sign)
+
     def settings(self) -> dict[str, Any]:
         """The released cells had no task, so this one leaves no trace at its defaults."""
         settings = super().settings()
         return {} if settings == {"task": "short_answer"} else settings
 
-    def measures(self, dataset: Dataset) -> Sequence[Measure]:
-        return MEASURES
-
     def main_measure(self, dataset: Dataset) -> Measure:
         return F1
 
-    def read(self, text: str, request: Request) -> str:
-        return extract_prediction(text, request)
+    def warnings(self, rows: Sequence[Line], dataset: Dataset, is_chat: bool, k: int) -> list[str]:
+        def is_lost(row: Line) -> bool:
+            said = row.prediction or ""
+            return has_lost_answer(row.raw, said, row.answers, _CHAT, dataset.language)
+
+        found = super().warnings(rows, dataset, is_chat, k)
+        if is_chat and fmean(map(is_lost, rows)) > 0.1:
+            found.append(
+                "over a tenth of one seed's replies hold a gold answer that their prediction "
+                "lacks. Read `raw` in its record, and say where the answer is with task.pattern."
+            )
+        return found

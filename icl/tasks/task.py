@@ -1,17 +1,32 @@
 """What a task is: what is asked of the model, and how its reply becomes a prediction."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from statistics import fmean
 from typing import Any, ClassVar, Protocol, Self
 
 from icl.data import Shape
-from icl.tasks.measure import Measure
-from icl.types import Dataset, Request, defining_fields
+from icl.errors import require
+from icl.tasks.extraction import compile_pattern, extract_prediction
+from icl.tasks.measure import Answer, Line, Measure
+from icl.types import (
+    Completion,
+    Dataset,
+    Demonstration,
+    Example,
+    Need,
+    Request,
+    added_setting,
+    defining_fields,
+)
 
 
 class Model(Protocol):
     """What a task may ask about the model that it is put to."""
+
+    @property
+    def name(self) -> str: ...
 
     @property
     def max_new_tokens(self) -> int: ...
@@ -21,29 +36,156 @@ class Model(Protocol):
     def is_chat(self) -> bool: ...
 
 
+class Layout(Enum):
+    """How a task wants the prompt format's template arranged."""
+
+    AS_WRITTEN = auto()
+    WITH_CHOICES = auto()  # the choices are listed before the answer
+    ANSWER_FIRST = auto()
+
+
+class Page(Protocol):
+    """A prompt's demonstrations in their format. It makes the requests that add a query."""
+
+    def to_write(self, query: Example, target: str | None = None) -> Request:
+        """For text up to the end of the line, and the log-probability of `target`."""
+
+    def to_score(self, query: Example, answers: Sequence[str]) -> list[Request]:
+        """For the log-probability of each answer, given the query."""
+
+    def to_score_input(self, query: Example, answers: Sequence[str]) -> list[Request]:
+        """For the log-probability of the query, given each answer."""
+
+    def next_example(self, query: Example) -> tuple[str, ...]:
+        """What a model writes when it has answered and goes on to another example."""
+
+
+@dataclass(frozen=True)
+class Question:
+    """An example as it was put to the model."""
+
+    example: Example
+    dataset: Dataset
+    requests: Sequence[Request]
+    words: Mapping[str, str] = field(default_factory=dict)  # what the prompt calls each label
+
+
 @dataclass(frozen=True, kw_only=True)
-class Task(ABC):
+class Task:
+    """By default the model writes one line, which is its prediction.
+
+    A task of that kind needs only `scored_by`, and perhaps `shown_answer` and `read`.
+    """
+
+    scored_by: ClassVar[tuple[Measure, ...]] = ()  # in the order of a table's columns
     shape: ClassVar[Shape] = Shape.SHORT_ANSWER  # how the data is read
+    spans_lines: ClassVar[bool] = False  # whether a reply goes on until the next example
+    further_fields: ClassVar[tuple[str, ...]] = ()  # what it adds to a record, beside measures
 
     name: str = field(compare=False)
+    stop: tuple[str, ...] | str | None = added_setting(None)
+    pattern: str | None = added_setting(None)
+    budget: int = field(default=32, compare=False)  # the default of model.max_new_tokens
+    system: str | None = field(default=None, compare=False)  # the default of prompt.system
+
+    def __post_init__(self) -> None:
+        require(bool(self.scored_by), f"The task {self.name} needs measures: set its `scored_by`.")
+        if self.stop is not None:
+            given = [self.stop] if isinstance(self.stop, str) else self.stop
+            require(all(given), "task.stop holds an empty string, which would end every reply.")
+            # A shell passes \n as two characters.
+            object.__setattr__(self, "stop", tuple(text.replace("\\n", "\n") for text in given))
+        if self.pattern is not None:
+            compile_pattern(self.pattern)
+
+    # Before the sweep
 
     def fitted(self, dataset: Dataset, model: Model) -> Self:
-        """The task with its open choices made. Raises `UserError` if it suits neither."""
-        return self
+        """The task with its open choices made. Raises `UserError` if it does not suit them."""
+        return replace(self, budget=model.max_new_tokens)
+
+    def check(self, dataset: Dataset) -> None:
+        """Warn if the data looks as if it were meant for another task."""
+
+    def offers(self, dataset: Dataset) -> set[Need]:
+        """What its demonstrations have that a perturbation or a selection may need."""
+        return {Need.SHORT_ANSWERS}
 
     def settings(self) -> dict[str, Any]:
         """Its part of a cell's flat settings."""
-        own = {f"task.{key}": value for key, value in defining_fields(self).items()}
+        own = {
+            f"task.{key}": list(value) if isinstance(value, tuple) else value
+            for key, value in defining_fields(self).items()
+        }
         return {"task": self.name, **own}
 
-    @abstractmethod
     def measures(self, dataset: Dataset) -> Sequence[Measure]:
-        """In the order of a table's columns."""
+        """Those of `scored_by` that apply to the data."""
+        return self.scored_by
 
-    @abstractmethod
     def main_measure(self, dataset: Dataset) -> Measure:
         """The one that leads the report."""
+        return self.scored_by[0]
 
-    @abstractmethod
-    def read(self, text: str, request: Request) -> str:
+    # From an example to requests
+
+    @property
+    def layout(self) -> Layout:
+        return Layout.AS_WRITTEN
+
+    def demonstration(self, example: Example, dataset: Dataset) -> Demonstration:
+        golds = example.answers or (dataset.no_answer or "",)
+        parts = example.id, example.question, golds[0], example.context, golds
+        return Demonstration(*parts, choices=example.choices, rationale=example.rationale)
+
+    def shown_answer(self, demo: Demonstration) -> str:
+        """What stands in the format's `{answer}`."""
+        return demo.answer
+
+    def requests(
+        self, query: Example, dataset: Dataset, page: Page, logprob: bool
+    ) -> Sequence[Request]:
+        """All that is asked about one query."""
+        target = self.shown_answer(self.demonstration(query, dataset)) if logprob else None
+        request = page.to_write(query, target)
+        if self.stop is not None:
+            return [replace(request, stop=tuple(self.stop))]
+        return [replace(request, stop=page.next_example(query)) if self.spans_lines else request]
+
+    # From replies to a prediction
+
+    def answer(self, question: Question, replies: Sequence[Completion]) -> Answer:
+        """`replies` are in the order of the question's requests."""
+        (request,), (reply,) = question.requests, replies
+        if self.pattern is None:
+            prediction = self.read(reply.text, request, question.example)
+        else:
+            prediction = extract_prediction(reply.text, request, compile_pattern(self.pattern))
+        return Answer(question.example, question.dataset, prediction, reply)
+
+    def read(self, text: str, request: Request, example: Example) -> str:
         """The prediction that a reply stands for."""
+        return extract_prediction(text, request)
+
+    def answer_again(
+        self, question: Question, reply: Completion, stored: Mapping[str, Any]
+    ) -> Answer:
+        """From a stored line's reply, with no model. `stored` holds all of the line's fields."""
+        return self.answer(question, [reply])
+
+    # After a seed
+
+    def facts(self, rows: Sequence[Line], dataset: Dataset) -> dict[str, Any]:
+        """More fields for metrics.json, from the answered lines."""
+        return {}
+
+    def warnings(self, rows: Sequence[Line], dataset: Dataset, is_chat: bool, k: int) -> list[str]:
+        """What looks odd in one seed's answered lines."""
+        found = []
+        if fmean(not row.prediction for row in rows) > 0.2:
+            found.append("over a fifth of one seed's answers are empty. See `raw` in its record.")
+        # A base model that is shown no demonstrations rambles. That is a result and not a fault.
+        cut_off = fmean(row.finish == "length" for row in rows)
+        if cut_off > (0.2 if is_chat else 0.5) and (is_chat or k):
+            found.append("many of one seed's answers reach model.max_new_tokens (see cut_off).")
+        return found

@@ -4,6 +4,7 @@ from icl.errors import UserError
 from icl.types import Demonstration, Example, Message
 from tests.options import perturbation_of, settings_of
 from tests.prompting.strategies import dataset_of
+from tests.tasks.asking import builder_of
 
 DEMO = Demonstration("d", "Who?", "Ann", "Ann ran.", ("Ann",))
 QUERY = Example("q", "Where?", ("Rome",), "In Rome.")
@@ -68,3 +69,16 @@ def test_removing_the_format_leaves_no_labels(name, shown):
 def test_a_template_that_would_lose_a_field_is_refused(template):
     with pytest.raises(UserError, match=r"prompt\.template"):
         request(f"prompt.template='{template}'")
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["prompt=summary"], "no {question}"),
+        (["prompt.template='{question} {choices} {answer}'"], "only task=choice"),
+        (["dataset=sample_long_answer", "prompt=one_line"], "prompt=summary"),
+    ],
+)
+def test_a_template_that_does_not_fit_the_data_is_refused(overrides, message):
+    with pytest.raises(UserError, match=message):
+        builder_of(*overrides).request([], QUERY)

@@ -7,19 +7,21 @@ from dataclasses import replace
 import numpy as np
 
 from icl.prompting.kinds import answer_kind
-from icl.prompting.perturbation import Scene, perturbation
+from icl.prompting.perturbation import Scene, drawn_as, perturbation
 from icl.prompting.words import english_words
-from icl.text import normalize, trim_punctuation, word_spans
+from icl.text import trim_punctuation, word_spans
 from icl.types import Demonstration, Example
 
 log = logging.getLogger(__name__)
 
 
+@drawn_as("gold")
 @perturbation(changes=[], breaks=[])
 def gold(demo: Demonstration, scene: Scene) -> Demonstration:
     return demo
 
 
+@drawn_as("permute")
 @perturbation(changes=["answer"], breaks=["mapping"], weakens=["label_space"], together=True)
 def permute(
     demos: Sequence[Demonstration], scene: Scene, derange: bool = True
@@ -37,12 +39,14 @@ def permute(
     return [replace(demo, answer=answer) for demo, answer in zip(demos, answers, strict=True)]
 
 
+@drawn_as("random_word")
 @perturbation(changes=["answer"], breaks=["mapping"], breaks_closed_book=["label_space"])
 def random_word(demo: Demonstration, scene: Scene, words: str | None = None) -> Demonstration:
     """One word of the passage; closed book, one English word."""
     return _from_passage(demo, scene, 1) if demo.context else _from_list(demo, scene, 1, words)
 
 
+@drawn_as("random_string")
 @perturbation(changes=["answer"], breaks=["mapping"], breaks_closed_book=["label_space"])
 def random_string(demo: Demonstration, scene: Scene, words: str | None = None) -> Demonstration:
     """A span of the passage as long as the gold answer; closed book, so many English words."""
@@ -51,12 +55,14 @@ def random_string(demo: Demonstration, scene: Scene, words: str | None = None) -
     return random_english(demo, scene, words)
 
 
+@drawn_as("random_english")
 @perturbation(changes=["answer"], breaks=["mapping", "label_space"])
 def random_english(demo: Demonstration, scene: Scene, words: str | None = None) -> Demonstration:
     """As many English words as the gold answer has, even where there is a passage."""
     return _from_list(demo, scene, _gold_length(demo, scene), words)
 
 
+@drawn_as("random_answer")
 @perturbation(changes=["answer"], breaks=["mapping"])
 def random_answer(demo: Demonstration, scene: Scene) -> Demonstration:
     """The gold answer of another pool example."""
@@ -64,7 +70,8 @@ def random_answer(demo: Demonstration, scene: Scene) -> Demonstration:
     return replace(demo, answer=other.answers[0]) if other else demo
 
 
-@perturbation(changes=["answer"], breaks=["mapping"])
+@drawn_as("same_type")
+@perturbation(changes=["answer"], breaks=["mapping"], needs=["short_answers"])
 def same_type(demo: Demonstration, scene: Scene) -> Demonstration:
     """Another pool answer of the same kind: a date, a number, a person, a place or none of them."""
     if scene.language != "en":
@@ -85,13 +92,14 @@ def _deranged(demos: Sequence[Demonstration], scene: Scene) -> list[str]:
     from scipy.optimize import linear_sum_assignment
 
     size = len(demos)
-    said = [normalize(demo.answer, scene.language) for demo in demos]
-    golds = [{normalize(gold, scene.language) for gold in demo.golds} for demo in demos]
+    said = [scene.as_compared(demo.answer, demo) for demo in demos]
+    golds = [{scene.as_compared(gold, demo) for gold in demo.golds} for demo in demos]
     keeps_own = np.array([[own == answer for answer in said] for own in said])
     still_right = np.array([[answer in own for answer in said] for own in golds])
     chance = np.array([scene.rng.random() for _ in range(size**2)]).reshape(size, size)
-    # Each term outweighs any sum of the next. Equal answers stay in place, since trading them
-    # would change nothing but the record of what changed.
+    # The weights rank three aims: few keep their own answer, then few get another of their golds,
+    # then chance decides. One that must keep its answer stays in place, and does not trade with an
+    # equal answer, which would count as a change.
     cost = size * ((size + 2) * keeps_own + still_right) + np.where(
         keeps_own, 1 - np.eye(size), chance
     )

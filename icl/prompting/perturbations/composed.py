@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from icl.errors import require
-from icl.prompting.perturbation import PARTS, Perturbation, Scene, perturbation
+from icl.prompting.perturbation import PARTS, Perturbation, Scene, drawn_as, perturbation
 from icl.types import Demonstration
 
 _of_parts = perturbation(changes=PARTS, breaks=[], together=True)
 
 
+@drawn_as("chain")
 @_of_parts
 def chain(
     demos: Sequence[Demonstration], scene: Scene, parts: Sequence[Perturbation]
@@ -19,6 +20,7 @@ def chain(
     return demos
 
 
+@drawn_as("mix")
 @_of_parts
 def mix(
     demos: Sequence[Demonstration],

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from icl.prompting.perturbation import Scene, perturbation
+from icl.prompting.perturbation import Scene, drawn_as, perturbation
 from icl.prompting.words import english_words
 from icl.text import Span, holds_answer, is_unspaced, sentence_spans, word_spans
 from icl.types import Demonstration
@@ -21,11 +21,9 @@ _as_in_the_paper = perturbation(
 _keeps_the_answer = perturbation(
     changes=["context"], breaks=[], weakens=["input_distribution"], needs_passage=True
 )
-_loses_the_answer = perturbation(
-    changes=["context"], breaks=["mapping"], weakens=["input_distribution"], needs_passage=True
-)
 
 
+@drawn_as("repeat")
 @_as_in_the_paper
 def repeat(demo: Demonstration, scene: Scene, times: Count = 3) -> Demonstration:
     """One sentence stands `times` times in place."""
@@ -37,6 +35,7 @@ def repeat(demo: Demonstration, scene: Scene, times: Count = 3) -> Demonstration
     return replace(demo, context=passage[:end] + copy * (times - 1) + passage[end:])
 
 
+@drawn_as("insert")
 @_as_in_the_paper
 def insert(
     demo: Demonstration, scene: Scene, length: Count = 10, words: str | None = None
@@ -50,6 +49,7 @@ def insert(
     return replace(demo, context=f"{passage[:end]} {noise[0].upper()}{noise[1:]}.{passage[end:]}")
 
 
+@drawn_as("delete_sentence")
 @_keeps_the_answer
 def delete_sentence(demo: Demonstration, scene: Scene) -> Demonstration:
     """One sentence goes that does not hold the answer; never the only one."""
@@ -60,7 +60,13 @@ def delete_sentence(demo: Demonstration, scene: Scene) -> Demonstration:
     return replace(demo, context=_without(passage, [scene.rng.choice(spare)]))
 
 
-@_loses_the_answer
+@drawn_as("delete_answer")
+@perturbation(
+    changes=["context"],
+    breaks=["mapping"],
+    weakens=["input_distribution"],
+    needs=["passages", "short_answers"],
+)
 def delete_answer(demo: Demonstration, scene: Scene) -> Demonstration:
     """Every sentence goes that holds the answer, even if that empties the passage."""
     passage, sentences = _sentences(demo, scene)
@@ -68,17 +74,20 @@ def delete_answer(demo: Demonstration, scene: Scene) -> Demonstration:
     return replace(demo, context=_without(passage, holding))
 
 
+@drawn_as("shuffle_sentences")
 @_keeps_the_answer
 def shuffle_sentences(demo: Demonstration, scene: Scene) -> Demonstration:
-    return replace(demo, context=_shuffled(*_sentences(demo, scene), scene))
+    return replace(demo, context=shuffled(*_sentences(demo, scene), scene))
 
 
+@drawn_as("shuffle_words")
 @_as_in_the_paper
 def shuffle_words(demo: Demonstration, scene: Scene) -> Demonstration:
     passage = demo.context or ""
-    return replace(demo, context=_shuffled(passage, word_spans(passage, scene.language), scene))
+    return replace(demo, context=shuffled(passage, word_spans(passage, scene.language), scene))
 
 
+@drawn_as("swap_context")
 @perturbation(changes=["context"], breaks=["mapping"], needs_passage=True)
 def swap_context(demo: Demonstration, scene: Scene) -> Demonstration:
     """Another pool example's passage."""
@@ -86,8 +95,12 @@ def swap_context(demo: Demonstration, scene: Scene) -> Demonstration:
     return replace(demo, context=other.context) if other else demo
 
 
+@drawn_as("no_context")
 @perturbation(
-    changes=["context"], breaks=["input_distribution"], weakens=["format"], needs_passage=True
+    changes=["context"],
+    breaks=["input_distribution"],
+    weakens=["format"],
+    needs=["passages", "questions"],
 )
 def no_context(demo: Demonstration, scene: Scene) -> Demonstration:
     return replace(demo, context=None)
@@ -119,7 +132,7 @@ def _without(passage: str, sentences: Sequence[Span]) -> str:
     return passage
 
 
-def _shuffled(passage: str, spans: Sequence[Span], scene: Scene) -> str:
+def shuffled(passage: str, spans: Sequence[Span], scene: Scene) -> str:
     """The spans trade places, never into the original order; what lies between them stays."""
     original = [passage[start:end] for start, end in spans]
     pieces = list(original)

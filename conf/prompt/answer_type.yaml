@@ -1,0 +1,5 @@
+defaults:
+  - default
+  - _self_
+
+template: "Question: {question}\nAnswer type: {answer}"

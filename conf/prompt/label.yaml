@@ -1,0 +1,5 @@
+defaults:
+  - default
+  - _self_
+
+template: "Context: {context}\nText: {question}\nLabel: {answer}"

@@ -1,0 +1,6 @@
+# One draw for each seed that shows each label equally often. For task=choice with labels.
+defaults:
+  - _order
+  - _self_
+
+_target_: icl.prompting.selection.BalancedSelection

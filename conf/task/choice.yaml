@@ -1,0 +1,9 @@
+# The model gives each label or option a likelihood. Scored by accuracy and macro-F1.
+defaults:
+  - _common
+  - _self_
+
+_target_: icl.tasks.choice.Choice
+method: direct  # or channel, calibrated, generate
+normalize: none  # or divide each log-probability by its length: token, char
+system: Reply with the answer alone.

@@ -1,0 +1,8 @@
+# The model writes a free text, such as a summary. Scored by ROUGE.
+defaults:
+  - _common
+  - _self_
+
+_target_: icl.tasks.long_answer.LongAnswer
+budget: 128
+system: Reply with the text that is asked for, and nothing else.

@@ -1,0 +1,178 @@
+"""The model gives each label or option a likelihood, and the likeliest is its prediction."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from statistics import fmean
+from typing import Any, Literal, Self
+
+from icl.data import Shape
+from icl.errors import UserError, require
+from icl.tasks.labels import choices_of, labels_of, named_choice
+from icl.tasks.macro_f1 import MACRO_F1
+from icl.tasks.measure import Answer, Line, Measure
+from icl.tasks.task import Layout, Model, Page, Question, Task
+from icl.types import Completion, Dataset, Demonstration, Example, Need, Request
+
+log = logging.getLogger(__name__)
+
+CONTENT_FREE = ("N/A", "", "[MASK]")  # the inputs of Zhao et al. 2021, "Calibrate Before Use"
+
+ACCURACY = Measure(
+    "accuracy",
+    "accuracy",
+    lambda answer: float(answer.prediction in answer.example.answers),
+    is_pass_or_fail=True,
+)
+
+
+class Method(StrEnum):
+    DIRECT = "direct"  # log P(choice | input)
+    CHANNEL = (
+        "channel"  # log P(input | choice), from Min et al. 2022, "Noisy Channel ... Prompting"
+    )
+    CALIBRATED = "calibrated"  # log P(choice | input) - log mean P(choice | content-free input)
+    GENERATE = "generate"  # the model writes, and its reply is matched to a choice
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice(Task):
+    scored_by = (ACCURACY, MACRO_F1)
+    shape = Shape.CHOICE
+    further_fields = ("choices", "choice_scores", "choice_words", "method", "chance", "majority")
+
+    method: Method = Method.DIRECT
+    normalize: Literal["none", "token", "char"] = "none"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "method", Method(self.method))  # a record stores it as text
+
+    def fitted(self, dataset: Dataset, model: Model) -> Self:
+        """Settings that the method does not use go back to their defaults, so as to be one cell."""
+        labels_of(dataset)
+        task = super().fitted(dataset, model)
+        if self.method is Method.DIRECT and not model.gives_logprob():
+            log.warning(
+                "%s gives no likelihoods, so it is asked with task.method=generate: the prompt "
+                "lists the choices, and the reply is matched to one.",
+                model.name,
+            )
+            task = replace(task, method=Method.GENERATE)
+        if task.method is Method.GENERATE:
+            return replace(task, normalize="none")
+        require(
+            model.gives_logprob(),
+            f"task.method={self.method} needs likelihoods, which {model.name} does not give. "
+            "Use task.method=generate.",
+        )
+        require(
+            self.method is not Method.CHANNEL or not model.is_chat(),
+            f"task.method=channel scores the input as running text, and {model.name} is asked as "
+            "a chat model. Set model.chat=false, or use another method.",
+        )
+        return replace(task, stop=None, pattern=None)
+
+    def offers(self, dataset: Dataset) -> set[Need]:
+        return {Need.CHOICES, Need.LABELS} if labels_of(dataset) else {Need.CHOICES}
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"task.method": self.method.value}
+
+    def measures(self, dataset: Dataset) -> Sequence[Measure]:
+        has_classes = labels_of(dataset) and all(len(q.answers) == 1 for q in dataset.questions)
+        return [each for each in self.scored_by if has_classes or each is not MACRO_F1]
+
+    @property
+    def layout(self) -> Layout:
+        special = {Method.CHANNEL: Layout.ANSWER_FIRST, Method.GENERATE: Layout.WITH_CHOICES}
+        return special.get(self.method, Layout.AS_WRITTEN)
+
+    def demonstration(self, example: Example, dataset: Dataset) -> Demonstration:
+        demo = super().demonstration(example, dataset)
+        return replace(demo, choices=choices_of(example, dataset))
+
+    def requests(
+        self, query: Example, dataset: Dataset, page: Page, logprob: bool
+    ) -> Sequence[Request]:
+        """One for each choice; calibration then adds as many for each content-free input."""
+        query = replace(query, choices=choices_of(query, dataset))
+        if self.method is Method.GENERATE:
+            return super().requests(query, dataset, page, logprob)
+        if self.method is Method.CHANNEL:
+            return page.to_score_input(query, query.choices)
+        inputs = [query]
+        for text in CONTENT_FREE if self.method is Method.CALIBRATED else ():
+            inputs += [replace(query, question=text, context=query.context and text)]
+        return [request for each in inputs for request in page.to_score(each, query.choices)]
+
+    def answer(self, question: Question, replies: Sequence[Completion]) -> Answer:
+        example, dataset = question.example, question.dataset
+        choices = choices_of(example, dataset)
+        words = [question.words.get(choice, choice) for choice in choices]
+        details: dict[str, Any] = {"choices": list(choices), "choice_scores": None}
+        if question.words:
+            details["choice_words"] = words
+        if self.method is Method.GENERATE:
+            written = super().answer(question, replies).prediction
+            place = named_choice(written, words, by_letter=not labels_of(dataset))
+            prediction = "" if place is None else choices[place]
+            return Answer(example, dataset, prediction, replies[0], details)
+        scores = details["choice_scores"] = self._scores(question.requests, replies, len(choices))
+        place = scores.index(max(scores))
+        # The line's `raw` is the chosen word, and its `logprob` that of the right choice.
+        reply = replace(replies[choices.index(example.answers[0])], text=words[place])
+        return Answer(example, dataset, choices[place], reply, details)
+
+    def answer_again(
+        self, question: Question, reply: Completion, stored: Mapping[str, Any]
+    ) -> Answer:
+        if stored["choice_scores"] is not None:
+            return Answer(question.example, question.dataset, stored["prediction"], reply)
+        words = dict(zip(stored["choices"], stored.get("choice_words", ()), strict=False))
+        return replace(self, method=Method.GENERATE).answer(replace(question, words=words), [reply])
+
+    def facts(self, rows: Sequence[Line], dataset: Dataset) -> dict[str, Any]:
+        """The method, and the accuracy of guessing and of always giving the commonest label."""
+        chance = fmean(len(row.answers) / len(row.further["choices"]) for row in rows)
+        facts = {"method": self.method.value, "chance": 100 * chance}
+        if labels_of(dataset):
+            golds = Counter(answer for row in rows for answer in row.answers)
+            facts["majority"] = 100 * max(golds.values()) / len(rows)
+        return facts
+
+    def warnings(self, rows: Sequence[Line], dataset: Dataset, is_chat: bool, k: int) -> list[str]:
+        if fmean(not row.prediction for row in rows) <= 0.1:
+            return []
+        return [
+            "over a tenth of one seed's replies name none of the choices, or several, and count "
+            "as wrong (see `empty`). Read `raw` in its record; task.pattern may find the answer."
+        ]
+
+    def _scores(
+        self, requests: Sequence[Request], replies: Sequence[Completion], count: int
+    ) -> list[float]:
+        each = [self._score(*pair) for pair in zip(requests, replies, strict=True)]
+        if self.method is not Method.CALIBRATED:
+            return each
+        return [each[place] - _log_mean_exp(each[count + place :: count]) for place in range(count)]
+
+    def _score(self, request: Request, reply: Completion) -> float:
+        if reply.logprob is None or not math.isfinite(reply.logprob):
+            raise UserError(
+                f"The model gave {request.target!r:.60} the log-probability {reply.logprob}, so "
+                "the choices cannot be compared. Try model.dtype=float32, or task.method=generate."
+            )
+        # As in lm-evaluation-harness, the space before a choice is not one of its characters.
+        characters = len((request.target or "").removeprefix(" "))
+        length = {"none": 1, "token": reply.tokens_target, "char": characters}[self.normalize]
+        require(length > 0, "task.normalize=token needs a backend that sets `tokens_target`.")
+        return reply.logprob / length
+
+
+def _log_mean_exp(logs: Sequence[float]) -> float:
+    top = max(logs)
+    return top + math.log(fmean(math.exp(value - top) for value in logs))

@@ -1,0 +1,85 @@
+"""The choices of each example, and the one that a written reply names."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from string import ascii_lowercase
+
+from icl.errors import UserError, require
+from icl.types import Dataset, Example
+
+MOST_LABELS = 1000
+_NAME_THEM = "Name the labels, as in dataset.labels=[negative,positive]"
+_LETTER = r"[^\W\u0e00-\u9fff]"  # of a script that puts spaces between its words
+
+
+def choices_of(example: Example, dataset: Dataset) -> tuple[str, ...]:
+    return example.choices or labels_of(dataset)
+
+
+@lru_cache(maxsize=16)
+def labels_of(dataset: Dataset) -> tuple[str, ...]:
+    """The choices that all rows share; empty where each has its own options.
+
+    Raises `UserError` unless every row's answer is one of its choices.
+    """
+    examples = [*dataset.pool, *dataset.questions]
+    first = examples[0].choices
+    if any(example.choices for example in examples):
+        labels = first if all(set(each.choices) == set(first) for each in examples) else ()
+    else:
+        labels = _distinct_answers(dataset)
+    for example in examples:
+        choices = example.choices or labels
+        if len(choices) < 2 or not example.answers or not set(example.answers) <= set(choices):
+            raise UserError(
+                f"In {dataset.name}, {example.id} has the answer {list(example.answers)!r:.80} and "
+                f"the choices {list(choices)!r:.200}. task=choice needs two or more choices, with "
+                f"the answer among them. {_NAME_THEM}, or the options' column with "
+                "dataset.choices_column. For free answers, use task=short_answer."
+            )
+    return labels
+
+
+def _distinct_answers(dataset: Dataset) -> tuple[str, ...]:
+    labels = sorted({answer for example in dataset.pool for answer in example.answers})
+    require(
+        len(labels) <= MOST_LABELS,
+        f"{dataset.name} has no choices, and {len(labels):,} distinct answers are too many for "
+        f"labels (at most {MOST_LABELS:,}). Set dataset.choices_column, or use task=short_answer.",
+    )
+    spellings: dict[str, str] = {}
+    for label in labels:
+        other = spellings.setdefault(label.casefold(), label)
+        require(
+            other == label,
+            f"{dataset.name} has the labels {other!r} and {label!r}, which would be two classes. "
+            f"Spell them alike. Or: {_NAME_THEM}.",
+        )
+    return tuple(labels)
+
+
+def named_choice(reply: str, choices: Sequence[str], by_letter: bool) -> int | None:
+    """The place of the choice that a reply is, begins with, or mentions alone. Else None.
+
+    With `by_letter`, a reply such as "(B)" names the second choice.
+    """
+    if reply in choices:
+        return choices.index(reply)
+    said, names = _plain(reply), [_plain(choice) for choice in choices]
+    if said in names:
+        return names.index(said)
+    if by_letter and (letter := re.fullmatch(r"\(?([a-z])\)?", said)):
+        place = ascii_lowercase.index(letter[1])
+        return place if place < len(choices) else None
+    # Longest first, so that "very good" is not also a mention of "good".
+    any_name = "|".join(map(re.escape, sorted(filter(None, names), key=len, reverse=True)))
+    mention = rf"(?<!{_LETTER})(not |non-?)?({any_name})(?!{_LETTER})"
+    found = [each for each in re.finditer(mention, said) if each[2] and not each[1]]
+    is_alone = len({each[2] for each in found}) == 1
+    leads = found and found[0].start() == 0 and said[found[0].end() :][:1] in tuple(".,:")
+    return names.index(found[0][2]) if is_alone or leads else None
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().split()).rstrip(".!").strip("\"'*")

@@ -1,0 +1,75 @@
+"""The model writes a rationale and then a final answer, which alone is scored."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from icl.data import Shape
+from icl.errors import require
+from icl.tasks import choice
+from icl.tasks.final_answer import final_answer, is_same_answer, value_of
+from icl.tasks.long_answer import whole_reply
+from icl.tasks.measure import Answer, Line
+from icl.tasks.task import Task
+from icl.types import Dataset, Demonstration, Example, Need, Request
+
+log = logging.getLogger(__name__)
+
+
+def _is_right(answer: Answer) -> float:
+    golds = answer.example.answers or (answer.dataset.no_answer or "",)
+    return float(any(is_same_answer(answer.prediction, gold) for gold in golds))
+
+
+ACCURACY = replace(choice.ACCURACY, compute=_is_right)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reasoning(Task):
+    scored_by = (ACCURACY,)
+    shape = Shape.REASONING
+    spans_lines = True
+
+    conclusion: str = "The answer is {answer}."  # the line that follows a demonstration's rationale
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(
+            self.conclusion.count("{answer}") == 1,
+            f"task.conclusion needs one {{answer}}. It is: {self.conclusion!r}",
+        )
+
+    def check(self, dataset: Dataset) -> None:
+        if dataset.pool and Need.RATIONALES not in self.offers(dataset):
+            log.warning(
+                "%s has no rationales, so its demonstrations show the final answer alone. "
+                "If it has some, name them with dataset.rationale_column.",
+                dataset.name,
+            )
+
+    def offers(self, dataset: Dataset) -> set[Need]:
+        has_rationales = any(example.rationale for example in dataset.pool)
+        return super().offers(dataset) | ({Need.RATIONALES} if has_rationales else set())
+
+    def shown_answer(self, demo: Demonstration) -> str:
+        conclusion = self.conclusion.replace("{answer}", demo.answer)
+        return f"{demo.rationale}\n{conclusion}" if demo.rationale else conclusion
+
+    def read(self, text: str, request: Request, example: Example) -> str:
+        """A chat model may correct itself. A base model that repeats itself is only looping."""
+        return final_answer(
+            whole_reply(text, request),
+            is_number=bool(example.answers) and value_of(example.answers[0]) is not None,
+            takes_last=bool(request.messages),
+            own_mark=self.conclusion.partition("{answer}")[0].strip(),
+        )
+
+    def warnings(self, rows: Sequence[Line], dataset: Dataset, is_chat: bool, k: int) -> list[str]:
+        """A chat model that is cut off would have gone on to its answer, so a few are too many."""
+        if is_chat and fmean(row.finish == "length" for row in rows) > 0.05:
+            return [
+                "over a twentieth of one seed's replies reach model.max_new_tokens, perhaps "
+                "before their final answer (see cut_off). Raise it."
+            ]
+        return super().warnings(rows, dataset, is_chat, k)
