@@ -3,11 +3,11 @@
 import random
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from fractions import Fraction
 from typing import Any, TypeVar
 
 from icl.errors import did_you_mean, require
 from icl.hashing import fingerprint, generator
+from icl.prompting.sparing import quota
 from icl.prompting.words import english_words
 from icl.text import normalize
 from icl.types import Dataset, Demonstration, Example, Need
@@ -125,7 +125,7 @@ class Perturbation:
 
     def apply_to(self, demos: Sequence[Demonstration], scene: Scene) -> list[Demonstration]:
         result = list(demos)
-        quota = int(Fraction(str(self.rate)) * len(demos) + Fraction(1, 2))
+        count = quota(self.rate, len(demos))
         # They are changed in one fixed order, so a higher rate changes those of a lower one too.
         queue = sorted(
             range(len(demos)), key=lambda i: fingerprint(scene.seed, "rate", demos[i].id)
@@ -133,9 +133,9 @@ class Perturbation:
         if not self._traits.together:
             changed = ((place, self._change([demos[place]], scene)[0]) for place in queue)
             really_changed = ((place, new) for place, new in changed if new != demos[place])
-            for _, (place, new) in zip(range(quota), really_changed, strict=False):
+            for _, (place, new) in zip(range(count), really_changed, strict=False):
                 result[place] = new
-        elif chosen := queue[:quota]:
+        elif chosen := queue[:count]:
             for place, new in zip(
                 chosen, self._change([demos[i] for i in chosen], scene), strict=True
             ):

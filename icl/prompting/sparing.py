@@ -16,7 +16,7 @@ def is_spared(settings: Mapping[str, Any], shown: int) -> bool:
     If not, the perturbation could not act there, and the prompt is no evidence about it.
     """
     own = {key.removeprefix("perturbation."): value for key, value in settings.items()}
-    return shown > 0 and _spares(own, shown)
+    return shown > 0 and _spares(own | {"name": settings.get("perturbation")}, shown)
 
 
 def _spares(own: Mapping[str, Any], shown: int) -> bool:
@@ -27,6 +27,7 @@ def _spares(own: Mapping[str, Any], shown: int) -> bool:
     return (
         quota(own.get("rate", 1), shown) == 0
         or is_plain_shuffle
+        or own.get("name") == "random_label"  # the draw may give every label back
         or has_idle_share
         or any(_spares(part, shown) for part in parts)
     )
