@@ -15,6 +15,9 @@ from icl.types import Example
 
 log = logging.getLogger(__name__)
 
+# The branch of the hub's own conversion. It declares no configs, but has a folder for each.
+_PARQUET_COPY = "refs/convert/parquet"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Hub(Source):
@@ -62,10 +65,11 @@ class Hub(Source):
 
         datasets.disable_progress_bars()
         logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # a line for every retry
+        config = self._config()
+        is_folder = self.revision == _PARQUET_COPY and config != "default"
+        part = {"data_dir" if is_folder else "name": config}
         try:
-            return datasets.load_dataset(
-                self.name, self._config(), split=split, revision=self.revision
-            )
+            return datasets.load_dataset(self.name, split=split, revision=self.revision, **part)
         except Exception as error:  # the library has no one type for what can go wrong
             cause = " ".join(str(error).split())[:400] or type(error).__name__
             message = f"Cannot load the dataset {self.name}: {cause.rstrip('.')}. {_fix(error)}"
@@ -116,7 +120,5 @@ def _fix(error: Exception) -> str:
     if "config" in said:
         return "Choose one with dataset.config."
     if "scripts" in said:
-        return (
-            "Remote code is never run. Try its Parquet copy: dataset.revision=refs/convert/parquet."
-        )
+        return f"Remote code is never run. Try its Parquet copy: dataset.revision={_PARQUET_COPY}."
     return "Check dataset.name and dataset.revision; for a private dataset, set HF_TOKEN."

@@ -30,7 +30,7 @@ class ReadOptions:
     choices_column: str | None = added_setting(None)
     rationale_column: str | None = added_setting(None)
     labels: Sequence[Any] | Mapping[Any, Any] | None = added_setting(None)
-    answer_is: AnswerForm | None = added_setting(None)  # noqa: RUF009
+    answer_is: AnswerForm | None = added_setting(None)
     list_separator: str | None = added_setting(None)
     encoding: str | None = None
     sheet: str | int | None = None

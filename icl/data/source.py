@@ -35,7 +35,7 @@ class Source(ReadOptions, ABC):
     exclude: tuple[str | int, ...] | str = ()
     no_answer: str = "unanswerable"
     holdout: float = 0.2
-    normalization: Normalization | None = added_setting(None)  # noqa: RUF009
+    normalization: Normalization | None = added_setting(None)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -70,6 +70,16 @@ def local_copy(repository, config, splits, row):
     Path(repository, "README.md").write_text(card + "---\n")
 
 
+def parquet_copy(repository, config, splits, row):
+    """The hub's refs/convert/parquet branch has a folder for each config, and no card."""
+    for folder in {config} | ({"AIC"} if config == "Abstract" else set()):
+        for index, split in enumerate(splits):
+            first = 10 * index if folder == config else 100
+            Path(repository, folder, split).mkdir(parents=True)
+            table = pd.DataFrame(map(row, range(first, first + 10)))
+            table.to_parquet(Path(repository, folder, split, "0000.parquet"))
+
+
 BOTH = ["train", "validation"]
 
 
@@ -133,7 +143,7 @@ PRESETS = {  # the task, where the hub has it, a row, and the answers of that ro
 @pytest.mark.parametrize("name", PRESETS)
 def test_a_preset_of_another_task_reads_its_schema(name):
     shape, *layout, answers = PRESETS[name]
-    local_copy(*layout)
+    (parquet_copy if name in ("trec", "scitldr") else local_copy)(*layout)
     data = option(name).load(Shape(shape))
     assert {e.question or e.context for e in data.questions} == {f"T{n}" for n in range(10, 20)}
     assert (len(data.pool), list(data.pool[0].answers)) == (10, answers)
