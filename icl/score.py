@@ -1,4 +1,4 @@
-"""`icl-score DATA PREDICTIONS`: exact match and F1 of any system's answers."""
+"""`icl-score DATA PREDICTIONS`: the scores of any system's answers."""
 
 import argparse
 import json
@@ -6,36 +6,48 @@ import logging
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from statistics import fmean
-from typing import Any
+from typing import Any, get_args
 
-from icl.data import ReadOptions, language_code, read_examples
+from icl.data import ReadOptions, Shape, language_code, read_examples
 from icl.data.encoding import decode
 from icl.data.files import read_bytes
 from icl.data.json_files import json_values
-from icl.data.options import USUAL_NAMES
+from icl.data.options import USUAL_NAMES, AnswerForm
 from icl.data.source import warn_if_unspaced
 from icl.errors import UserError, require
-from icl.tasks.short_answer import score
-from icl.types import Example
+from icl.tasks.catalogue import TASKS
+from icl.tasks.task import Task
+from icl.text import Normalization
+from icl.types import Dataset, Example
 
 log = logging.getLogger(__name__)
 
 
-def read_predictions(path: Path) -> dict[str, str | None]:
-    """Answers by id, from `{id: answer}` or from rows with `id` and `prediction`."""
+def read_predictions(path: Path, examples: Sequence[Example]) -> dict[str, str | None]:
+    """Answers by id, from `{id: answer}`, rows with `id` and `prediction`, or a list of answers."""
     predictions: dict[str, str | None] = {}
     for where, value in json_values(decode(read_bytes(path), str(path)), str(path)):
-        for key, answer in _pairs(where, value):
+        for key, answer in _pairs(where, value, examples):
             require(key not in predictions, f"{where}: the id {key!r} is used twice. Keep one.")
             require(isinstance(answer, str | None), f"{where}: the answer to {key!r} is not text.")
             predictions[key] = answer
     return predictions
 
 
-def _pairs(where: str, value: Any) -> Iterator[tuple[str, Any]]:
+def _pairs(where: str, value: Any, examples: Sequence[Example]) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, list) and not any(isinstance(item, dict) for item in value):
+        require(
+            len(value) == len(examples),
+            f"{where}: a list needs one answer for each of the data's {len(examples)} questions, "
+            f"in their order, and this has {len(value)}. For some of them, write {{id: answer}}.",
+        )
+        yield from zip((example.id for example in examples), value, strict=True)
+        return
     for row in value if isinstance(value, list) else [value]:
-        require(isinstance(row, dict), f"{where}: expected {{id: answer}} or predictions.jsonl.")
+        require(
+            isinstance(row, dict),
+            f"{where}: expected {{id: answer}}, a list of answers, or predictions.jsonl.",
+        )
         if "id" in row and "prediction" in row:
             yield str(row["id"]), row["prediction"]
         else:
@@ -43,45 +55,63 @@ def _pairs(where: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def score_predictions(
-    examples: Sequence[Example],
-    predictions: Mapping[str, str | None],
-    language: str,
-    no_answer: str,
+    task: Task, dataset: Dataset, predictions: Mapping[str, str | None]
 ) -> dict[str, float]:
-    by_id = {example.id: example for example in examples}
+    by_id = {example.id: example for example in dataset.questions}
     if unknown := [key for key in predictions if key not in by_id]:
         raise UserError(
             f"{len(unknown)} of {len(predictions)} predictions have ids that the data lacks, such "
-            f"as {unknown[0]!r}; the data's are like {examples[0].id!r}. Give the data file and "
-            "the column options that the predictions were made with."
+            f"as {unknown[0]!r}; the data's are like {dataset.questions[0].id!r}. Give the data "
+            "file and the column options that the predictions were made with."
         )
-    scores = [
-        score(answer, by_id[key], language, no_answer)
-        for key, answer in predictions.items()
-        if answer is not None
+    answers = [
+        task.answer_given(text, by_id[key], dataset)
+        for key, text in predictions.items()
+        if text is not None
     ]
-    require(bool(scores), "There are no predictions to score.")
-    if missing := len(examples) - len(predictions):
+    require(bool(answers), "There are no predictions to score.")
+    if missing := len(by_id) - len(predictions):
         log.warning(
             "%d of %d questions have no prediction and are not scored.", missing, len(by_id)
         )
+    if lost := [each for each in answers if each.completion.text.strip() and not each.prediction]:
+        log.warning(
+            "No answer was found in %d replies, such as that to %r. They count as wrong.",
+            *(len(lost), lost[0].example.id),
+        )
     return {
-        "em": 100 * fmean(each["em"] for each in scores),
-        "f1": 100 * fmean(each["f1"] for each in scores),
-        "n": len(scores),
+        **{measure.name: measure.mean(answers) for measure in task.measures(dataset)},
+        "n": len(answers),
         "missing": missing,
-        "excluded": len(predictions) - len(scores),
+        "excluded": len(predictions) - len(answers),
     }
 
 
+def _labels(text: str) -> list[str] | dict[str, str]:
+    """`negative,positive` or `neg:bad,pos:good`, with or without the brackets of an override."""
+    items = text.strip("[]{}").split(",")
+    if not all(":" in item for item in items):
+        return items
+    return {label: word for label, _, word in (item.partition(":") for item in items)}
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="icl-score", description="Print EM and F1 as JSON.")
+    parser = argparse.ArgumentParser(prog="icl-score", description="Print a task's scores as JSON.")
     parser.add_argument("data", type=Path, help="any file that dataset=file reads")
-    parser.add_argument("predictions", type=Path, help="{id: answer}, or a predictions.jsonl")
+    parser.add_argument(
+        "predictions",
+        type=Path,
+        help="{id: text}, a list in the data's order, or predictions.jsonl",
+    )
+    parser.add_argument("--task", choices=TASKS, default=Shape.SHORT_ANSWER.value)
     parser.add_argument("--language", default="en", help="whose rules score (default: en)")
+    parser.add_argument("--normalization", choices=get_args(Normalization), default="squad")
     parser.add_argument("--no-answer", default="unanswerable", help="the text that abstains")
     for role in USUAL_NAMES:
         parser.add_argument(f"--{role}-column", metavar="NAME", help="default: its usual name")
+    parser.add_argument("--labels", type=_labels, help="such as negative,positive for 0 and 1")
+    parser.add_argument("--answer-is", choices=get_args(AnswerForm), help="how data names a choice")
+    parser.add_argument("--list-separator", help="between the choices or answers in one cell")
     parser.add_argument("--encoding", help="of the data, such as cp1251")
     parser.add_argument("--sheet", help="of a workbook")
     parser.add_argument("--skip-bad-rows", action="store_true", help="leave them out, and warn")
@@ -97,24 +127,43 @@ def _with_flags(message: str) -> str:
     """The readers name their settings as `dataset.id_column`, which here is `--id-column`."""
     for name in ("language", *vars(ReadOptions())):
         message = message.replace(f"dataset.{name}", f"--{name.replace('_', '-')}")
+    message = message.replace("task=", "--task=")
     return "icl-score: " + message.replace("--skip-bad-rows=true", "--skip-bad-rows")
+
+
+def _run(
+    data: Path,
+    predictions: Path,
+    task: str,
+    language: str,
+    normalization: Normalization,
+    no_answer: str,
+    **reading: Any,
+) -> dict[str, float]:
+    language, chosen = language_code(language), TASKS[task](name=task, budget=sys.maxsize)
+    options = ReadOptions(shape=chosen.shape, **reading)
+    examples = read_examples(data, options)
+    warn_if_unspaced(examples, str(data), language)
+    open_book = examples[0].context is not None
+    dataset = Dataset(
+        str(data), examples, examples, "", open_book, language, no_answer, normalization
+    )
+    chosen.check(dataset)
+    replies = read_predictions(predictions, examples)
+    if isinstance(words := options.labels, Mapping):  # a reply may spell a label as the data does
+        replies = {key: text and words.get(text, text) for key, text in replies.items()}
+    return score_predictions(chosen, dataset, replies)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     given = vars(_parser().parse_args(argv))
-    data, predictions = given.pop("data"), given.pop("predictions")
-    language, no_answer = given.pop("language"), given.pop("no_answer")
     handler = logging.StreamHandler()
     handler.setFormatter(_AsFlags())
     logging.basicConfig(handlers=[handler])
     try:
-        language = language_code(language)
-        examples = read_examples(data, ReadOptions(**given))
-        warn_if_unspaced(examples, str(data), language)
-        result = score_predictions(examples, read_predictions(predictions), language, no_answer)
+        print(json.dumps(_run(**given)))
     except UserError as error:
         sys.exit(_with_flags(str(error)))
-    print(json.dumps(result))
 
 
 if __name__ == "__main__":

@@ -128,7 +128,8 @@ class Scorer:
         return {measure.name: measure.scale * fmean(values(measure)) for measure in self.measures}
 
     def _scored(self, answer: Answer) -> dict[str, Any]:
-        scores = {each.name: each.compute(answer) for each in self.measures if each.compute}
+        values = {each.name: each.compute(answer) for each in self.measures if each.compute}
+        scores = {name: None if value is None else float(value) for name, value in values.items()}
         raw = answer.completion.text
         return {"prediction": answer.prediction, **scores, **answer.details, "raw": raw}
 

@@ -135,6 +135,11 @@ class Choice(Task):
         words = dict(zip(stored["choices"], stored.get("choice_words", ()), strict=False))
         return replace(self, method=Method.GENERATE).answer(replace(question, words=words), [reply])
 
+    def answer_given(self, text: str, example: Example, dataset: Dataset) -> Answer:
+        if text in choices_of(example, dataset):
+            return Answer(example, dataset, text, Completion(text))
+        return Task.answer_given(replace(self, method=Method.GENERATE), text, example, dataset)
+
     def facts(self, rows: Sequence[Line], dataset: Dataset) -> dict[str, Any]:
         """The method, and the accuracy of guessing and of always giving the commonest label."""
         chance = fmean(len(row.answers) / len(row.further["choices"]) for row in rows)

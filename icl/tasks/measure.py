@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from statistics import fmean
 from typing import Any, Protocol
 
 from icl.types import Completion, Dataset, Example
@@ -64,6 +65,8 @@ class Measure:
     unit: Unit = Unit.POINTS
     pooled: Pooled | None = field(default=None, compare=False)
     is_pass_or_fail: bool = False  # each answer gets 0 or 1, so an answer can be said to flip
+    # From each distinct question's gold answer, the variance that `pooled` values cannot show.
+    unseen_variance: Callable[[Sequence[str]], float] | None = field(default=None, compare=False)
 
     @property
     def scale(self) -> float:
@@ -72,6 +75,14 @@ class Measure:
     @property
     def range(self) -> tuple[float, float]:
         return (0.0, 100.0) if self.unit is Unit.POINTS else (float("-inf"), 0.0)
+
+    def mean(self, answers: Sequence[Answer]) -> float:
+        """Its value over some answers, as it is reported."""
+        if self.pooled:
+            values = self.pooled([(each.example.answers[0], each.prediction) for each in answers])
+        else:
+            values = [self.compute(each) or 0.0 for each in answers if self.compute]
+        return self.scale * fmean(values)
 
 
 LOGPROB = Measure("logprob", "log-probability", lambda answer: answer.completion.logprob, Unit.NATS)

@@ -1,6 +1,7 @@
 """The model writes a rationale and then a final answer, which alone is scored."""
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -64,6 +65,10 @@ class Reasoning(Task):
             takes_last=bool(request.messages),
             own_mark=self.conclusion.partition("{answer}")[0].strip(),
         )
+
+    def answer_given(self, text: str, example: Example, dataset: Dataset) -> Answer:
+        """A base model's reply may run on into a question of its own making."""
+        return super().answer_given(re.split(r"\n(?:Question|Q):", text)[0], example, dataset)
 
     def warnings(self, rows: Sequence[Line], dataset: Dataset, is_chat: bool, k: int) -> list[str]:
         """A chat model that is cut off would have gone on to its answer, so a few are too many."""

@@ -9,14 +9,12 @@ from typing import Any
 
 from icl.tasks.extraction import has_lost_answer
 from icl.tasks.measure import Answer, Line, Measure
-from icl.tasks.task import Task
+from icl.tasks.task import ANY_CHAT, Task
 from icl.tasks.wrong_task import sign_of_another_task
 from icl.text import Normalization, normalize
-from icl.types import Dataset, Example, Message, Request
+from icl.types import Completion, Dataset, Example
 
 log = logging.getLogger(__name__)
-
-_CHAT = Request("", messages=(Message("user", ""),))  # tells extraction that a reply is a chat's
 
 
 def score(
@@ -76,10 +74,14 @@ class ShortAnswer(Task):
     def main_measure(self, dataset: Dataset) -> Measure:
         return F1
 
+    def answer_given(self, text: str, example: Example, dataset: Dataset) -> Answer:
+        """It is scored as it stands, as the official scripts do."""
+        return Answer(example, dataset, text, Completion(text))
+
     def warnings(self, rows: Sequence[Line], dataset: Dataset, is_chat: bool, k: int) -> list[str]:
         def is_lost(row: Line) -> bool:
             said = row.prediction or ""
-            return has_lost_answer(row.raw, said, row.answers, _CHAT, dataset.language)
+            return has_lost_answer(row.raw, said, row.answers, ANY_CHAT, dataset.language)
 
         found = super().warnings(rows, dataset, is_chat, k)
         if is_chat and fmean(map(is_lost, rows)) > 0.1:

@@ -15,11 +15,14 @@ from icl.types import (
     Dataset,
     Demonstration,
     Example,
+    Message,
     Need,
     Request,
     added_setting,
     defining_fields,
 )
+
+ANY_CHAT = Request("", messages=(Message("user", ""),))  # to read a reply as a chat model's
 
 
 class Model(Protocol):
@@ -172,6 +175,11 @@ class Task:
     ) -> Answer:
         """From a stored line's reply, with no model. `stored` holds all of the line's fields."""
         return self.answer(question, [reply])
+
+    def answer_given(self, text: str, example: Example, dataset: Dataset) -> Answer:
+        """From another system's reply, whose prompt is unknown. It is read as a chat model's."""
+        request = replace(ANY_CHAT, stop=()) if self.spans_lines else ANY_CHAT
+        return self.answer(Question(example, dataset, [request]), [Completion(text)])
 
     # After a seed
 

@@ -1,0 +1,6 @@
+defaults:
+  - _common
+  - _self_
+
+_target_: json_answer.JsonAnswer
+key: reply
