@@ -10,11 +10,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from icl.backends.base import Backend as Backend
     from icl.cli.notebook import run as run
+    from icl.cli.results import load as load
     from icl.errors import ModelError as ModelError
     from icl.errors import UserError as UserError
     from icl.prompting.perturbation import Scene as Scene
     from icl.prompting.perturbation import perturbation as perturbation
+    from icl.tasks.measure import Answer as Answer
+    from icl.tasks.measure import Measure as Measure
+    from icl.tasks.task import Task as Task
     from icl.types import Completion as Completion
+    from icl.types import Dataset as Dataset
     from icl.types import Demonstration as Demonstration
     from icl.types import Example as Example
     from icl.types import Failure as Failure
@@ -22,11 +27,16 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "run": "cli.notebook",
+    "load": "cli.results",
     "Backend": "backends.base",
+    "Task": "tasks.task",
+    **dict.fromkeys(["Answer", "Measure"], "tasks.measure"),
     **dict.fromkeys(["ModelError", "UserError"], "errors"),
     **dict.fromkeys(["Scene", "perturbation"], "prompting.perturbation"),
-    **dict.fromkeys(["Completion", "Demonstration", "Example", "Failure", "Request"], "types"),
+    **dict.fromkeys(["Completion", "Dataset", "Demonstration", "Example"], "types"),
+    **dict.fromkeys(["Failure", "Request"], "types"),
 }
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

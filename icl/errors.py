@@ -1,6 +1,7 @@
 """The errors that a user may see. Their messages name the cause and the fix."""
 
 import difflib
+import errno
 import importlib
 import os
 import traceback
@@ -14,6 +15,15 @@ class UserError(Exception):
 
 class ModelError(UserError):
     """A fault that every cell of one model would meet, such as a wrong key or no quota."""
+
+
+class NoRoom(UserError):
+    """A full disk, which is no mistake of the user's, and so has another exit status."""
+
+
+def is_disk_full(error: BaseException) -> bool:
+    is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return is_full or isinstance(error, NoRoom)
 
 
 def explain(error: Exception) -> str:

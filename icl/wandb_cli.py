@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rich.progress import track
 
+from icl.analysis.cells import group_by
 from icl.errors import UserError, require
 from icl.storage.records import Record
 from icl.storage.search import find_records
@@ -19,7 +20,7 @@ from icl.tracking.workspace import build_views
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
     try:
-        records = find_records(args.folder)
+        records = [record for record in find_records(args.folder) if not record.change()]
         require(bool(records), f"{args.folder} holds no finished cell. Give a study's output_dir.")
         options = _destination(records, args)
         runs.require_key(f"icl-wandb {args.command}")
@@ -33,7 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def upload(folder: Path, records: Sequence[Record], options: WandbOptions) -> None:
-    entries = [runs.record_entry(record, folder) for record in records]
+    cells = group_by(records, lambda record: record.about.cell_id).values()
+    entries = [entry for own in cells for entry in runs.cell_entries(own, folder)]
     if (folder / "summary.csv").exists():
         entries.append(_summary_entry(folder, records[-1].about.study))
     missing = [entry for entry in entries if not entry.is_uploaded(options)]

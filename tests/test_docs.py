@@ -9,7 +9,7 @@ import pytest
 import icl
 from icl import report
 from icl.cli import notebook
-from icl.sweep.run import Outcome
+from icl.sweep.rounds import Tally
 from tests.options import options_of
 from tests.scripted import CONF, ROOT, run
 
@@ -48,7 +48,7 @@ def test_a_sweep_of_the_manual_runs_or_composes(command, own_folder, monkeypatch
     if launcher or NEEDS_MORE.search(command):
         composed = []
         monkeypatch.setattr(
-            notebook, "run_sweep", lambda grid, **_: composed.extend(grid) or Outcome()
+            notebook, "run_sweep", lambda sweep: composed.extend(sweep.jobs) or (Tally(), None)
         )
         small = ["k=0,1", "perturbation=gold"] if "experiment=" in command else []
         icl.run(*overrides, *small, config_dir=config_dir)

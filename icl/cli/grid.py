@@ -1,6 +1,8 @@
 """From overrides to the jobs of a grid."""
 
+import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import islice, product
 from math import prod
 from pathlib import Path
@@ -8,7 +10,7 @@ from pathlib import Path
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from icl.errors import UserError, require
@@ -27,7 +29,7 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 
 def prepare(overrides: Sequence[str]) -> list[str]:
     """The overrides as Hydra needs them: it takes only strings as a group's options."""
-    prepared, parsed = [], [_parse(text) for text in overrides]
+    prepared, parsed = [], [parse(text) for text in overrides]
     is_grid = any(o.is_sweep_override() or o.key_or_group == "experiment" for o in parsed)
     for text, override in zip(overrides, parsed, strict=True):
         group, dot, _ = text.partition("=")[0].partition(".")
@@ -52,7 +54,7 @@ def expand(params: Mapping[str, object], overrides: Sequence[str]) -> list[list[
     """Each job's overrides. Those given replace the experiment's `params` of the same key."""
     axes: dict[str, list[str]] = {}
     for text in prepare([*(f"{key}={value}" for key, value in params.items()), *overrides]):
-        override = _parse(text)
+        override = parse(text)
         key, is_swept = override.get_key_element(), override.is_sweep_override()
         axes[key.lstrip("+")] = [f"{key}={v}" for v in _values(override)] if is_swept else [text]
     size = prod(map(len, axes.values()))
@@ -61,10 +63,29 @@ def expand(params: Mapping[str, object], overrides: Sequence[str]) -> list[list[
 
 
 def is_swept(override: str) -> bool:
-    return _parse(override).is_sweep_override()
+    return parse(override).is_sweep_override()
 
 
-def _parse(text: str) -> Override:
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def merged(overrides: Sequence[str], later: Sequence[str]) -> list[str]:
+    """The later ones replace those of the same key. A new launcher drops the old one's settings."""
+    keys = set(map(key_of, later))
+    dropped = ("hydra.launcher", "_launcher") if "hydra/launcher" in keys else ()
+    kept = (t for t in overrides if key_of(t) not in keys and not key_of(t).startswith(dropped))
+    return [*kept, *later]
+
+
+def quoted(text: object) -> str:
+    """Text as an override's value, where a quote or a `${` in it stays text."""
+    escaped = re.sub(r"(\\*)\$\{", r"\1\1\\${", str(text))
+    return QuotedString(escaped, Quote.single).with_quotes()
+
+
+@lru_cache(maxsize=4096)  # Hydra's parser is slow, and the jobs of a grid share their overrides
+def parse(text: str) -> Override:
     try:
         return OverridesParser.create().parse_override(text)
     except HydraException as error:

@@ -1,32 +1,34 @@
-"""The `icl` command."""
+"""The `icl` command. It imports little, so that Ctrl-C is heeded from its first moment."""
 
+import atexit
 import os
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-import hydra
-
-from icl.cli.grid import CONF, prepare
-from icl.cli.mistakes import exiting_on_mistakes
-from icl.cli.sweeper import task
-from icl.sweep import terminal
-
-_UNTOUCHED = {"-sc", "--shell-completion"}  # their arguments are not overrides
+from icl.sweep.ctrl_c import heeding_ctrl_c
 
 
 def main() -> None:
-    terminal.show_warnings()
-    if os.environ.get("HYDRA_FULL_ERROR") == "1":
-        os.environ["ICL_TRACEBACK"] = "1"
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra raise its errors to us, not print them
-    with exiting_on_mistakes():
-        if _UNTOUCHED.isdisjoint(sys.argv):
-            sys.argv[1:] = _arranged(sys.argv[1:])
-        hydra.main(str(CONF), "config", version_base="1.3")(task)()
+    with exiting_on_ctrl_c():
+        from icl.cli.hydra_app import run_hydra
+
+        run_hydra(sys.argv[1:])
 
 
-def _arranged(arguments: list[str]) -> list[str]:
-    """Overrides first and together, as argparse needs them, so that flags may stand anywhere."""
-    overrides = [text for text in arguments if "=" in text and not text.startswith("-")]
-    launchers = [path.stem for path in (CONF / "_launcher").glob("*.yaml")]
-    ready = [f"_launcher={name}" for name in launchers if f"hydra/launcher={name}" in overrides]
-    return [*ready, *prepare(overrides), *(text for text in arguments if text not in overrides)]
+@contextmanager
+def exiting_on_ctrl_c() -> Iterator[None]:
+    try:
+        with heeding_ctrl_c():
+            yield
+    except KeyboardInterrupt:
+        sys.exit(130)
+    finally:
+        atexit.register(_exit_at_once_on_ctrl_c)  # the last to be registered is the first to run
+
+
+def _exit_at_once_on_ctrl_c() -> None:
+    """While Python shuts down, KeyboardInterrupt would only print a traceback."""
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, lambda *_: os._exit(130))

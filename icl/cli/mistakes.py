@@ -9,8 +9,9 @@ from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from icl.errors import UserError, did_you_mean, explain, missing_extra
+from icl.errors import UserError, did_you_mean, explain, is_disk_full, missing_extra
 from icl.sweep import terminal
+from icl.sweep.ctrl_c import heeding_ctrl_c
 
 _LAUNCHER_EXTRAS = {"joblib": "joblib", "submitit_slurm": "slurm", "submitit_local": "slurm"}
 
@@ -26,11 +27,11 @@ def as_user_errors() -> Iterator[None]:
 @contextmanager
 def exiting_on_mistakes() -> Iterator[None]:
     try:
-        with as_user_errors():
+        with heeding_ctrl_c(), as_user_errors():
             yield
     except (UserError, OSError) as error:
         terminal.error(explain(error))
-        sys.exit(2)
+        sys.exit(1 if is_disk_full(error) else 2)
     except KeyboardInterrupt:
         sys.exit(130)
 

@@ -3,18 +3,16 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import hydra
-from hydra.core.config_search_path import SearchPathQuery
-from hydra.core.global_hydra import GlobalHydra
-from omegaconf import DictConfig
-
-from icl.cli.grid import CONF, expand, is_swept, prepare
-from icl.cli.mistakes import as_user_errors
-from icl.cli.sweeper import import_from_config_dirs
-from icl.cli.typed import study_name, to_settings
+from icl.cli.composing import Composer, compose, hydra_session
+from icl.cli.grid import expand, is_swept, prepare, quoted
+from icl.cli.invocation import describe_invocation
+from icl.cli.typed import study_name
+from icl.cli.user_modules import import_from_config_dirs
 from icl.errors import UserError, require
 from icl.sweep import terminal
-from icl.sweep.run import run_sweep
+from icl.sweep.ctrl_c import heeding_ctrl_c
+from icl.sweep.finish import describe_failures
+from icl.sweep.run import Sweep, run_sweep
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -38,25 +36,17 @@ def run(
     )
     require(Path(config_dir or ".").is_dir(), f"config_dir={config_dir} is not a folder.")
     terminal.show_warnings(afresh=True)
-    with as_user_errors(), hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-        if config_dir is not None:
-            loader: Any = GlobalHydra.instance().config_loader()
-            path, folder = loader.get_search_path(), f"file://{Path(config_dir).absolute()}"
-            path.prepend("command-line", folder, SearchPathQuery(provider="schema"))
-            loader.repository.initialize_sources(path)
-        base = _compose([text for text in prepare(overrides) if not is_swept(text)])
+    with heeding_ctrl_c(), hydra_session([] if config_dir is None else [Path(config_dir)]):
+        base = compose([text for text in prepare(overrides) if not is_swept(text)])
         import_from_config_dirs(base.hydra)
         params: Any = base.hydra.sweeper.params or {}
         # Each job is composed anew, and would read the clock anew for an unnamed study.
-        grid = expand(params, [f"study='{study_name(base)}'", *overrides])
-        settings = [to_settings(config, config.hydra) for config in map(_compose, grid)]
-    outcome = run_sweep(settings, is_multirun=len(grid) > 1)
-    if outcome.interrupted:
+        grid = expand(params, [f"study={quoted(study_name(base))}", *overrides])
+        jobs = Composer(compose).settings_of(grid)
+        invocation = describe_invocation(overrides, base.hydra, jobs)
+        tally, report = run_sweep(Sweep(jobs, invocation, is_multirun=len(grid) > 1))
+    if tally.interrupted:
         raise KeyboardInterrupt
-    if outcome.failures:
-        raise UserError("\n".join(outcome.failures))
-    return getattr(outcome.report, table) if outcome.report else DataFrame()
-
-
-def _compose(overrides: list[str]) -> DictConfig:
-    return hydra.compose("config", overrides, return_hydra_config=True)
+    if tally.failures:
+        raise UserError("\n".join(describe_failures(tally)))
+    return getattr(report, table) if report else DataFrame()

@@ -24,11 +24,15 @@ def write_lines(path: Path, rows: Iterable[object]) -> None:
 
 
 def write_atomically(path: Path, pieces: Iterable[str]) -> None:
+    write_bytes(path, (piece.encode(errors="backslashreplace") for piece in pieces))
+
+
+def write_bytes(path: Path, pieces: Iterable[bytes]) -> None:
     """Readers see the old file or the whole new one, even if this process is killed."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
     try:
-        with partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        with partial.open("wb") as file:
             file.writelines(pieces)
         os.replace(partial, path)
     except BaseException as error:

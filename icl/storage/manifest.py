@@ -10,6 +10,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from icl.errors import UserError
 from icl.hashing import fingerprint
 from icl.storage.files import write_atomically
@@ -33,9 +35,13 @@ class Invocation(Stored):
     """A command line, and where it was typed."""
 
     overrides: list[str]
-    config_dirs: list[str] = []  # relative to `working_dir` where they lie in it
+    config_dirs: list[str] = Field(
+        default_factory=list
+    )  # relative to `working_dir` where they lie in it
     working_dir: str
-    relative_paths: list[str] = []  # the files and folders that it names, seen from there
+    relative_paths: list[str] = Field(
+        default_factory=list
+    )  # the files and folders that it names, seen from there
 
 
 class AskedCell(Stored):
@@ -64,8 +70,8 @@ class Grid(Stored):
     invocation: Invocation
     output_dir: str  # where the study was at the time
     cells: list[AskedCell]
-    moves: list[Move] = []
-    report: dict[str, Any] = {}
+    moves: list[Move] = Field(default_factory=list)
+    report: dict[str, Any] = Field(default_factory=dict)
     settle: str | None = None
     is_settling: bool = False  # it has more looks to take
 
@@ -73,13 +79,27 @@ class Grid(Stored):
     def name(self) -> str:
         return fingerprint(self.invocation.overrides, self.invocation.config_dirs)[:12]
 
+    def covers(self, other: "Grid") -> bool:
+        if other.settle:  # its seeds follow from its results, and so do ours
+            own = {(cell.id, name) for cell in self.cells for name in cell.measures}
+            asked = {(cell.id, name) for cell in other.cells for name in cell.measures}
+            return self.settle == other.settle and asked <= own
+        return other._wishes() <= self._wishes()
+
+    def _wishes(self) -> set[tuple[str, int, str]]:
+        return {(c.id, seed, name) for c in self.cells for seed in c.seeds for name in c.measures}
+
 
 def grid_path(output_dir: Path, grid: Grid) -> Path:
     return output_dir / MANIFEST / f"{grid.name}.json"
 
 
-def write_grid(output_dir: Path, grid: Grid) -> None:
+def add_grid(output_dir: Path, grid: Grid) -> None:
+    """Write a grid, and drop the earlier ones that ask for nothing more than it does."""
     write_atomically(grid_path(output_dir, grid), [json.dumps(grid.model_dump()), "\n"])
+    for earlier in read_grids(output_dir):
+        if earlier.name != grid.name and grid.covers(earlier):
+            remove_grid(output_dir, earlier)
 
 
 def remove_grid(output_dir: Path, grid: Grid) -> None:

@@ -1,4 +1,4 @@
-"""Which of a cell's stored settings only say where its data lies."""
+"""Which of a cell's stored settings only say where its data or its server is."""
 
 from collections.abc import Mapping
 from pathlib import PurePath
@@ -7,6 +7,7 @@ from typing import Any
 from icl.hashing import fingerprint
 
 DATA_PATHS = ("dataset.eval", "dataset.train", "dataset.data_dir")
+SERVER_ADDRESS = "model.base_url"
 
 
 def data_place(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -18,10 +19,15 @@ def data_place(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def data_reading(settings: Mapping[str, Any]) -> str:
-    """Equal for cells that read their data in the same way, wherever it lies."""
+    """Equal for cells that read their data in the same way, wherever it lies. A task takes part."""
     place = data_place(settings)
-    own = (key for key in settings if key.partition(".")[0] == "dataset")
+    own = (key for key in settings if key.partition(".")[0] == "dataset" or key == "task")
     return fingerprint({key: settings[key] for key in own if key not in place})
+
+
+def model_apart_from_address(settings: Mapping[str, Any]) -> str:
+    own = (key for key in settings if key.partition(".")[0] == "model" and key != SERVER_ADDRESS)
+    return fingerprint({key: settings[key] for key in own})
 
 
 def at_place(

@@ -6,7 +6,7 @@ complete does the old one move to `superseded/`.
 
 import json
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
@@ -16,13 +16,14 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from icl.errors import UserError
-from icl.storage.files import safe_name, write_json, write_lines
+from icl.storage.files import safe_name, write_bytes, write_json, write_lines
 from icl.storage.schema import FORMAT_VERSION, Prediction, Provenance, Totals
 from icl.types import Cell
 
 CELLS, SUPERSEDED = "cells", "superseded"
 CELL, METRICS, PREDICTIONS = "cell.json", "metrics.json", "predictions.jsonl"
 PROMPTS, RECEIPT, OUT_OF_DATE = "prompts.jsonl", "wandb.json", "out_of_date.json"
+PROMPT_PARTS = "prompt_parts.json.gz"
 REPLACEMENT = ".new"  # the suffix of a folder that is about to replace its neighbour
 _DEPTH = 5  # cells/<model>/<dataset>/<cell>/<seed>
 
@@ -39,6 +40,7 @@ class Change(StrEnum):
     MODEL = "model"
     DATA = "data"
     PROMPTS = "prompts"
+    READING = "reading"  # how a reply becomes a prediction
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,19 @@ class Record:
         if fault := _disagreement(rows, self.totals):
             raise DamagedRecord(self.folder, f"{PREDICTIONS} {fault}")
         return rows
+
+    def answered_at(self, places: Collection[int]) -> dict[int, Prediction]:
+        """Some of the answered questions, by their place among those. The rest are not parsed."""
+        if self.totals.unanswered:
+            answered = [row for row in self.predictions() if row.prediction is not None]
+            return {place: answered[place] for place in places}
+        with (self.folder / PREDICTIONS).open("rb") as file:
+            lines = [line for line in file if not line.isspace()]
+        return {place: _parse_line(lines[place]) for place in places}
+
+    def prompt_parts(self) -> bytes | None:
+        path = self.folder / PROMPT_PARTS
+        return path.read_bytes() if path.exists() else None
 
     def finished_at(self) -> float:
         return (self.folder / METRICS).stat().st_mtime
@@ -98,15 +113,21 @@ def study_folder(record_folder: Path) -> Path:
 
 
 def write_record(
-    folder: Path, about: Provenance, predictions: Iterable[Prediction], totals: Totals
+    folder: Path,
+    about: Provenance,
+    predictions: Iterable[Prediction],
+    totals: Totals,
+    prompt_parts: bytes | None = None,
 ) -> Record:
     """metrics.json comes last, and means "finished"."""
     is_replacement = (folder / METRICS).exists()
     target = folder.with_suffix(REPLACEMENT) if is_replacement else folder
-    for stale in (METRICS, PROMPTS, OUT_OF_DATE):
+    for stale in (METRICS, PROMPTS, PROMPT_PARTS, OUT_OF_DATE):
         (target / stale).unlink(missing_ok=True)
     write_json(target / CELL, about.as_stored())
     write_lines(target / PREDICTIONS, (row.as_stored() for row in predictions))
+    if prompt_parts:
+        write_bytes(target / PROMPT_PARTS, [prompt_parts])
     if is_replacement and (folder / RECEIPT).exists():
         shutil.copyfile(folder / RECEIPT, target / RECEIPT)
     write_json(target / METRICS, totals.as_stored())

@@ -1,5 +1,6 @@
 """Finding a study's own records, apart from copies and from those that were set aside."""
 
+import json
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from icl.storage.records import (
     seed_folder,
     study_folder,
 )
+from icl.storage.schema import Provenance
 
 _NO_RECORDS = {SUPERSEDED, "wandb", ".jobs", ".submitit"}  # beside a study's `cells`
 
@@ -56,6 +58,18 @@ def search(*folders: Path) -> Holdings:
 
 def find_records(*folders: Path) -> list[Record]:
     return search(*folders).records
+
+
+def answered_cells(output_dir: Path) -> Iterator[Provenance]:
+    """The cell.json of each seed that a model has answered, even if the rest is damaged."""
+    for path in sorted(output_dir.glob(f"{CELLS}/*/*/*/*/{CELL}")):
+        try:
+            about = Provenance.model_validate(json.loads(path.read_bytes()))
+        except (OSError, ValueError):
+            continue
+        is_answered = any(path.with_name(name).exists() for name in (PREDICTIONS, METRICS))
+        if is_answered and path.parent == seed_folder(output_dir, about.cell, about.seed):
+            yield about
 
 
 def recorded_study(output_dir: Path) -> str | None:

@@ -1,76 +1,117 @@
-"""The files through which one invocation's workers talk: progress, outcomes and fatal faults."""
+"""The files through which one invocation's workers talk: orders, progress and fatal faults."""
 
-import json
+import logging
 import os
+import socket
 import time
 from contextlib import suppress
-from dataclasses import asdict, dataclass
-from functools import cache
+from dataclasses import dataclass
+from enum import StrEnum
 from itertools import count
 from pathlib import Path
-from typing import Literal
 
-from icl.errors import ModelError
-from icl.storage.files import write_atomically, write_json
+from icl.errors import ModelError, explain
+from icl.storage.files import write_atomically
+from icl.storage.schema import Stored
+from icl.sweep.ctrl_c import raise_if_interrupted
+from icl.sweep.job import Continuation
+
+log = logging.getLogger(__name__)
+
+_POST_SECONDS = 0.25
 
 
-@dataclass(frozen=True)
-class Status:
-    state: Literal["waiting", "running", "finished", "failed"] = "waiting"
-    done: int = 0
-    total: int = 0
+class State(StrEnum):
+    WAITING = "waiting"
+    RUNNING = "running"
+    FINISHED = "finished"
+    FAILED = "failed"
+
+
+class Status(Stored):
+    state: State = State.WAITING
+    done: int = 0  # questions
     tokens_computed: int = 0
     error: str = ""
+
+
+class Order(Stored):
+    """What the plan knows of a job beyond its overrides, for a worker in another process."""
+
+    seeds: tuple[int, ...]
+    continuation: Continuation
 
 
 @dataclass(frozen=True)
 class Board:
     folder: Path
 
+    def give_order(self, job: int, order: Order) -> None:
+        write_atomically(self.folder / f"order-{job}.json", [order.model_dump_json()])
+
+    def order(self, job: int) -> Order:
+        return Order.model_validate_json((self.folder / f"order-{job}.json").read_bytes())
+
     def started(self) -> set[int]:
         return {int(path.stem) for path in self.folder.glob("[0-9]*.json")}
 
     def status(self, job: int) -> Status:
         try:
-            return Status(**json.loads((self.folder / f"{job}.json").read_bytes()))
+            return Status.model_validate_json((self.folder / f"{job}.json").read_bytes())
         except (OSError, ValueError):
             return Status()
 
     def post(self, job: int, status: Status) -> None:
-        write_json(self.folder / f"{job}.json", asdict(status))
+        write_atomically(self.folder / f"{job}.json", [status.model_dump_json()])
 
-    def stop_model(self, model: str, reason: str) -> None:
-        write_atomically(self.folder / f"stop-{model}", [reason])
-
-    def raise_if_stopped(self, model: str) -> None:
-        with suppress(FileNotFoundError):
-            raise ModelError((self.folder / f"stop-{model}").read_text(encoding="utf-8"))
-
-    @cache  # noqa: B019  (one small entry for each invocation)
     def worker_number(self) -> int:
         """A number that no other process of this invocation has, counting from 0."""
+        own = f"{socket.gethostname()} {os.getpid()}"
         self.folder.mkdir(parents=True, exist_ok=True)
         for number in count():
-            with suppress(FileExistsError):
-                os.close(os.open(self.folder / f"worker-{number}", os.O_CREAT | os.O_EXCL))
+            path = self.folder / f"worker-{number}"
+            with suppress(FileExistsError), path.open("x") as file:
+                file.write(own)
+            if path.read_text() == own:
                 break
         return number
 
 
 @dataclass
 class Ticker:
-    """Counts a job's answers onto the board, and notices when its model has been stopped."""
+    """Counts a job's answers onto the board, and notices when it has to stop."""
 
     board: Board
     job: int
     model: str
-    total: int
-    done: int = 0
+    done: float = 0
+    tokens_computed: int = 0
     _next_post: float = 0.0
 
-    def __call__(self, answers: int) -> None:
-        self.done += answers
+    def advance(self, questions: float) -> None:
+        self.done += questions
         if time.monotonic() >= self._next_post:
-            self._next_post = time.monotonic() + 0.25
-            self.board.raise_if_stopped(self.model)
-            self.board.post(self.job, Status("running", min(self.done, self.total), self.total))
+            self._next_post = time.monotonic() + _POST_SECONDS
+            self.raise_if_stopped()
+            self._post(State.RUNNING)
+
+    def end(self, error: str) -> None:
+        self._post(State.FAILED if error else State.FINISHED, error)
+
+    def stop_model(self, reason: str) -> None:
+        write_atomically(self.board.folder / f"stop-{self.model}", [reason])
+
+    def raise_if_stopped(self) -> None:
+        raise_if_interrupted()
+        with suppress(FileNotFoundError):
+            raise ModelError((self.board.folder / f"stop-{self.model}").read_text(encoding="utf-8"))
+
+    def _post(self, state: State, error: str = "") -> None:
+        status = Status(
+            state=state, done=round(self.done), tokens_computed=self.tokens_computed, error=error
+        )
+        try:
+            self.board.post(self.job, status)
+        except OSError as fault:  # on a full disk, this may be the only way to say why
+            if state is not State.RUNNING:
+                log.warning("%s", error or explain(fault))

@@ -1,43 +1,90 @@
-"""What jobs will cost, less what is cached and what earlier jobs of the sweep will answer."""
+"""What requests will cost, less what is cached and what earlier jobs of the sweep will answer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass, field
 
+from icl.errors import require
 from icl.prompting.builder import Prompt
 from icl.storage.cache import PredictionCache, cache_key
-from icl.sweep.job import Job
+from icl.sweep.job import Assignment, Job
 
 
 @dataclass(frozen=True)
 class Cost:
-    prompts: int = 0
-    requests: int = 0  # the distinct prompts that have no answer yet
-    tokens_prompt: int = 0
-    tokens_distinct: int = 0
-    tokens_generated: int = 0  # at most
+    prompts: float = 0
+    requests: float = 0  # the distinct prompts that have no answer yet
+    tokens_prompt: float = 0
+    tokens_distinct: float = 0
+    tokens_generated: float = 0  # at most
     money: float = 0.0  # at most
 
     def __add__(self, other: "Cost") -> "Cost":
         return Cost(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+    def __mul__(self, factor: float) -> "Cost":
+        return Cost(*(factor * value for value in astuple(self)))
 
 
 @dataclass
 class Ledger:
     """`counted` holds the cache keys of the requests that the sweep already pays for."""
 
+    may_ask_servers: bool = False
     counted: set[str] = field(default_factory=set)
 
-    def quote(self, job: Job, prompts: Sequence[Prompt]) -> tuple[Cost, set[str]]:
+    def quote(self, job: Job, lots: Iterable[Sequence[Prompt]]) -> tuple[Cost, set[str]]:
         """The cost of the prompts, and the keys to add to `counted` if they are run."""
-        model, cache_dir = job.settings.model, job.settings.cache_dir
-        asked = [request for prompt in prompts for request in prompt.requests]
-        by_key = {cache_key(job.model_identity, request): request for request in asked}
-        with PredictionCache(cache_dir) as cache:
-            new = by_key.keys() - cache.get(list(by_key)).keys() - self.counted
-        requests = [by_key[key] for key in new]
-        tokens_in, tokens_out = sum(model.prompt_tokens(requests)), len(new) * model.max_new_tokens
-        money = model.price(tokens_in, tokens_out) or 0.0
-        cost = Cost(
-            len(asked), len(new), tokens_in, model.distinct_tokens(requests), tokens_out, money
+        model, identity, total, keys = job.settings.model, job.model_identity, Cost(), set[str]()
+        with PredictionCache(job.settings.cache_dir) as cache:
+            for lot in lots:
+                asked = [request for prompt in lot for request in prompt.requests]
+                by_key = {cache_key(identity, request): request for request in asked}
+                cached = {
+                    key
+                    for key, reply in cache.get(list(by_key)).items()
+                    if not self.may_ask_servers or model.can_reuse(by_key[key], reply, identity)
+                }
+                new = by_key.keys() - cached - self.counted - keys
+                keys |= new
+                requests = [by_key[key] for key in sorted(new)]
+                read = sum(model.prompt_tokens(requests))
+                # A server writes one token even where only a likelihood is asked for.
+                written = sum(model.max_new_tokens if r.generate else 1 for r in requests)
+                money = model.price(read, written) or 0.0
+                distinct = model.distinct_tokens(requests)
+                total += Cost(len(asked), len(new), read, distinct, written, money)
+        return total, keys if job.settings.cache_dir else set()  # else cells may share nothing
+
+
+@dataclass
+class Admission:
+    admitted: list[Assignment] = field(default_factory=list)
+    refused: list[Assignment] = field(default_factory=list)
+    money: float = 0.0  # the worst case of those admitted
+    money_refused: float = 0.0
+
+
+def admit(wanted: Sequence[Assignment], cap: float, in_parallel: bool) -> Admission:
+    """Admit, in order, the assignments whose worst case fits what is left of the cap."""
+    ledger, result = Ledger(may_ask_servers=True), Admission()
+    for assignment in wanted:
+        job, model = assignment.job, assignment.job.settings.model
+        require(
+            model.price(0, 0) is not None,
+            f"max_cost needs the prices of {model.name}: set model.price_in and model.price_out.",
         )
-        return cost, new if cache_dir else set()  # without a cache, cells share nothing
+        lots = (lot for seed in assignment.seeds for lot in job.prompts(seed))
+        cost, keys = ledger.quote(job, lots if is_priced(job) else ())
+        if cost.money and result.money + cost.money > cap:
+            result.refused.append(assignment)
+            result.money_refused += cost.money
+        else:
+            result.admitted.append(assignment)
+            result.money += cost.money
+            if not in_parallel:  # jobs that run at once may each pay for a prompt that they share
+                ledger.counted |= keys
+    return result
+
+
+def is_priced(job: Job) -> bool:
+    return bool(job.settings.model.price(1, 1))

@@ -1,34 +1,49 @@
-"""A job's settings made concrete: its cell, its questions, its prompts and their provenance."""
+"""A job's settings made concrete: its cell, and each seed's questions and prompts."""
 
 import platform
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 
 from icl.hashing import fingerprint
 from icl.prompting.builder import Prompt, PromptBuilder
 from icl.prompting.perturbation import COMPONENTS
 from icl.prompting.window import Window
-from icl.storage.records import Record, seed_folder
-from icl.storage.schema import FORMAT_VERSION, Provenance
-from icl.sweep.settings import JobSettings
+from icl.stats.looks import BLOCK
+from icl.storage.manifest import Move
+from icl.storage.places import at_place
+from icl.storage.records import seed_folder
+from icl.storage.schema import FORMAT_VERSION, ExamplePrompt, MeasureFacts, Provenance, Stored
+from icl.sweep.blocks import split_into_blocks
+from icl.sweep.settings import USUAL_SEEDS, JobSettings, require_metric_names
 from icl.tasks.measure import LOGPROB, Measure, users_measure
 from icl.tasks.task import Task
 from icl.types import NO_DEMOS, Cell, Dataset, Example, defining_fields
 
+CHARACTERS_AT_ONCE = 16_000_000  # of prompts in memory, however many demonstrations they have
 _LIBRARIES = ("icl", "torch", "transformers", "tokenizers", "openai", "datasets", "sentencex")
-_windows: dict[str, Window] = {}  # by model, so that its jobs share their token counts
 
 
-@dataclass(frozen=True)
+class Continuation(Stored):
+    """What the study already calls this job's data and model, where that is not their own name."""
+
+    moves: tuple[Move, ...] = ()
+    model_identity: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class Job:
-    """One cell, over some or all of its seeds."""
+    """One cell of a grid."""
 
     settings: JobSettings
+    continuation: Continuation = field(default_factory=Continuation)
+    # By model. Jobs that are given the same dictionary share their token counts.
+    windows: dict[str, Window] = field(default_factory=dict)
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -39,8 +54,13 @@ class Job:
         return self.dataset.questions[: self.settings.limit]
 
     @property
-    def seeds(self) -> tuple[int, ...]:
-        return self.settings.seeds or (0, 1, 2)
+    def questions_per_seed(self) -> int | None:
+        return self.settings.questions_per_seed or (BLOCK if self.settings.settle else None)
+
+    @cached_property
+    def blocks(self) -> Sequence[Sequence[Example]]:
+        size = self.questions_per_seed
+        return split_into_blocks(self.questions, size) if size else [self.questions]
 
     @cached_property
     def task(self) -> Task:
@@ -48,12 +68,13 @@ class Job:
 
     @cached_property
     def measures(self) -> list[Measure]:
+        require_metric_names(self.settings.metrics, self.task.measures(self.dataset))
         own = [users_measure(name, metric) for name, metric in self.settings.metrics.items()]
         return [*self.task.measures(self.dataset), *[LOGPROB] * self.settings.logprob, *own]
 
     @cached_property
     def model_identity(self) -> dict[str, Any]:
-        return self.settings.model.identity()
+        return self.continuation.model_identity or self.settings.model.identity()
 
     @cached_property
     def cell(self) -> Cell:
@@ -71,10 +92,14 @@ class Job:
             **_dotted("dataset", settings.dataset.settings()),
             **_dotted("prompt", settings.prompt.settings(model.is_chat())),
         }
+        if self.questions_per_seed:
+            flat["questions_per_seed"] = self.questions_per_seed
         if k:
             flat["selection"] = settings.selection.name
             flat |= _dotted("selection", defining_fields(settings.selection))
             flat |= _dotted("perturbation", settings.perturbation.settings())
+        for move in self.continuation.moves:
+            flat = at_place(flat, move.current, move.recorded)
         return Cell(fingerprint(flat), flat)
 
     @cached_property
@@ -82,8 +107,8 @@ class Job:
         settings, model = self.settings, self.settings.model
         window = None
         if size := model.context_window():
-            key = fingerprint(self.model_identity, model.settings())
-            window = _windows.setdefault(key, Window(size, model.window_needed))
+            key = fingerprint(model.identity(), model.settings())
+            window = self.windows.setdefault(key, Window(size, model.window_needed))
         return PromptBuilder(
             dataset=self.dataset,
             task=self.task,
@@ -96,58 +121,95 @@ class Job:
             logprob=settings.logprob,
         )
 
-    def prompts(self, seed: int) -> list[Prompt]:
-        return self.builder.build(self.questions, seed)
+    def asked_seeds(self) -> tuple[int, ...]:
+        usual = range(len(self.blocks)) if self.questions_per_seed else USUAL_SEEDS
+        return self.distinct_seeds(self.settings.seeds or usual)
+
+    def distinct_seeds(self, seeds: Iterable[int]) -> tuple[int, ...]:
+        """Without demonstrations a block is the same for every seed, so it is answered once."""
+        if self.questions_per_seed and not self.settings.k:
+            seeds = (seed % len(self.blocks) for seed in seeds)
+        return tuple(dict.fromkeys(seeds))
+
+    def questions_of(self, seed: int) -> Sequence[Example]:
+        return self.blocks[seed % len(self.blocks)]
+
+    def prompts(self, seed: int) -> Iterator[list[Prompt]]:
+        """The seed's prompts, in lots that are small enough to hold."""
+        questions, size = self.questions_of(seed), self._prompts_at_once
+        for start in range(0, len(questions), size):
+            yield self.builder.build(questions[start : start + size], seed)
+
+    def prompts_fingerprint(self, seed: int) -> str:
+        return fingerprint([prompt.fingerprint for lot in self.prompts(seed) for prompt in lot])
 
     def folder(self, seed: int) -> Path:
         return seed_folder(self.settings.output_dir, self.cell, seed)
 
-    def is_current(self, record: Record, prompts: Sequence[Prompt]) -> bool:
-        """Whether a record came from the model, the data and the prompts that this job has."""
-        return record.about.sources == fingerprint(*self._sources(prompts).values())
+    def describe(self, seed: int, first: Prompt, prompts_fingerprint: str) -> Provenance:
+        gold_prompt = self.builder.request(first.gold_head.shown, first.query).prompt
+        example = ExamplePrompt(
+            id=first.query.id, prompt=first.request.prompt, gold_prompt=gold_prompt
+        )
+        return Provenance(
+            **self._provenance, seed=seed, prompts_fingerprint=prompts_fingerprint, example=example
+        )
 
-    def is_complete(self, record: Record) -> bool:
-        """Whether a record has all that this job asks for."""
-        has_gaps = record.totals.unanswered and self.settings.unanswered == "fail"
-        return not has_gaps and {m.name for m in self.measures} <= set(record.totals.measures)
-
-    def describe(self, seed: int, prompts: Sequence[Prompt]) -> Provenance:
-        """The content of cell.json."""
-        settings, first, open_book = self.settings, prompts[0], self.dataset.open_book
+    @cached_property
+    def _provenance(self) -> dict[str, Any]:
+        """What all seeds of the cell have in common."""
+        settings, open_book = self.settings, self.dataset.open_book
         keeps = settings.perturbation.keeps(open_book)
-        fields = {
+        return {
             "format_version": FORMAT_VERSION,
             **{key: self.cell.settings[key] for key in ("model", "dataset", "perturbation", "k")},
-            "seed": seed,
             "study": settings.study,
             "cell_id": self.cell.id,
             "settings": self.cell.settings,
-            **self._sources(prompts),
+            "model_identity": self.model_identity,
             "model_revision": self.model_identity.get("revision"),
+            "data_fingerprint": self.dataset.fingerprint,
+            "data_origin": settings.dataset.origin(),
+            "questions_available": len(self.dataset.questions),
             "questions_fingerprint": fingerprint(
                 [(query.id, query.question, query.answers) for query in self.questions]
             ),
             "words_fingerprint": settings.perturbation.words_fingerprint() if settings.k else None,
             "open_book": open_book,
             "keeps": keeps if settings.k else dict.fromkeys(COMPONENTS, "no"),
-            "example": {
-                "id": first.query.id,
-                "prompt": first.request.prompt,
-                "gold_prompt": self.builder.request(first.gold_head.shown, first.query).prompt,
-            },
+            "measures": [facts_of(measure) for measure in self.measures],
+            "main_measure": self.task.main_measure(self.dataset).name,
+            "settle": settings.settle,
             "overrides": settings.overrides,
             "config": settings.config,
             "versions": _versions(),
         }
-        return Provenance.model_validate(fields)
 
-    def _sources(self, prompts: Sequence[Prompt]) -> dict[str, Any]:
-        each = [prompt.fingerprint for prompt in prompts]
-        return {
-            "model_identity": self.model_identity,
-            "data_fingerprint": self.dataset.fingerprint,
-            "prompts_fingerprint": fingerprint(each),
-        }
+    @cached_property
+    def _prompts_at_once(self) -> int:
+        some = [*self.dataset.pool[:50], *self.questions[:50]]
+        length = fmean(
+            len(each.question) + len(each.context or each.rationale or "") for each in some
+        )
+        requests = max(len(self.questions[0].choices), 1)
+        return max(
+            int(CHARACTERS_AT_ONCE / 2 / (self.settings.k + 1) / (length + 60) / requests), 1
+        )
+
+
+class Assignment(NamedTuple):
+    """Some seeds of a cell."""
+
+    job: Job
+    seeds: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        return sum(len(self.job.questions_of(seed)) for seed in self.seeds)
+
+
+def facts_of(measure: Measure) -> MeasureFacts:
+    return MeasureFacts(**{name: getattr(measure, name) for name in MeasureFacts.model_fields})
 
 
 def _dotted(group: str, settings: dict[str, Any]) -> dict[str, Any]:

@@ -1,63 +1,111 @@
-"""Plan: check every job, merge duplicates, and drop what is finished or does not apply."""
+"""Plan: check every job, merge duplicates, and find what the study has of them already."""
 
 import logging
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from icl.errors import UserError, require
-from icl.storage.files import write_atomically
-from icl.storage.records import Change, Record
+from icl.analysis.cells import group_by
+from icl.backends.base import Backend
+from icl.errors import NoRoom, UserError, did_you_mean, is_disk_full, require
+from icl.hashing import fingerprint
+from icl.prompting.window import Window
+from icl.storage.manifest import Move, read_grids
+from icl.storage.records import Record
 from icl.storage.search import find_records
-from icl.sweep.cost import Cost, Ledger
-from icl.sweep.job import Job
+from icl.sweep.audit import Audit, Standing, audit, require_no_loss
+from icl.sweep.baselines import with_baselines
+from icl.sweep.continuation import Recogniser
+from icl.sweep.job import Assignment, Job
+from icl.sweep.rescoring import Rescorer
 from icl.sweep.settings import JobSettings
+from icl.sweep.window_check import require_queries_fit
 from icl.tracking import runs
 
 log = logging.getLogger(__name__)
 
-_SWEEP_WIDE = ("study", "output_dir", "dry_run", "max_cost", "report", "logprob", "metrics")
-_IDS_IN_A_MESSAGE = 100
+_SWEEP_WIDE = ["study", "output_dir", "dry_run", "max_cost", "report", "logprob", "metrics"]
+_SWEEP_WIDE += ["settle", "settle_also", "max_seeds"]
 
 
 @dataclass
 class Plan:
     settings: JobSettings  # of the first job, for what all jobs share
-    jobs: list[Job] = field(default_factory=list)  # each with its unfinished seeds only
-    asked: list[Job] = field(default_factory=list)  # each with all of its seeds
-    skipped: list[str] = field(default_factory=list)
-    over_budget: list[tuple[Job, Cost]] = field(default_factory=list)
-    admitted_cost: float = 0.0
+    asked: list[Assignment]  # in the order in which they run
+    skipped: list[str]  # why some cells do not apply
+    moves: list[Move]
+    records: list[Record]  # all that the study held when it was planned
+    audit: Audit
+    finished: set[tuple[str, int]] = field(default_factory=set)  # by cell id and seed
+
+    @property
+    def jobs(self) -> list[Job]:
+        return list({job.cell.id: job for job, _ in self.asked}.values())
+
+    def unfinished(self, assignments: Iterable[Assignment]) -> list[Assignment]:
+        left = (
+            Assignment(job, tuple(s for s in seeds if (job.cell.id, s) not in self.finished))
+            for job, seeds in assignments
+        )
+        return [assignment for assignment in left if assignment.seeds]
 
 
-def make_plan(grid: Sequence[JobSettings], is_multirun: bool, in_parallel: bool) -> Plan:
-    """Raises `UserError` for any mistake in the grid. It loads no weights and calls no API."""
-    plan = Plan(grid[0])
+def make_plan(grid: Sequence[JobSettings], is_multirun: bool, may_ask_servers: bool) -> Plan:
+    """Raises `UserError` for any mistake in the grid. It loads no weights and changes no file."""
+    first = grid[0]
     for key in _SWEEP_WIDE:
-        is_shared = all(each.config[key] == plan.settings.config[key] for each in grid)
+        is_shared = all(each.config[key] == first.config[key] for each in grid)
         require(is_shared, f"{key} is one for the whole sweep and cannot be swept.")
-    require_writable(plan.settings.output_dir)
+    if first.settle:
+        require(any(each.k for each in grid), "settle needs something to compare: a k above 0.")
 
-    seen: set[tuple[str, int]] = set()
-    for job in map(Job, grid):
-        if reason := job.builder.why_not_applicable():
-            require(is_multirun, reason)
-            plan.skipped += [] if reason in plan.skipped else [reason]
-        elif seeds := [s for s in job.seeds if (job.cell.id, s) not in seen]:
-            seen.update((job.cell.id, seed) for seed in seeds)
-            plan.asked.append(_with_seeds(job, seeds))
-    _require_queries_fit(plan.asked)
-    for job in plan.asked:
+    jobs, skipped = _applicable(grid, is_multirun)
+    if first.settle:
+        jobs, _ = _applicable(with_baselines([job.settings for job in jobs]), is_multirun)
+    records = find_records(first.output_dir)
+    known_moves = [move for earlier in read_grids(first.output_dir) for move in earlier.moves]
+    recogniser = Recogniser(records, known_moves, may_ask_servers)
+    asked = _in_running_order(_merged(recogniser.continued(jobs)))
+    plan = Plan(first, asked, skipped, recogniser.moves, records, Audit())
+    require_queries_fit(plan.jobs)
+    for job in plan.jobs:
         _check(job)
+    _check_measures(plan.jobs, first)
 
-    models = list(dict.fromkeys(str(job.model_identity) for job in plan.asked))
-    plan.asked.sort(key=lambda job: models.index(str(job.model_identity)))
-    stale = [record for job in plan.asked for record in _drop_finished(job, plan)]
-    if not plan.settings.dry_run:
-        _apply_cap(plan, in_parallel)
-        _retire(stale)
+    plan.audit = audit(plan.jobs, records)
+    plan.finished = {key for key, how in plan.audit.standings.items() if how is not Standing.RUN}
     return plan
+
+
+def prepare_to_run(plan: Plan) -> None:
+    """The last checks, which may ask a server, and then the plan's changes to the study."""
+    left = plan.unfinished(plan.asked)
+    rerun = {(job.cell.id, seed) for job, seeds in left for seed in seeds}
+    for job, record in plan.audit.to_replace:
+        if plan.settings.settle or (job.cell.id, record.about.seed) in rerun:
+            require_no_loss(job, record)
+    for options in {job.settings.wandb for job in plan.jobs}:
+        runs.check(options)
+    busy = {job.cell.id for job, _ in left}
+    for jobs in group_by(plan.jobs, lambda job: id(job.settings.model)).values():
+        _check_model(jobs, [job for job in jobs if job.cell.id in busy], plan.records)
+
+    newly = [record for record, change in plan.audit.changes if change and not record.change()]
+    for record, change in plan.audit.changes:
+        if change != record.change():
+            record.mark(change)
+    if newly:
+        log.warning(
+            "The model, data or prompts of %d finished records have changed since they were run "
+            "(such as %s). They are kept, but count no longer. This sweep redoes those that it "
+            "names, and `icl-study resume` does the rest.",
+            *(len(newly), newly[0].folder),
+        )
+    for job, own in group_by(plan.audit.to_rescore, lambda both: both[0]).items():
+        rescorer = Rescorer.of_job(job)
+        for _, record in own:
+            rescorer.rescore(record, job.settings.config["metrics"])
 
 
 def require_writable(folder: Path) -> None:
@@ -66,111 +114,86 @@ def require_writable(folder: Path) -> None:
         with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
             probe.write(b"\0")
     except OSError as error:
-        raise UserError(
+        raise (NoRoom if is_disk_full(error) else UserError)(
             f"{folder} cannot be written to: {error.strerror}. Mend that, or change output_dir."
         ) from error
 
 
+def _applicable(grid: Sequence[JobSettings], is_multirun: bool) -> tuple[list[Job], list[str]]:
+    # Jobs with equal model settings share one backend, and so all that it has looked up.
+    models: dict[str, Backend] = {}
+    windows: dict[str, Window] = {}
+    jobs, skipped = [], {}
+    for settings in grid:
+        model = models.setdefault(repr(settings.model), settings.model)
+        job = Job(replace(settings, model=model), windows=windows)
+        if reason := job.builder.why_not_applicable():
+            require(is_multirun, reason)
+            skipped[reason] = None
+        else:
+            jobs.append(job)
+    return jobs, list(skipped)
+
+
+def _merged(jobs: Sequence[Job]) -> list[Assignment]:
+    """Each cell and seed once. `-m seeds=0,1` still gives each seed a job of its own."""
+    seen: set[tuple[str, int]] = set()
+    asked = []
+    for job in jobs:
+        if seeds := tuple(seed for seed in job.asked_seeds() if (job.cell.id, seed) not in seen):
+            seen.update((job.cell.id, seed) for seed in seeds)
+            asked.append(Assignment(job, seeds))
+    return asked
+
+
+def _in_running_order(asked: Sequence[Assignment]) -> list[Assignment]:
+    """Each model is loaded once, and a larger k follows the smaller one whose prompts it extends."""
+    by_model = group_by(asked, lambda each: fingerprint(each.job.model_identity))
+    return [
+        assignment
+        for own in by_model.values()
+        for series in group_by(own, _series).values()
+        for assignment in sorted(series, key=lambda each: each.job.settings.k)
+    ]
+
+
+def _series(assignment: Assignment) -> str:
+    return fingerprint({key: v for key, v in assignment.job.cell.settings.items() if key != "k"})
+
+
 def _check(job: Job) -> None:
-    settings, model = job.settings, job.settings.model
+    model, seed = job.settings.model, job.asked_seeds()[0]
     require(
-        model.gives_logprob() or not settings.logprob,
+        model.gives_logprob() or not job.settings.logprob,
         f"{model.name} cannot give log-probabilities through its backend. Set logprob=false.",
     )
-    if not settings.dry_run:
-        model.check()
-        runs.check(settings.wandb)
     job.builder.check()
-    job.describe(job.seeds[0], job.builder.build(job.questions[:1], job.seeds[0]))
+    job.describe(seed, job.builder.build(job.questions[:1], seed)[0], "")
 
 
-def _require_queries_fit(jobs: Sequence[Job]) -> None:
-    """The way out names every too-long question of the whole grid, so that cells stay paired."""
-    kinds = {
-        (job.dataset, id(job.builder.window), job.settings.prompt, job.settings.limit): job
-        for job in jobs
-    }
-    stuck = [job for job in kinds.values() if _too_long(job, len(job.questions))]
-    if not stuck:
-        return
-    first, window = stuck[0], stuck[0].settings.model.context_window()
-    ids = [*first.settings.dataset.settings().get("exclude", ())]
-    ids += [name for job in kinds.values() for name in _too_long(job, None)]
-    ids = list(dict.fromkeys(ids))
-    value = "[" + ",".join(f"'{name}'" for name in ids) + "]"
-    if len(ids) > _IDS_IN_A_MESSAGE or any(set(name) & set("'\"\\$`!") for name in ids):
-        path = first.settings.output_dir / "too-long.txt"
-        write_atomically(path, (f"{name}\n" for name in ids))
-        value = f"'{path}'"
-    raise UserError(
-        f"Question {_too_long(first, len(first.questions))[0]} of {first.dataset.name} does not "
-        f"fit the {window}-token window of {first.cell.settings['model']} even alone, and a query "
-        f"is never cut. To leave out all {len(ids)} such questions, on the record, add:\n"
-        f'  "dataset.exclude={value}"'
-    )
-
-
-def _too_long(job: Job, limit: int | None) -> list[str]:
-    window, queries = job.builder.window, job.dataset.questions[:limit]
-    lengths = zip(queries, job.builder.lengths(queries), strict=True)
-    return [query.id for query, length in lengths if window and length > window.size]
-
-
-def _drop_finished(job: Job, plan: Plan) -> list[Record]:
-    """Add the job's unfinished seeds to the plan, and return its cell's stale records."""
-    records = find_records(job.folder(0).parent)
-    current = [
-        record
-        for record in records
-        if record.about.seed in job.seeds and job.is_current(record, job.prompts(record.about.seed))
-    ]
-    finished = {record.about.seed for record in current if job.is_complete(record)}
-    if not (seeds := [seed for seed in job.seeds if seed not in finished]):
-        return []
-    rewritten = (record for record in current if record.about.seed in seeds)
-    lost = {name for r in rewritten for name in r.totals.measures} - {m.name for m in job.measures}
-    require(
-        not lost,
-        f"Running {job.cell} again would lose its {', '.join(sorted(lost))}. Ask for that too "
-        "(logprob=true, +metrics.NAME=...), or use another study.",
-    )
-    plan.jobs.append(_with_seeds(job, seeds))
-    # Seeds that this job does not name are checked too, lest old and new be averaged together.
-    others = (record for record in records if record not in current)
-    return [r for r in others if not job.is_current(r, job.prompts(r.about.seed))]
-
-
-def _retire(stale: Sequence[Record]) -> None:
-    for record in stale:
-        record.mark(Change.PROMPTS)
-    if stale:
-        log.warning(
-            "The model, data or prompts of %d finished records have changed since they were run "
-            "(such as %s). They no longer count, and those that this sweep names are run again.",
-            *(len({record.folder for record in stale}), stale[0].folder),
-        )
-
-
-def _apply_cap(plan: Plan, in_parallel: bool) -> None:
-    """Admit, in order, the jobs whose worst case fits what is left of `max_cost`."""
-    if (cap := plan.settings.max_cost) is None:
-        return
-    ledger, wanted, plan.jobs = Ledger(), plan.jobs, []
-    for job in wanted:
+def _check_measures(jobs: Sequence[Job], settings: JobSettings) -> None:
+    for job in jobs if settings.settle else ():
+        names = [measure.name for measure in job.measures]
         require(
-            job.settings.model.price(0, 0) is not None,
-            f"max_cost needs the prices of {job.settings.model.name}: "
-            "set model.price_in and model.price_out.",
+            settings.settle in names,
+            f"settle={settings.settle} is no measure of {job.dataset.name}. "
+            + did_you_mean(str(settings.settle), names)
+            + " For the log-probability, add logprob=true.",
         )
-        cost, keys = ledger.quote(job, [p for s in job.seeds for p in job.prompts(s)])
-        if plan.admitted_cost + cost.money > cap:
-            plan.over_budget.append((job, cost))
-        else:
-            plan.jobs.append(job)
-            plan.admitted_cost += cost.money
-            if not in_parallel:  # jobs that run at once may each pay for a prompt that they share
-                ledger.counted |= keys
+    names = list({measure.name for job in jobs for measure in job.measures})
+    wanted = settings.report.measure
+    require(
+        wanted is None or wanted in names or not jobs,
+        f"report.measure={wanted} is no measure of this grid. {did_you_mean(str(wanted), names)}",
+    )
 
 
-def _with_seeds(job: Job, seeds: Sequence[int]) -> Job:
-    return Job(replace(job.settings, seeds=tuple(dict.fromkeys(seeds))))
+def _check_model(jobs: Sequence[Job], with_work: Sequence[Job], records: Sequence[Record]) -> None:
+    model, identity = jobs[0].settings.model, jobs[0].model_identity
+    model.check()
+    own = (r for r in records if fingerprint(r.about.model_identity) == fingerprint(identity))
+    served_by = {name for record in own for name in record.totals.served_by}
+    model.check_records(served_by, identity, bool(with_work))
+    firsts = (job.builder.build(job.questions[:1], 0)[0] for job in with_work)
+    if any(request.target is not None for prompt in firsts for request in prompt.requests):
+        model.check_logprob()

@@ -2,15 +2,14 @@
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
 
 from rich import progress
 
 from icl.reporting.terminal import stderr
-from icl.sweep.board import Board
-from icl.sweep.job import Job
+from icl.sweep.board import Board, State
 from icl.sweep.terminal import note
 
 _POLL_SECONDS = 0.5
@@ -18,7 +17,8 @@ _LINE_SECONDS = 30  # how often a log file hears of a running cell
 
 
 @contextmanager
-def watching(jobs: Sequence[Job], board: Board) -> Iterator[None]:
+def watching(jobs: Mapping[int, tuple[str, int]], board: Board) -> Iterator[None]:
+    """`jobs` has each job's name and its number of questions, by its number on the board."""
     watcher, stop = _Watcher(jobs, board), threading.Event()
 
     def poll() -> None:
@@ -37,7 +37,7 @@ def watching(jobs: Sequence[Job], board: Board) -> Iterator[None]:
 
 
 class _Watcher:
-    def __init__(self, jobs: Sequence[Job], board: Board) -> None:
+    def __init__(self, jobs: Mapping[int, tuple[str, int]], board: Board) -> None:
         self.bars = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),
@@ -49,34 +49,34 @@ class _Watcher:
             disable=not stderr.is_terminal,
         )
         self._jobs, self._board = jobs, board
-        self._sizes = [len(job.questions) * len(job.seeds) for job in jobs]
-        self._done = [0] * len(jobs)
-        self._open = set(range(len(jobs)))
+        self._sizes = {number: size for number, (_, size) in jobs.items()}
+        self._done = dict.fromkeys(jobs, 0)
+        self._open = set(jobs)
         self._cells: dict[int, progress.TaskID] = {}
-        self._sweep = self.bars.add_task("Sweep", total=sum(self._sizes))
+        self._sweep = self.bars.add_task("Sweep", total=sum(self._sizes.values()))
         self._started = self._last_line = time.monotonic()
 
     def update(self) -> None:
         for number in sorted(self._open & self._board.started()):
-            status, name = self._board.status(number), str(self._jobs[number].cell)
+            status, name = self._board.status(number), self._jobs[number][0]
             if number not in self._cells:
                 self._cells[number] = self.bars.add_task(name, total=self._sizes[number])
-            has_ended = status.state in ("finished", "failed")
+            has_ended = status.state in (State.FINISHED, State.FAILED)
             self._done[number] = self._sizes[number] if has_ended else status.done
             self.bars.update(self._cells[number], completed=status.done)
-            self.bars.update(self._sweep, completed=sum(self._done))
+            self.bars.update(self._sweep, completed=sum(self._done.values()))
             if has_ended:
                 self._open.remove(number)
                 self.bars.remove_task(self._cells[number])
                 self._line(f"{name}: {status.state}")
             elif time.monotonic() - self._last_line > _LINE_SECONDS:
-                self._line(f"{name}: {status.done} of {status.total} answers")
+                self._line(f"{name}: {status.done} of {self._sizes[number]} answers")
 
     def _line(self, text: str) -> None:
         """Without a terminal there are no bars, so progress comes as lines."""
-        self._last_line, done = time.monotonic(), sum(self._done)
+        self._last_line, done = time.monotonic(), sum(self._done.values())
         if self._open and done:
-            left = (self._last_line - self._started) * (sum(self._sizes) - done) / done
+            left = (self._last_line - self._started) * (sum(self._sizes.values()) - done) / done
             text += f" (sweep: about {timedelta(seconds=round(left))} left)"
         if not stderr.is_terminal:
             note(f"[{len(self._jobs) - len(self._open)}/{len(self._jobs)}] {text}")

@@ -1,147 +1,115 @@
-"""A sweep's three steps: plan, run, finish. None of them knows Hydra."""
+"""A sweep's three steps: plan, run in rounds, and finish. Start reading here."""
 
-import logging
 import shutil
+import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING
 
-from icl.errors import ModelError, explain
-from icl.hashing import fingerprint
-from icl.storage.records import read_record, write_prompts
-from icl.storage.search import find_records
+from icl.storage.manifest import AskedCell, Grid, Invocation, Stop, add_grid
 from icl.sweep import terminal
-from icl.sweep.board import Board, Status, Ticker
-from icl.sweep.cell import run_cell
-from icl.sweep.cost import Cost, Ledger
-from icl.sweep.job import Job
-from icl.sweep.plan import Plan, make_plan
-from icl.sweep.progress import watching
+from icl.sweep.board import Board
+from icl.sweep.cost import admit
+from icl.sweep.dry_run import dry_run
+from icl.sweep.finish import finish
+from icl.sweep.job import Assignment
+from icl.sweep.plan import Plan, make_plan, prepare_to_run, require_writable
+from icl.sweep.rounds import InThisProcess, Launcher, Rounds, Tally
 from icl.sweep.settings import JobSettings
-from icl.tracking import runs
+from icl.sweep.settling import Settler, first_round
+from icl.tracking.runs import Tracker
 
 if TYPE_CHECKING:
     from icl.reporting.build import Report
 
-log = logging.getLogger(__name__)
 
-Launch = Callable[[Sequence[Job], Board], None]  # calls `run_job` for each job, anywhere
+@dataclass(frozen=True)
+class Sweep:
+    """A grid, as it was asked for."""
 
-
-@dataclass
-class Outcome:
-    failures: list[str] = field(default_factory=list)
-    interrupted: bool = False
-    report: "Report | None" = None
-
-    @property
-    def exit_status(self) -> int:
-        return 130 if self.interrupted else int(bool(self.failures))
+    jobs: Sequence[JobSettings]
+    invocation: Invocation
+    is_multirun: bool = True
+    launcher: Launcher = field(default_factory=InThisProcess)
 
 
-def run_here(jobs: Sequence[Job], board: Board) -> None:
-    for number, job in enumerate(jobs):
-        run_job(job, board, number)
+def run_sweep(sweep: Sweep) -> tuple[Tally, "Report | None"]:
+    tally, tracker = Tally(), Tracker(sweep.jobs[0].output_dir)
+    plan = run_grid(sweep, tally, tracker)
+    return tally, None if plan.settings.dry_run else finish([plan], tally, tracker)
 
 
-def run_sweep(
-    grid: Sequence[JobSettings],
-    is_multirun: bool,
-    launch: Launch = run_here,
-    in_parallel: bool = False,
-) -> Outcome:
-    plan = make_plan(grid, is_multirun, in_parallel)
-    terminal.show_plan(plan)
-    if plan.settings.dry_run:
-        _dry_run(plan)
-        return Outcome()
+def run_grid(sweep: Sweep, tally: Tally, tracker: Tracker) -> Plan:
+    """Plan a grid and run what it lacks. The report is left to `finish`."""
+    settings = sweep.jobs[0]
+    require_writable(settings.output_dir)
+    plan = make_plan(sweep.jobs, sweep.is_multirun, may_ask_servers=not settings.dry_run)
+    if settings.settle:
+        plan.asked = first_round(plan)
+    terminal.show_plan(plan.skipped, plan.asked, plan.unfinished(plan.asked))
+    if settings.dry_run:
+        dry_run(plan, plan.asked)
+        return plan
 
-    outcome, crash = Outcome(), "its worker ended without a result"
-    board = Board(plan.settings.output_dir / f".board-{uuid.uuid4().hex[:8]}")
+    prepare_to_run(plan)
+    board = Board(settings.output_dir / f".board-{uuid.uuid4().hex[:8]}")
+    rounds = Rounds(sweep.launcher, board, tracker, tally)
+    record = partial(_record_grid, plan, sweep.invocation, time.time())
     try:
-        with watching(plan.jobs, board):
-            if plan.jobs:
-                launch(plan.jobs, board)
+        if settings.settle:
+            Settler(plan, rounds, record).run()
+        else:
+            admitted = _within_cap(plan, rounds)
+            record(plan.asked, None)
+            rounds.run(admitted)
     except KeyboardInterrupt:
-        outcome.interrupted = True
-    except Exception as error:  # a launcher raises when a worker is killed
-        crash = explain(error)
-    statuses = [board.status(number) for number in range(len(plan.jobs))]
-    shutil.rmtree(board.folder, ignore_errors=True)
-    _finish(plan, statuses, outcome, crash)
-    return outcome
+        tally.interrupted = True
+    finally:
+        shutil.rmtree(board.folder, ignore_errors=True)
+    return plan
 
 
-def run_job(job: Job, board: Board, number: int) -> None:
-    """Run one cell. Its outcome goes on the board, never into an exception."""
-    model = fingerprint(repr(job.settings.model))
-    try:
-        board.raise_if_stopped(model)
-        total = len(job.questions) * len(job.seeds)
-        computed = run_cell(job, Ticker(board, number, model, total))
-        status = Status("finished", total, total, computed)
-    except ModelError as error:
-        board.stop_model(model, str(error))
-        status = Status("failed", error=str(error))
-    except Exception as error:
-        status = Status("failed", error=explain(error))
-    try:
-        board.post(number, status)
-    except OSError as error:
-        log.warning("%s", explain(error))
+def _within_cap(plan: Plan, rounds: Rounds) -> list[Assignment]:
+    left, cap = plan.unfinished(plan.asked), plan.settings.max_cost
+    if cap is None:
+        return left
+    admission = admit(left, cap, rounds.launcher.in_parallel)
+    terminal.show_admission(admission, cap)
+    for job, _ in admission.refused:
+        rounds.tally.fail(job.cell, "left out by max_cost")
+    return admission.admitted
 
 
-def _finish(plan: Plan, statuses: Sequence[Status], outcome: Outcome, crash: str) -> None:
-    """Everything here is rebuilt from the files, so it works after a failure or Ctrl-C too."""
-    from icl.analysis.loading import load_study
-    from icl.reporting.build import write_report
-    from icl.reporting.terminal import show_report
-
+def _record_grid(
+    plan: Plan,
+    invocation: Invocation,
+    asked_at: float,
+    asked: Sequence[Assignment],
+    stops: Mapping[str, Stop] | None,
+) -> None:
     settings = plan.settings
-    causes: dict[str, list[Job]] = {}
-    for job, status in zip(plan.jobs, statuses, strict=True):
-        if status.state != "finished":
-            cause = status.error or ("interrupted" if outcome.interrupted else crash)
-            causes.setdefault(cause, []).append(job)
-    for job, _ in plan.over_budget:
-        causes.setdefault("left out by max_cost", []).append(job)
-    outcome.failures = [f"{terminal.name_cells(jobs)}: {cause}" for cause, jobs in causes.items()]
-
-    if find_records(folder := settings.output_dir):
-        study = load_study([folder])
-        terminal.note("Writing the report ...")
-        outcome.report = write_report(study, folder, settings.report, outcome.failures)
-        show_report(outcome.report, sum(status.tokens_computed for status in statuses))
-        if not outcome.interrupted:
-            _log_to_wandb(plan, outcome.report)
-    terminal.show_failures(outcome.failures)
-
-
-def _log_to_wandb(plan: Plan, report: "Report") -> None:
-    settings = plan.settings
-    for job in plan.asked:
-        for seed in job.seeds:
-            # Workers log their own records; this catches those that a kill kept from it.
-            if record := read_record(job.folder(seed)):
-                runs.log_record(record, settings.output_dir, job.settings.wandb)
-    tables = {"summary": report.summary, "results": report.results, "headlines": report.headlines}
-    runs.log_summary(settings.study, settings.output_dir, tables, report.figures, settings.wandb)
-    if hint := runs.upload_hint(settings.output_dir, settings.wandb):
-        terminal.note(hint)
-
-
-def _dry_run(plan: Plan) -> None:
-    ledger, costs = Ledger(), dict[str, Cost]()
-    unfinished = {(job.cell.id, seed) for job in plan.jobs for seed in job.seeds}
-    for job in terminal.counting(plan.asked, "Writing prompts"):
-        pending = []
-        for seed in job.seeds:
-            prompts = job.prompts(seed)
-            write_prompts(job.folder(seed), job.describe(seed, prompts), (p.row() for p in prompts))
-            pending += prompts if (job.cell.id, seed) in unfinished else []
-        cost, keys = ledger.quote(job, pending)
-        ledger.counted |= keys
-        model = job.cell.settings["model"]
-        costs[model] = costs.get(model, Cost()) + cost
-    terminal.show_dry_run(plan, costs)
+    plan.asked = list(asked)
+    cells = [
+        AskedCell(
+            id=job.cell.id,
+            settings=dict(job.cell.settings),
+            seeds=list(seeds),
+            measures=[measure.name for measure in job.measures],
+            stopped=(stops or {}).get(job.cell.id),
+        )
+        for job, seeds in asked
+    ]
+    grid = Grid(
+        study=settings.study,
+        asked_at=asked_at,
+        invocation=invocation,
+        output_dir=str(settings.output_dir),
+        cells=cells,
+        moves=plan.moves,
+        report=settings.config["report"],
+        settle=settings.settle,
+        is_settling=bool(settings.settle) and stops is None,
+    )
+    add_grid(settings.output_dir, grid)

@@ -1,6 +1,6 @@
 """Everything that one job is told, typed and checked."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -13,12 +13,13 @@ from icl.prompting.formats import PromptFormat
 from icl.prompting.perturbation import Perturbation
 from icl.prompting.selection import Selection
 from icl.sweep.scoring import RESERVED_FIELDS
-from icl.tasks.measure import Metric
+from icl.tasks.measure import Measure, Metric
 from icl.tasks.task import Task
 from icl.tracking.options import WandbOptions
 
 MOST_DEMONSTRATIONS = 4096
 MOST_SEEDS = 1000
+USUAL_SEEDS = (0, 1, 2)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,8 +76,13 @@ class JobSettings:
             self.study.strip(". ") != "" and not {"/", "\\"} & set(self.study),
             f"study='{self.study}' must be a name without slashes. For a path, set output_dir.",
         )
-        for name in self.metrics:
-            require(
-                name.isidentifier() and name not in RESERVED_FIELDS,
-                f"metrics.{name} needs another name: one word that no record uses yet.",
-            )
+        require_metric_names(self.metrics, ())
+
+
+def require_metric_names(names: Iterable[str], tasks_own: Iterable[Measure]) -> None:
+    taken = RESERVED_FIELDS | {measure.name for measure in tasks_own}
+    for name in names:
+        require(
+            name.isidentifier() and name not in taken,
+            f"metrics.{name} needs another name: one word that no record uses yet.",
+        )

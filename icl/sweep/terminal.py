@@ -1,17 +1,21 @@
 """What the user reads: notes and warnings on standard error, tables on standard output."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import timedelta
 from typing import TYPE_CHECKING, TypeVar
 
 from rich.progress import track
 
-from icl.reporting.terminal import show_table, stderr, stdout
+from icl.reporting.terminal import headline_line, show_table, stderr, stdout
 
 if TYPE_CHECKING:
-    from icl.sweep.cost import Cost
-    from icl.sweep.job import Job
-    from icl.sweep.plan import Plan
+    from icl.analysis.between import Between
+    from icl.analysis.comparisons import Comparison
+    from icl.storage.manifest import Stop
+    from icl.sweep.cost import Admission, Cost
+    from icl.sweep.job import Assignment
+    from icl.sweep.settings import JobSettings
 
 Item = TypeVar("Item")
 
@@ -27,14 +31,14 @@ class _WarnOnce(logging.Handler):
             stderr.print(f"Warning: {message}", style="yellow")
 
 
-_handler = _WarnOnce()
-
-
 def show_warnings(afresh: bool = False) -> None:
-    """Print each of the package's warnings once. `afresh` starts a new sweep's count."""
-    logging.getLogger("icl").addHandler(_handler)
-    if afresh:
-        _handler.said.clear()
+    """Print each of the package's warnings once. `afresh` forgets those that were printed."""
+    logger = logging.getLogger("icl")
+    ours = [handler for handler in logger.handlers if isinstance(handler, _WarnOnce)]
+    if not ours:
+        logger.addHandler(_WarnOnce())
+    elif afresh:
+        ours[0].said.clear()
 
 
 def note(text: str) -> None:
@@ -49,23 +53,31 @@ def counting(items: Sequence[Item], activity: str) -> Iterable[Item]:
     return track(items, activity, console=stderr, transient=True, disable=not stderr.is_terminal)
 
 
-def name_cells(jobs: Sequence["Job"]) -> str:
-    return "; ".join(dict.fromkeys(str(job.cell) for job in jobs))
-
-
-def show_plan(plan: "Plan") -> None:
-    for reason in plan.skipped:
+def show_plan(
+    skipped: Sequence[str], asked: Sequence["Assignment"], left: Sequence["Assignment"]
+) -> None:
+    for reason in skipped:
         note(f"Skipped: {reason}")
-    asked, left = ({job.cell.id for job in jobs} for jobs in (plan.asked, plan.jobs))
-    finished = asked - left - {job.cell.id for job, _ in plan.over_budget}
-    note(f"Cells: {len(asked)} in the grid, {len(finished)} finished, {len(left)} to run.")
-    if (cap := plan.settings.max_cost) is not None and not plan.settings.dry_run:
-        note(f"They cost at most {plan.admitted_cost:.4g} of max_cost={cap:g}.")
-    if plan.over_budget:
-        rest = sum(cost.money for _, cost in plan.over_budget)
-        note(
-            f"{len(plan.over_budget)} jobs are left out, which would cost at most {rest:.4g} more."
-        )
+    cells, to_run = (len({job.cell.id for job, _ in each}) for each in (asked, left))
+    note(f"Cells: {cells} in the grid, {cells - to_run} finished, {to_run} to run.")
+
+
+def show_admission(admission: "Admission", cap: float) -> None:
+    note(f"They cost at most {admission.money:.4g} of max_cost={cap:g}.")
+    if admission.refused:
+        jobs, rest = len(admission.refused), admission.money_refused
+        note(f"{jobs} jobs are left out, which would cost at most {rest:.4g} more.")
+
+
+def show_look(
+    pursuits: Sequence["Comparison | Between"],
+    why_stopped: Callable[["Comparison | Between"], "Stop | None"],
+) -> None:
+    """After a round of settling: each comparison's interval, and whether it goes on."""
+    stops = [why_stopped(pursuit) for pursuit in pursuits]
+    note(f"\nComparisons: {stops.count(None)} of {len(stops)} still open.")
+    for pursuit, stop in zip(pursuits, stops, strict=True):
+        note(f"  {stop or 'open':<9} {headline_line(pursuit)}")
 
 
 def show_failures(failures: Sequence[str]) -> None:
@@ -75,23 +87,38 @@ def show_failures(failures: Sequence[str]) -> None:
         note(f"- {failure}")
 
 
-def show_dry_run(plan: "Plan", costs: Mapping[str, "Cost"]) -> None:
-    if not plan.asked:
-        return
-    job = next((job for job in plan.asked if job.settings.k), plan.asked[0])
-    (prompt,) = job.builder.build(job.questions[:1], job.seeds[0])
-    stdout.print(f"\nThe first prompt of {job.cell}:\n", style="bold")
-    stdout.print(prompt.request.prompt)
+def show_first_prompt(asked: Sequence["Assignment"]) -> None:
+    for job, seeds in sorted(asked, key=lambda each: not each.job.settings.k)[:1]:
+        (prompt,) = job.builder.build(job.questions_of(seeds[0])[:1], seeds[0])
+        stdout.print(f"\nThe first prompt of {job.cell}:\n", style="bold")
+        stdout.print(prompt.request.prompt)
+
+
+def show_costs(
+    costs: Mapping[str, "Cost"],
+    seconds: Mapping[str, float | None],
+    share: float,
+    settings: "JobSettings",
+) -> None:
     rows = [
         [
             model,
-            *(f"{count:,}" for count in (cost.prompts, cost.requests, cost.tokens_prompt)),
-            *(f"{count:,}" for count in (cost.tokens_distinct, cost.tokens_generated)),
+            *(f"{count:,.0f}" for count in (cost.prompts, cost.requests, cost.tokens_prompt)),
+            *(f"{count:,.0f}" for count in (cost.tokens_distinct, cost.tokens_generated)),
             f"{cost.money:.4g}" if cost.money else "",
+            "" if (time := seconds[model]) is None else str(timedelta(seconds=round(time))),
         ]
         for model, cost in costs.items()
     ]
     header = ["model", "prompts", "requests", "prompt tokens", "distinct tokens"]
-    header += ["most generated", "most cost"]
+    header += ["most generated", "most cost", "rough time"]
     show_table("Left to do, less what is finished, cached or repeated", header, rows)
-    stdout.print(f"The prompts are in {plan.settings.output_dir / 'cells'}")
+    if share < 1:
+        stdout.print(f"These are estimated from about {share:.1%} of the prompts.")
+    if settings.settle:
+        stdout.print(
+            "This is the first round. Settling adds seeds only where a verdict is still open, "
+            f"up to max_seeds={settings.max_seeds}."
+        )
+    if settings.dry_run is True:
+        stdout.print(f"The prompts are in {settings.output_dir / 'cells'}")

@@ -27,6 +27,11 @@ def has_key() -> bool:
         return wandb.login(prompt=False, verify=False)
 
 
+def runs_folder(output_dir: Path) -> Path:
+    """Where wandb makes its own folder."""
+    return Path(os.environ.get("WANDB_DIR") or output_dir).resolve()
+
+
 def default_entity() -> str:
     import wandb
 
@@ -41,9 +46,9 @@ def publish(
     options: WandbOptions,
 ) -> None:
     """Log one whole run. Sending an id again continues that run, and makes no second one."""
-    staging = output_dir.resolve() / "wandb" / "data"
+    staging = runs_folder(output_dir) / "wandb" / "data"
     staging.mkdir(parents=True, exist_ok=True)  # else wandb would fall back to a temporary folder
-    with environment(WANDB_DATA_DIR=str(staging)):
+    with environment(WANDB_DATA_DIR=str(staging)), _outside_any_sweep():
         import wandb
 
         run = wandb.init(
@@ -51,10 +56,11 @@ def publish(
             mode=mode,
             resume="allow" if mode == "online" else None,
             reinit="create_new",
-            dir=output_dir.resolve(),
+            dir=runs_folder(output_dir),
             project=options.project,
             entity=options.entity,
-            tags=options.tags,
+            tags=options.tags
+            or [tag for tag in os.environ.get("WANDB_TAGS", "").split(",") if tag],
             name=content.name,
             group=content.group,
             job_type=content.job_type,
@@ -65,7 +71,10 @@ def publish(
         try:  # not `with run`, which prints the traceback of a failure
             tables = {name: _table(rows) for name, rows in content.tables.items() if rows}
             images = {f"figures/{path.stem}": wandb.Image(str(path)) for path in content.figures}
-            run.log({**content.point, **tables, **images})
+            *earlier, last = content.history or [{}]
+            for point in earlier:
+                run.log(dict(point))
+            run.log({**last, **tables, **images})
             run.summary.update(dict(content.summary))
             exit_code = 0
         finally:
@@ -91,6 +100,28 @@ def environment(**variables: str) -> Iterator[None]:
         for name in variables:
             os.environ.pop(name, None)
         os.environ.update(before)
+
+
+@contextmanager
+def _outside_any_sweep() -> Iterator[None]:
+    """Under a W&B agent, wandb would give every run the agent's id, project and config.
+
+    It reads them from the environment once per process, and has no public way to forget them.
+    """
+    import wandb
+
+    shared = wandb.setup()
+    cleared = {"sweep_id": None, "sweep_param_path": None, "launch": False}
+    before = {name: getattr(shared.settings, name) for name in cleared}
+    sweep_config, shared._sweep_config = shared._sweep_config, None
+    try:
+        for name, value in cleared.items():
+            setattr(shared.settings, name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            setattr(shared.settings, name, value)
+        shared._sweep_config = sweep_config
 
 
 def _settings() -> "wandb.Settings":

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from icl.hashing import fingerprint
 from icl.storage.files import write_json
 from icl.tracking import client
 from icl.tracking.content import Content
@@ -24,6 +25,7 @@ class Receipt:
     state: Literal["begun", "offline", "online"]
     project: str
     entity: str | None
+    points: int = 0  # how many blocks the run holds, if it is a cell of blocks
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Entry:
     receipt_path: Path
     fingerprint: str
     content: Callable[[], Content]  # built only if it is logged
+    points: tuple[str, ...] = ()  # a fingerprint of each block, if it is a cell of blocks
 
     def receipt(self) -> Receipt | None:
         """The last receipt, which may be for what this entry has replaced."""
@@ -58,12 +61,16 @@ class Entry:
 
     def log(self, mode: Literal["online", "offline"], options: WandbOptions) -> None:
         content, old = self.content(), self.receipt()
-        if old and old.fingerprint != self.fingerprint:
+        if old and mode == "online" and self._has_grown_from(old, options):
+            content = replace(content, history=content.history[old.points :])
+        elif old and old.fingerprint != self.fingerprint:
             self._retire(old, content)
             old = None
         # The id is stored first, so that a second try after a kill or a failure is the same run.
         run_id = old.run_id if old else uuid.uuid4().hex[:12]
-        receipt = Receipt(run_id, self.fingerprint, "begun", options.project, options.entity)
+        receipt = Receipt(
+            run_id, self.fingerprint, "begun", options.project, options.entity, len(self.points)
+        )
         if old is None:
             write_json(self.receipt_path, asdict(receipt))
         if mode == "offline":
@@ -75,6 +82,12 @@ class Entry:
             for copy in self._offline_copies(receipt):
                 _synced_mark(copy).touch()  # `wandb sync` now leaves it out
         write_json(self.receipt_path, asdict(replace(receipt, state=mode)))
+
+    def _has_grown_from(self, old: Receipt, options: WandbOptions) -> bool:
+        """Whether the server has a run with this cell's first blocks, which can be continued."""
+        is_prefix = 0 < old.points < len(self.points)
+        is_there = old.project == options.project and self._is_on_server(old)
+        return is_prefix and is_there and old.fingerprint == fingerprint(self.points[: old.points])
 
     def _retire(self, old: Receipt, content: Content) -> None:
         """A replaced record's run would be averaged with the new one as if it were a seed."""
@@ -92,7 +105,11 @@ class Entry:
         return receipt.state == "online" or any(_synced_mark(copy).exists() for copy in copies)
 
     def _offline_copies(self, receipt: Receipt) -> list[Path]:
-        return list(self.output_dir.glob(f"wandb/offline-run-*-{receipt.run_id}*/*.wandb"))
+        return list(
+            client.runs_folder(self.output_dir).glob(
+                f"wandb/offline-run-*-{receipt.run_id}*/*.wandb"
+            )
+        )
 
     def _delete_offline_copies(self, receipt: Receipt) -> None:
         for copy in self._offline_copies(receipt):
@@ -100,7 +117,7 @@ class Entry:
 
 
 def has_offline_runs(output_dir: Path) -> bool:
-    copies = output_dir.glob("wandb/offline-run-*/*.wandb")
+    copies = client.runs_folder(output_dir).glob("wandb/offline-run-*/*.wandb")
     return any(not _synced_mark(copy).exists() for copy in copies)
 
 

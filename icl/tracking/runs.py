@@ -1,10 +1,11 @@
-"""Logging a sweep: one run per cell and seed, and one for the summary. A failure only warns."""
+"""Logging a sweep: a run per seed, or per cell of blocks, and a summary. A failure only warns."""
 
 import logging
 import os
 import shlex
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,7 @@ from icl.errors import UserError
 from icl.hashing import fingerprint
 from icl.storage.records import RECEIPT, Record
 from icl.tracking import client
-from icl.tracking.content import record_content, summary_content
+from icl.tracking.content import blocks_content, record_content, summary_content
 from icl.tracking.options import WandbOptions
 from icl.tracking.receipts import Entry, has_offline_runs
 
@@ -22,7 +23,53 @@ if TYPE_CHECKING:
 OUTAGE_SECONDS = 30 * 60  # how long a study stays offline after the server has failed it
 
 log = logging.getLogger(__name__)
-_given_up: set[Path] = set()  # studies that this process could not log even offline
+
+
+@dataclass
+class Tracker:
+    """Logs one study for one command."""
+
+    output_dir: Path
+    has_given_up: bool = False  # it could not log even offline
+
+    def log_record(self, record: Record, options: WandbOptions) -> None:
+        self._log(record_entry(record, self.output_dir), options)
+
+    def log_cell(self, records: Sequence[Record], options: WandbOptions) -> None:
+        if _mode(options) != "disabled":
+            for entry in cell_entries(records, self.output_dir):
+                self._log(entry, options)
+
+    def log_summary(
+        self,
+        study: str,
+        tables: Mapping[str, "DataFrame"],
+        figures: Sequence[Path],
+        options: WandbOptions,
+    ) -> None:
+        """Call it after `summary.csv` is written."""
+        self._log(summary_entry(study, self.output_dir, tables, figures), options)
+
+    def upload_hint(self, options: WandbOptions) -> str | None:
+        if _mode(options) == "disabled" or not has_offline_runs(self.output_dir):
+            return None
+        command = _upload_command(self.output_dir)
+        return f"W&B runs are offline. To upload them: wandb login && {command}"
+
+    def _log(self, entry: Entry, options: WandbOptions) -> None:
+        mode = _mode(options)
+        if mode == "disabled" or self.has_given_up or entry.is_logged():
+            return
+        try:
+            if mode == "offline" or not _log_online(entry, options):
+                entry.log("offline", options)
+        except Exception as error:
+            self.has_given_up = True
+            log.warning(
+                "W&B logging failed and has stopped (%s). No result is lost; log them later with: %s",
+                describe(error),
+                _upload_command(self.output_dir),
+            )
 
 
 def check(options: WandbOptions) -> None:
@@ -41,25 +88,14 @@ def require_key(purpose: str) -> None:
         raise UserError(f"{purpose} needs a W&B key, and there is none. {fix}")
 
 
-def log_record(record: Record, output_dir: Path, options: WandbOptions) -> None:
-    _log(record_entry(record, output_dir), options)
-
-
-def log_summary(
-    study: str,
-    output_dir: Path,
-    tables: Mapping[str, "DataFrame"],
-    figures: Sequence[Path],
-    options: WandbOptions,
-) -> None:
-    """Call it after `summary.csv` is written."""
-    _log(summary_entry(study, output_dir, tables, figures), options)
-
-
-def upload_hint(output_dir: Path, options: WandbOptions) -> str | None:
-    if _mode(options) == "disabled" or not has_offline_runs(output_dir):
-        return None
-    return f"W&B runs are offline. To upload them: wandb login && {_upload_command(output_dir)}"
+def cell_entries(records: Sequence[Record], output_dir: Path) -> list[Entry]:
+    """A run for each seed. Blocks are many and small, so a cell's blocks share one."""
+    if not records[0].about.settings.get("questions_per_seed"):
+        return [record_entry(record, output_dir) for record in records]
+    blocks = sorted(records, key=lambda record: record.about.seed)
+    marks = tuple(record_entry(record, output_dir).fingerprint for record in blocks)
+    receipt = blocks[0].folder.parent / RECEIPT
+    return [Entry(output_dir, receipt, fingerprint(marks), lambda: blocks_content(blocks), marks)]
 
 
 def record_entry(record: Record, output_dir: Path) -> Entry:
@@ -94,22 +130,6 @@ def describe(error: Exception) -> str:
     text = " ".join(str(error).split()) or type(error).__name__
     key = os.environ.get("WANDB_API_KEY", "").strip()
     return (text.replace(key, "***") if key else text)[:300]
-
-
-def _log(entry: Entry, options: WandbOptions) -> None:
-    mode = _mode(options)
-    if mode == "disabled" or entry.output_dir in _given_up or entry.is_logged():
-        return
-    try:
-        if mode == "offline" or not _log_online(entry, options):
-            entry.log("offline", options)
-    except Exception as error:
-        _given_up.add(entry.output_dir)
-        log.warning(
-            "W&B logging failed and has stopped (%s). No result is lost; log them later with: %s",
-            describe(error),
-            _upload_command(entry.output_dir),
-        )
 
 
 def _log_online(entry: Entry, options: WandbOptions) -> bool:

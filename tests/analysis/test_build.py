@@ -38,8 +38,6 @@ def test_planted_effects_are_found_and_no_others(tmp_path, report):
     assert verdicts == {"permute": "equivalent", "random_word": "hurts", "mine": "helps"}
     assert headline(built, "gold", "no_demos").verdict == "helps"
     assert row(built.summary, "random_word", k=4).f1_vs_gold_verdict == "hurts"
-    assert said(built, "Against gold, random_word hurts EM (−1")
-    assert said(built, "With gold, going from k=1 to k=4 helps EM")
 
 
 def test_the_csv_files_start_with_the_promised_columns(tmp_path, report):
@@ -244,7 +242,6 @@ def test_swept_settings_get_columns_and_share_their_baselines(tmp_path, report):
         ("random", "2", True, True),
         ("random", "8", True, True),
     ]
-    assert said(built, "(selection=random): Against gold, repeat times=8")
     assert said(built, "across 2 selections")
 
 

@@ -96,8 +96,8 @@ def test_changed_data_replaces_a_cell_and_is_never_mixed_with_the_old(tmp_path, 
     run(tmp_path, *write_data(tmp_path), "k=1,2")
     summary = run(tmp_path, *write_data(tmp_path, "Naples"), "k=1", table="summary")
     golds = {r.about.k: r.predictions()[0].answers[0][:4] for r in find_records(tmp_path)}
-    assert (golds, len(summary)) == ({1: "Napl", 2: "Rome"}, 2)
-    assert "have changed" in caplog.text
+    assert (golds, len(summary)) == ({1: "Napl", 2: "Rome"}, 1)
+    assert "k=2 is out of date and left out" in caplog.text
 
 
 def test_the_control_is_golds_answer_with_the_same_demonstrations(tmp_path):
@@ -172,10 +172,10 @@ def test_a_full_disk_is_one_message_and_the_answers_are_kept(tmp_path, monkeypat
 
 def test_a_damaged_record_is_run_again_and_a_newer_one_is_refused(tmp_path):
     run(tmp_path, "limit=3", "seeds=0")
-    before, (record,) = predictions(tmp_path), find_records(tmp_path)
+    before, (record,) = predictions(tmp_path / "study/cells"), find_records(tmp_path)
     (record.folder / "predictions.jsonl").write_text("")
     run(tmp_path, "limit=3", "seeds=0")
-    assert predictions(tmp_path) == before
+    assert predictions(tmp_path / "study/cells") == before
     records.write_json(
         record.folder / "cell.json", {**record.about.as_stored(), "format_version": 99}
     )
@@ -295,12 +295,14 @@ def test_an_option_pointed_at_other_code_is_another_cell_under_that_name(tmp_pat
     assert list(results.perturbation) == ["gold", targets[1]]
 
 
-def test_adding_a_measure_never_loses_another(tmp_path):
+def test_adding_a_measure_never_loses_another_and_needs_no_model(tmp_path):
     first, second = (f"+metrics.{name}=examples.contains.contains" for name in ("one", "two"))
-    run(tmp_path, "limit=2", first)
-    with pytest.raises(UserError, match="would lose its one"):
-        run(tmp_path, "limit=2", second)
-    assert {"one", "two"} <= set(run(tmp_path, "limit=2", first, second).columns)
+    before = run(tmp_path, "limit=2", first, "cache_dir=null")
+    after = run(tmp_path, "limit=2", second, "cache_dir=null")
+    assert (ASKED, list(after.two)) == ([], list(before.one))
+    assert after[["one", "tokens_computed", "seconds"]].equals(
+        before[["one", "tokens_computed", "seconds"]]
+    )
 
 
 def test_a_rebuilt_report_keeps_the_studys_margin(tmp_path):

@@ -11,7 +11,7 @@ from icl.errors import UserError
 from icl.storage.records import read_record
 from icl.tracking import client
 from icl.tracking.options import WandbOptions
-from icl.tracking.runs import check, log_record, log_summary, upload_hint
+from icl.tracking.runs import Tracker, check
 from tests.tracking.offline import read_runs
 from tests.tracking.server import KEY
 from tests.tracking.studies import make_record
@@ -20,7 +20,7 @@ AUTO, OFFLINE = WandbOptions(), WandbOptions(mode="offline")
 
 
 def log(output_dir, options=AUTO, **record):
-    log_record(make_record(output_dir, **record), output_dir, options)
+    Tracker(output_dir).log_record(make_record(output_dir, **record), options)
 
 
 def warnings(caplog):
@@ -91,14 +91,14 @@ def test_a_table_of_over_ten_thousand_rows_is_whole_and_staged_in_the_study(tmp_
 
 def test_a_logged_record_is_skipped_by_another_process_without_importing_wandb(tmp_path):
     record = make_record(tmp_path)
-    log_record(record, tmp_path, AUTO)
+    Tracker(tmp_path).log_record(record, AUTO)
     script = f"""
 import sys
 from pathlib import Path
 from icl.storage.records import read_record
 from icl.tracking import options, runs
 record = read_record(Path({str(record.folder)!r}))
-runs.log_record(record, Path({str(tmp_path)!r}), options.WandbOptions())
+runs.Tracker(Path({str(tmp_path)!r})).log_record(record, options.WandbOptions())
 assert not {{"wandb", "pandas"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
@@ -119,8 +119,8 @@ def test_an_interruption_before_the_receipt_leaves_no_second_run(tmp_path, monke
     record = make_record(tmp_path)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(client, "publish", publish_then_interrupt)
-        log_record(record, tmp_path, AUTO)
-    log_record(record, tmp_path, AUTO)
+        Tracker(tmp_path).log_record(record, AUTO)
+    Tracker(tmp_path).log_record(record, AUTO)
     assert len(read_runs(tmp_path)) == 1
 
 
@@ -140,7 +140,7 @@ def test_a_failure_warns_once_and_keeps_the_results(tmp_path, caplog):
     (tmp_path / "wandb").write_text("a file where W&B's folder should be")
     records = [make_record(tmp_path, seed=seed) for seed in (0, 1)]
     for record in records:
-        log_record(record, tmp_path, AUTO)
+        Tracker(tmp_path).log_record(record, AUTO)
     assert len(warnings(caplog)) == 1
     assert "icl-wandb upload" in caplog.text
     assert [read_record(record.folder) for record in records] == records
@@ -152,7 +152,7 @@ def test_the_summary_run_is_logged_again_only_when_its_tables_change(tmp_path):
     ids = []
     for em in (1.0, 1.0, 2.0):
         table = pd.DataFrame({"em": [em, None], "verdict": [None, "hurts"], "limit": [5, "all"]})
-        log_summary("pilot", tmp_path, {"summary": table, "none": table[:0]}, figures, AUTO)
+        Tracker(tmp_path).log_summary("pilot", {"summary": table, "none": table[:0]}, figures, AUTO)
         (run,) = read_runs(tmp_path, "summary")
         ids.append(run.id)
     assert ids[0] == ids[1] != ids[2]
@@ -165,9 +165,9 @@ def test_the_summary_run_is_logged_again_only_when_its_tables_change(tmp_path):
 
 def test_the_hint_names_the_upload_command_once_there_are_offline_runs(tmp_path):
     study = tmp_path / "my study"
-    assert upload_hint(study, AUTO) is None
+    assert Tracker(study).upload_hint(AUTO) is None
     log(study)
-    assert f"icl-wandb upload '{study}'" in upload_hint(study, AUTO)
+    assert f"icl-wandb upload '{study}'" in Tracker(study).upload_hint(AUTO)
 
 
 def test_online_needs_a_key_and_the_check_asks_no_server(server, monkeypatch):
@@ -201,7 +201,7 @@ def test_with_a_key_runs_go_online_and_a_replaced_one_is_named(server, tmp_path,
     log(tmp_path, em=12.0)
     (((_, run_id), run),) = server.runs.items()
     assert (run["summary"]["em"], run["jobType"]) == (12, "cell")
-    assert upload_hint(tmp_path, AUTO) is None
+    assert Tracker(tmp_path).upload_hint(AUTO) is None
     assert (warnings(caplog), *capfd.readouterr()) == ([], "", "")
     log(tmp_path, em=13.0)
     assert len(server.runs) == 2
@@ -221,4 +221,4 @@ def test_after_the_server_fails_once_runs_go_offline(
     assert len(read_runs(tmp_path)) == 3
     assert len(list(tmp_path.glob("wandb/run-*"))) == 1  # one try online
     assert len(warnings(caplog)) == 1
-    assert upload_hint(tmp_path, AUTO)
+    assert Tracker(tmp_path).upload_hint(AUTO)

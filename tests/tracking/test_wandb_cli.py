@@ -8,7 +8,7 @@ import pytest
 import wandb
 
 from icl.tracking.options import WandbOptions
-from icl.tracking.runs import log_record, log_summary, upload_hint
+from icl.tracking.runs import Tracker
 from icl.wandb_cli import main
 from tests.tracking.offline import read_runs
 from tests.tracking.studies import make_record
@@ -39,7 +39,7 @@ def test_a_study_run_without_wandb_is_uploaded_once_to_its_project(server, tmp_p
     assert [summary["summary"][name]["nrows"] for name in tables] == [1, 1]
     server.requests.clear()
     assert main(["upload", str(tmp_path)]) == 0
-    log_summary("pilot", tmp_path, tables, [], WandbOptions())
+    Tracker(tmp_path).log_summary("pilot", tables, [], WandbOptions())
     assert server.requests == []
     assert "Uploaded 0 runs to project 'mine'; 2 were there" in capsys.readouterr().out
 
@@ -47,7 +47,7 @@ def test_a_study_run_without_wandb_is_uploaded_once_to_its_project(server, tmp_p
 def test_upload_and_wandb_sync_do_not_repeat_each_other_in_a_moved_folder(server, tmp_path, capsys):
     study, moved = tmp_path / "study", tmp_path / "moved"
     for seed in (0, 1):
-        log_record(make_record(study, seed=seed), study, OFFLINE)
+        Tracker(study).log_record(make_record(study, seed=seed), OFFLINE)
     runs = read_runs(study)
     wandb_sync(runs[0].folder)
     shutil.move(study, moved)
@@ -55,7 +55,7 @@ def test_upload_and_wandb_sync_do_not_repeat_each_other_in_a_moved_folder(server
     assert "Uploaded 1 runs" in capsys.readouterr().out
     assert set(server.runs) == {("icl", run.id) for run in runs}
     assert "No runs to sync" in wandb_sync("--dry-run", moved / "wandb")
-    assert upload_hint(moved, OFFLINE) is None
+    assert Tracker(moved).upload_hint(OFFLINE) is None
 
 
 def test_a_failed_upload_says_so_and_the_next_goes_on(server, tmp_path, capsys):
@@ -83,7 +83,7 @@ def test_the_workspace_has_a_view_per_model_and_plots_logged_fields(server, tmp_
     pytest.importorskip("wandb_workspaces")
     models = ["org/gpt2", 'it\'s = "mine" and \\yours']
     for model in models:
-        log_record(make_record(tmp_path, model=model), tmp_path, OFFLINE)
+        Tracker(tmp_path).log_record(make_record(tmp_path, model=model), OFFLINE)
     assert main(["workspace", str(tmp_path)]) == 0
     assert capsys.readouterr().out.count("/team/icl?nw=") == 2
     runs, shown = read_runs(tmp_path), []

@@ -1,0 +1,62 @@
+"""`icl.load`: a study's results as data frames, with no model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from icl.analysis.analysis import Analysis
+from icl.analysis.loading import load_study, recorded_options
+from icl.analysis.options import ReportOptions
+from icl.reporting import tables
+from icl.reporting.build import warnings_of
+from icl.reporting.terminal import stderr
+
+
+@dataclass(frozen=True, repr=False)
+class Results:
+    _analysis: Analysis
+
+    def __repr__(self) -> str:
+        cells = len(self._analysis.study.cells)
+        return f"<a study of {cells} cells: .summary, .results, .headlines, .predictions>"
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """A row for each cell."""
+        return tables.summary_table(self._analysis)
+
+    @cached_property
+    def results(self) -> pd.DataFrame:
+        """A row for each cell and seed."""
+        return tables.results_table(self._analysis.study)
+
+    @cached_property
+    def headlines(self) -> pd.DataFrame:
+        """A row for each perturbation, baseline and measure."""
+        return tables.headlines_table(self._analysis)
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        """A row for each cell, seed and question."""
+        return pd.DataFrame(
+            {
+                **tables.identity(cell),
+                "seed": seed,
+                **row.as_stored(),
+                "cell_id": cell.about.cell_id,
+            }
+            for cell in self._analysis.study.cells
+            for seed, draw in cell.draws.items()
+            for row in draw.record.predictions()
+        )
+
+
+def load(folder: str | Path) -> Results:
+    """Read a study's records. What is missing, out of date or damaged is named in a warning."""
+    path = Path(folder).expanduser().absolute()
+    study = load_study([path])
+    for warning in warnings_of(study, path):
+        stderr.print(f"Warning: {warning}")
+    return Results(Analysis(study, ReportOptions(**recorded_options(study) | {"measure": None})))

@@ -1,0 +1,73 @@
+"""Finding the modules that a user's `_target_` names, as they are now."""
+
+import importlib
+import sys
+import sysconfig
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+
+from omegaconf import DictConfig
+
+from icl.hashing import fingerprint
+
+_SEEN = "__icl_source__"  # on a user's module: a fingerprint of its file, when icl last used it
+_INSTALLED = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
+_INSTALLED.append(Path(__file__).parent.parent)
+
+
+def config_dirs(hydra_config: DictConfig) -> list[Path]:
+    sources = hydra_config.runtime.config_sources
+    return [Path(s.path) for s in sources if s.schema == "file" and s.provider != "main"]
+
+
+def import_from_config_dirs(hydra_config: DictConfig) -> None:
+    """Let a `_target_` name a module beside its YAML or in the working folder."""
+    folders = map(str, (*config_dirs(hydra_config), Path.cwd()))
+    sys.path += [folder for folder in folders if folder not in sys.path]
+
+
+@contextmanager
+def importing_from(folders: Sequence[Path]) -> Iterator[None]:
+    """In a process that outlives a sweep, such as a notebook, edited modules are imported anew."""
+    places = [folder.absolute() for folder in folders]
+    _forget_outdated(places)
+    before = list(sys.path)
+    sys.path += [str(place) for place in places if str(place) not in sys.path]
+    try:
+        yield
+    finally:
+        for module, path in _users_modules():
+            if module.__name__ not in ("__main__", "__mp_main__"):
+                vars(module).setdefault(_SEEN, _source(path))
+        sys.path[:] = before
+
+
+def _forget_outdated(places: Sequence[Path]) -> None:
+    seen = [(module, path) for module, path in _users_modules() if _SEEN in vars(module)]
+    outdated = set()
+    for module, path in seen:
+        namesakes = (place / f"{module.__name__}.py" for place in places)
+        is_shadowed = next((other for other in namesakes if other.exists()), path) != path
+        if is_shadowed or vars(module)[_SEEN] != _source(path):
+            outdated.add(path.parent)
+            # Python trusts its compiled copy after an edit of the same size in the same second.
+            Path(getattr(module, "__cached__", None) or path.with_suffix(".pyc")).unlink(True)
+    for module, path in seen:
+        if path.parent in outdated:  # its neighbours may hold names from it
+            sys.modules.pop(module.__name__, None)
+    importlib.invalidate_caches()
+
+
+def _users_modules() -> Iterator[tuple[ModuleType, Path]]:
+    installed = tuple(map(str, _INSTALLED))
+    for module in list(sys.modules.values()):
+        file = vars(module).get("__file__") if type(module) is ModuleType else None
+        is_source = isinstance(file, str) and file.endswith(".py")
+        if file and is_source and not file.startswith(installed) and "-packages" not in file:
+            yield module, Path(file).absolute()
+
+
+def _source(path: Path) -> str:
+    return fingerprint(path.read_bytes().hex() if path.exists() else None)

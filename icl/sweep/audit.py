@@ -1,0 +1,112 @@
+"""Which of a study's records still stand, now that the model, the data and the code are at hand."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import Any
+
+from icl.analysis.cells import group_by
+from icl.analysis.labels import without
+from icl.errors import UserError, require
+from icl.hashing import fingerprint
+from icl.storage.places import SERVER_ADDRESS, data_place, data_reading, model_apart_from_address
+from icl.storage.records import Change, DamagedRecord, Record
+from icl.sweep.baselines import at_k
+from icl.sweep.job import Job
+from icl.sweep.rescoring import Rescorer
+from icl.tasks.measure import LOGPROB
+
+
+class Standing(Enum):
+    FINISHED = auto()
+    RESCORE = auto()  # its replies stand, and what it lacks can be worked out from them
+    RUN = auto()
+
+
+@dataclass
+class Audit:
+    standings: dict[tuple[str, int], Standing] = field(default_factory=dict)  # by cell id and seed
+    changes: list[tuple[Record, Change | None]] = field(default_factory=list)
+    to_rescore: list[tuple[Job, Record]] = field(default_factory=list)
+    to_replace: list[tuple[Job, Record]] = field(default_factory=list)  # current, but not enough
+
+
+def audit(jobs: Sequence[Job], records: Sequence[Record]) -> Audit:
+    """Looks at all seeds of the jobs' cells, and at what a headline would average them with."""
+    own = {job.cell.id: job for job in jobs}
+    series = {without(job.cell.settings, "k"): job for job in jobs if job.settings.k}
+    models = {_model_of(job.cell.settings): fingerprint(job.model_identity) for job in jobs}
+    data = {_data_of(job.cell.settings): job.dataset.fingerprint for job in jobs}
+    found = Audit()
+    for cell_id, seeds in group_by(records, lambda record: record.about.cell_id).items():
+        about = seeds[0].about
+        job = own.get(cell_id)
+        if job is None and (kin := series.get(without(about.settings, "k"))):
+            job = replace(kin, settings=at_k(kin.settings, about.k))
+        identity, content = (
+            models.get(_model_of(about.settings)),
+            data.get(_data_of(about.settings)),
+        )
+        for record in seeds:
+            if identity not in (None, fingerprint(record.about.model_identity)):
+                found.changes.append((record, Change.MODEL))
+            elif content not in (None, record.about.data_fingerprint):
+                found.changes.append((record, Change.DATA))
+            elif job and cell_id in own:
+                _look_at(job, record, found)
+            elif job:
+                with suppress(UserError):  # this k can no longer be built, so nothing can be said
+                    found.changes.append((record, examine(job, record)[1]))
+            elif {Change.MODEL: identity, Change.DATA: content, None: None}.get(record.change()):
+                found.changes.append((record, None))  # what had changed is as it was again
+    return found
+
+
+def examine(job: Job, record: Record) -> tuple[Standing, Change | None]:
+    about, totals = record.about, record.totals
+    if fingerprint(about.model_identity) != fingerprint(job.model_identity):
+        return Standing.RUN, Change.MODEL
+    if about.data_fingerprint != job.dataset.fingerprint:
+        return Standing.RUN, Change.DATA
+    if about.prompts_fingerprint != job.prompts_fingerprint(about.seed):
+        return Standing.RUN, Change.PROMPTS
+    try:
+        rows = record.predictions()
+    except DamagedRecord:
+        return Standing.RUN, None
+    if {row.id for row in rows} != {query.id for query in job.questions_of(about.seed)}:
+        return Standing.RUN, Change.DATA
+    lacking = [measure for measure in job.measures if measure.name not in totals.measures]
+    if LOGPROB in lacking or (totals.unanswered and job.settings.unanswered == "fail"):
+        return Standing.RUN, None
+    if Rescorer.of_job(job).reads_otherwise(rows):
+        return Standing.RESCORE, Change.READING
+    return Standing.RESCORE if lacking else Standing.FINISHED, None
+
+
+def require_no_loss(job: Job, record: Record) -> None:
+    lost = sorted(set(record.totals.measures) - {measure.name for measure in job.measures})
+    require(
+        not lost,
+        f"Running {job.cell} again would lose its {', '.join(lost)}. Ask for that too "
+        "(logprob=true, +metrics.NAME=...), or use another study.",
+    )
+
+
+def _look_at(job: Job, record: Record, found: Audit) -> None:
+    standing, change = examine(job, record)
+    found.standings[job.cell.id, record.about.seed] = standing
+    found.changes.append((record, change))
+    if standing is Standing.RESCORE:
+        found.to_rescore.append((job, record))
+    elif standing is Standing.RUN and change is None:
+        found.to_replace.append((job, record))
+
+
+def _model_of(settings: Mapping[str, Any]) -> str:
+    return fingerprint(model_apart_from_address(settings), settings.get(SERVER_ADDRESS))
+
+
+def _data_of(settings: Mapping[str, Any]) -> str:
+    return fingerprint(data_reading(settings), data_place(settings))

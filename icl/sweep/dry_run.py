@@ -1,0 +1,87 @@
+"""A dry run: what a sweep will take and, if wanted, its prompts. No model is asked."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+from icl.prompting.builder import Prompt
+from icl.storage.records import write_prompts
+from icl.sweep import terminal
+from icl.sweep.cost import Cost, Ledger
+from icl.sweep.job import Assignment, Job
+from icl.sweep.plan import Plan
+
+MOST_COUNTED = 20_000  # prompts that dry_run=cost builds; a larger sweep is estimated from so many
+FEWEST_PER_SEED = 20
+LARGE_OUTPUT = 1e9  # bytes
+
+log = logging.getLogger(__name__)
+
+
+def dry_run(plan: Plan, asked: Sequence[Assignment]) -> None:
+    writes = plan.settings.dry_run is True
+    if writes:
+        _warn_of_size(asked)
+        for job, seeds in terminal.counting(asked, "Writing prompts"):
+            for seed in seeds:
+                _write(job, seed)
+
+    left = plan.unfinished(asked)
+    share = 1.0 if writes else min(MOST_COUNTED / max(sum(each.size for each in left), 1), 1.0)
+    ledger, costs = Ledger(), {job.cell.settings["model"]: Cost() for job, _ in asked}
+    for assignment in terminal.counting(left, "Counting tokens"):
+        costs[assignment.job.cell.settings["model"]] += _cost(assignment, share, ledger)
+    models = {job.cell.settings["model"]: job.settings.model for job, _ in asked}
+    seconds = {
+        name: models[name].rough_seconds(round(cost.requests), round(cost.tokens_distinct))
+        for name, cost in costs.items()
+    }
+    if writes:
+        terminal.show_first_prompt(asked)
+    terminal.show_costs(costs, seconds, share, plan.settings)
+
+
+def _write(job: Job, seed: int) -> None:
+    first = job.builder.build(job.questions_of(seed)[:1], seed)[0]
+    rows = (prompt.row() for prompt in chain.from_iterable(job.prompts(seed)))
+    write_prompts(job.folder(seed), job.describe(seed, first, job.prompts_fingerprint(seed)), rows)
+
+
+def _warn_of_size(asked: Sequence[Assignment]) -> None:
+    def size(assignment: Assignment) -> float:
+        job, seeds = assignment
+        some = job.builder.build(job.questions[:5], seeds[0])
+        return assignment.size * sum(len(str(prompt.row())) for prompt in some) / len(some)
+
+    if (total := sum(map(size, asked))) > LARGE_OUTPUT:
+        log.warning(
+            "This dry run will write about %.1f GB of prompts. For the cost alone, press Ctrl-C "
+            "and use dry_run=cost. For fewer prompts, add limit=20.",
+            total / 1e9,
+        )
+
+
+def _cost(assignment: Assignment, share: float, ledger: Ledger) -> Cost:
+    """Exact for a share of 1. Else from the first questions of each seed, or the first blocks."""
+    job, seeds = assignment
+
+    def quote(some_seeds: Sequence[int], most: int | None) -> tuple[Cost, set[str]]:
+        return ledger.quote(job, _lots(job, some_seeds, most))
+
+    if job.questions_per_seed or share == 1:
+        some = Assignment(job, seeds[: max(round(share * len(seeds)), 2)])
+        cost, keys = quote(some.seeds, None)
+        ledger.counted |= keys
+        return cost * (assignment.size / some.size)
+    # A seed's demonstrations are computed once, so its first question costs more than the rest.
+    most = min(max(round(share * len(job.questions)), FEWEST_PER_SEED), len(job.questions))
+    (first, _), (cost, keys) = quote(seeds, 1), quote(seeds, most)
+    ledger.counted |= keys
+    return first + (cost + first * -1) * ((len(job.questions) - 1) / max(most - 1, 1))
+
+
+def _lots(job: Job, seeds: Sequence[int], most: int | None) -> Iterator[list[Prompt]]:
+    for seed in seeds:
+        yield from (
+            job.prompts(seed) if most is None else [job.builder.build(job.questions[:most], seed)]
+        )

@@ -1,0 +1,56 @@
+"""The end of a sweep. All of it is rebuilt from the files, so it works after a failure too."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from icl.analysis.cells import Study, group_by
+from icl.analysis.loading import read_contents
+from icl.sweep import terminal
+from icl.sweep.plan import Plan
+from icl.sweep.rounds import Tally
+from icl.tracking.runs import Tracker
+
+if TYPE_CHECKING:
+    from icl.reporting.build import Report
+
+
+def finish(plans: Sequence[Plan], tally: Tally, tracker: Tracker) -> "Report | None":
+    from icl.reporting.build import write_report  # pandas is slow to import
+    from icl.reporting.terminal import show_report
+
+    settings, report = plans[-1].settings, None
+    failures = describe_failures(tally)
+    contents = read_contents([settings.output_dir])
+    if contents.draws:
+        study, options = contents.study(), settings.report
+        if options.measure not in [measure.name for measure in study.measures]:
+            options = replace(options, measure=None)  # no cell that has it has finished
+        terminal.note("Writing the report ...")
+        report = write_report(study, settings.output_dir, options, failures)
+        if not tally.interrupted:
+            _log_to_wandb(plans, study, report, tracker)
+        show_report(report, tally.tokens_computed)
+    terminal.show_failures(failures)
+    return report
+
+
+def describe_failures(tally: Tally) -> list[str]:
+    return [
+        f"{'; '.join(dict.fromkeys(map(str, cells)))}: {cause}"
+        for cause, cells in tally.failures.items()
+    ]
+
+
+def _log_to_wandb(plans: Sequence[Plan], study: Study, report: "Report", tracker: Tracker) -> None:
+    """Workers log their own records. This logs blocks, and whatever a kill kept from them."""
+    settings = plans[-1].settings
+    wanted = {job.cell.id: job.settings.wandb for plan in plans for job in plan.jobs}
+    records = (draw.record for cell in study.cells for draw in cell.draws.values())
+    for cell_id, own in group_by(records, lambda record: record.about.cell_id).items():
+        if cell_id in wanted:
+            tracker.log_cell(own, wanted[cell_id])
+    tables = {"summary": report.summary, "results": report.results, "headlines": report.headlines}
+    tracker.log_summary(settings.study, tables, report.figures, settings.wandb)
+    if hint := tracker.upload_hint(settings.wandb):
+        terminal.note(hint)

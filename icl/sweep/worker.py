@@ -1,0 +1,205 @@
+"""Run cells: build the prompts, have them answered, and write each seed's record.
+
+Prompts go to the model in batches of bounded size. A batch may span seeds, and cells too, so that
+hundreds of small blocks cost no more than one large seed. A record is written as soon as its last
+answer arrives.
+"""
+
+import logging
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+from icl.analysis.cells import group_by
+from icl.errors import ModelError, UserError, explain
+from icl.hashing import fingerprint
+from icl.prompting.builder import Prompt
+from icl.storage.cache import PredictionCache
+from icl.storage.records import DamagedRecord, read_record
+from icl.storage.schema import Prediction, Totals
+from icl.sweep.answering import Answerer
+from icl.sweep.audit import Standing, examine
+from icl.sweep.board import Board, Ticker
+from icl.sweep.ctrl_c import raise_if_interrupted
+from icl.sweep.job import CHARACTERS_AT_ONCE, Assignment, Job
+from icl.sweep.scoring import Scorer
+from icl.sweep.sheet import Sheet
+from icl.tracking.runs import Tracker
+from icl.types import Completion, Failure, Request
+
+log = logging.getLogger(__name__)
+
+_PROMPTS_AT_ONCE = 4096
+_ENOUGH_TO_WARN = 200  # answers; a share of one small block's says little
+
+
+def run_assignments(assignments: Mapping[int, Assignment], board: Board, tracker: Tracker) -> None:
+    """Run them in this process. Each outcome goes on the board, never into an exception."""
+    runs = [
+        _CellRun(job, seeds, Ticker(board, number, _model_key(job)))
+        for number, (job, seeds) in assignments.items()
+    ]
+    for own in group_by(runs, lambda run: (run.ticker.model, run.job.settings.cache_dir)).values():
+        job = own[0].job
+        with PredictionCache(job.settings.cache_dir) as cache:
+            worker = _Worker(Answerer(job.settings.model, job.model_identity, cache), tracker)
+            for together in [own] if job.settings.model.merges_cells else [[run] for run in own]:
+                worker.run(together)
+
+
+@dataclass(eq=False)
+class _CellRun:
+    job: Job
+    seeds: Sequence[int]
+    ticker: Ticker
+    ended_seeds: set[int] = field(default_factory=set)
+    problems: list[str] = field(default_factory=list)
+    rows: list[Prediction] = field(default_factory=list)  # the first few, to look for odd answers
+    has_ended: bool = False
+
+    @contextmanager
+    def failing_alone(self) -> Iterator[None]:
+        """A fault in one cell's perturbation, metric or files does not stop the other cells."""
+        try:
+            yield
+        except ModelError:
+            raise
+        except Exception as error:
+            raise_if_interrupted()
+            self.end(explain(error))
+
+    def end_seed(self, seed: int) -> None:
+        self.ended_seeds.add(seed)
+        if len(self.ended_seeds) == len(self.seeds):
+            more = [f"and {len(self.problems) - 3} more seeds"] * (len(self.problems) > 3)
+            self.end("\n".join(self.problems[:3] + more))
+
+    def end(self, error: str) -> None:
+        if not self.has_ended:
+            self.has_ended = True
+            self.ticker.end(error)
+
+
+@dataclass(eq=False)
+class _Lot:
+    """Some of one seed's prompts, while they wait for their answers."""
+
+    run: _CellRun
+    sheet: Sheet
+    prompts: Sequence[Prompt]
+    open: int = 0
+    replies: dict[Request, Completion | Failure] = field(default_factory=dict)
+
+
+@dataclass
+class _Worker:
+    answerer: Answerer
+    tracker: Tracker
+
+    def run(self, runs: Sequence[_CellRun]) -> None:
+        try:
+            runs[0].ticker.raise_if_stopped()
+            for batch in _batches(runs):
+                self._answer(batch)
+        except Exception as error:
+            raise_if_interrupted()
+            if isinstance(error, ModelError):
+                runs[0].ticker.stop_model(str(error))
+            for run in [run for run in runs if not run.has_ended]:
+                if len(runs) == 1 or isinstance(error, ModelError):
+                    run.end(explain(error))
+                else:  # the fault may lie in one cell's prompts
+                    self.run([run])
+
+    def _answer(self, batch: Sequence[_Lot]) -> None:
+        waiting: dict[Request, list[_Lot]] = {}
+        for lot in batch:
+            requests = dict.fromkeys(r for prompt in lot.prompts for r in prompt.requests)
+            lot.open = len(requests)
+            for request in requests:
+                waiting.setdefault(request, []).append(lot)
+        started = time.monotonic()
+        for request, reply in self.answerer.answer(waiting):
+            lots = waiting[request]
+            # What several seeds share is billed to the first.
+            lots[0].sheet.seconds += time.monotonic() - started
+            lots[0].sheet.tokens_computed += getattr(reply, "tokens_computed", 0)
+            for lot in (lot for lot in lots if not lot.run.has_ended):
+                lot.replies[request] = reply
+                lot.run.ticker.advance(len(lot.prompts) / lot.open)
+                if len(lot.replies) == lot.open:
+                    with lot.run.failing_alone():
+                        self._complete(lot)
+            started = time.monotonic()
+
+    def _complete(self, lot: _Lot) -> None:
+        run, sheet, settings = lot.run, lot.sheet, lot.run.job.settings
+        sheet.note_replies(lot.prompts, lot.replies)
+        if not sheet.is_full:
+            return
+        try:
+            record, rows = sheet.write()
+        except UserError as problem:
+            run.problems.append(f"seed {sheet.seed}: {problem}")
+        else:
+            run.ticker.tokens_computed += sheet.tokens_computed
+            _warn_of_odd_answers(run, rows, record.totals)
+            if not run.job.questions_per_seed:  # a cell's blocks share one run, at the end
+                self.tracker.log_record(record, settings.wandb)
+        run.end_seed(sheet.seed)
+
+
+def _batches(runs: Sequence[_CellRun]) -> Iterator[list[_Lot]]:
+    batch: list[_Lot] = []
+    prompts = characters = 0
+    for lot in (lot for run in runs for lot in _lots(run)):
+        batch.append(lot)
+        prompts += len(lot.prompts)
+        characters += sum(len(r.prompt) for prompt in lot.prompts for r in prompt.requests)
+        if prompts >= _PROMPTS_AT_ONCE or characters >= CHARACTERS_AT_ONCE / 2:
+            yield batch
+            batch, prompts, characters = [], 0, 0
+    if batch:
+        yield batch
+
+
+def _lots(run: _CellRun) -> Iterator[_Lot]:
+    with run.failing_alone():
+        for seed in [seed for seed in run.seeds if seed not in run.ended_seeds]:
+            if _is_finished(run.job, seed):
+                run.end_seed(seed)
+                continue
+            sheet = Sheet(run.job, seed)
+            for prompts in run.job.prompts(seed):
+                if run.has_ended:
+                    return
+                sheet.note_prompts(prompts)
+                yield _Lot(run, sheet, prompts)
+
+
+def _is_finished(job: Job, seed: int) -> bool:
+    """The plan has looked already, but a pre-empted job starts again with all of its seeds."""
+    with suppress(DamagedRecord):
+        if record := read_record(job.folder(seed)):
+            return examine(job, record)[0] is Standing.FINISHED
+    return False
+
+
+def _warn_of_odd_answers(run: _CellRun, rows: Sequence[Prediction], totals: Totals) -> None:
+    """Once for each model and dataset, since the terminal drops repeated warnings."""
+    job = run.job
+    scorer = Scorer(job.dataset, job.task, job.measures)
+    if job.questions_per_seed:
+        if len(run.rows) >= _ENOUGH_TO_WARN:
+            return
+        run.rows += rows
+        if len(run.rows) < _ENOUGH_TO_WARN and len(run.ended_seeds) + 1 < len(run.seeds):
+            return
+        rows, totals = run.rows, scorer.totals(run.rows, [Completion("")])
+    for warning in scorer.warnings(rows, totals, job.builder.chat, job.settings.k):
+        log.warning("%s on %s: %s", job.cell.settings["model"], job.dataset.name, warning)
+
+
+def _model_key(job: Job) -> str:
+    return fingerprint(repr(job.settings.model), job.model_identity)
