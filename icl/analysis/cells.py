@@ -182,7 +182,11 @@ def estimate_over(
     """The estimate from a sample of these cells' answers, as their design requires."""
     if all(cell.is_seedless for cell in cells):
         sample = sample.as_one_draw()
-    if (found := estimate(sample, measure.scale)) is None:
+    unseen = 0.0
+    if measure.unseen_variance:
+        golds = (cell.answers[measure].by_question().scores[:, 0] for cell in cells)
+        unseen = measure.scale**2 * max(map(measure.unseen_variance, golds))
+    if (found := estimate(sample, measure.scale, unseen)) is None:
         return None
     if any(cell.is_sequential for cell in cells):
         found = allowing_for_looks(found, measure.scale)

@@ -95,8 +95,12 @@ class Estimate:
         return self.looks * max(tails, default=1.0)
 
 
-def estimate(sample: Sample, unit: float = 100.0) -> Estimate | None:
-    """The mean of the answers. `unit` is the worth of one right answer."""
+def estimate(sample: Sample, unit: float = 100.0, unseen: float = 0.0) -> Estimate | None:
+    """The mean of the answers.
+
+    `unit` is the worth of one right answer. `unseen` is variance from the choice of questions that
+    the values cannot show.
+    """
     answers = len(sample.values)
     if not answers:
         return None
@@ -109,7 +113,8 @@ def estimate(sample: Sample, unit: float = 100.0) -> Estimate | None:
         return Estimate(mean, seed_count, questions, answers)
 
     of_seeds = _clustered(errors, seeds)
-    of_passages = max(_clustered(errors, passages), _least_variance(sample, questions, unit))
+    of_passages = _clustered(errors, passages) + unseen
+    of_passages = max(of_passages, _least_variance(sample, questions, unit))
     of_both, both_df, recurrence = _of_both(errors, seeds, passages)
     # Chance can make V_both exceed either of the others, and no part of a variance is below 0.
     by_seeds, by_questions = max(of_seeds - of_both, 0.0), max(of_passages - of_both, 0.0)
