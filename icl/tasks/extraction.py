@@ -14,18 +14,20 @@ from icl.types import Request
 
 THINK_START = "<think>"
 
-_TAGS = "think|thinking|thought|reasoning|seed:think"
+_PROMPTED_TAGS = "thinking|thought|reasoning"  # a model writes these if its prompt asks it to
 _HARMONY_TURN = r"(?:<\|start\|>assistant)?<\|channel\|>"
 _REASONING_START = re.compile(
-    rf"<(?:{_TAGS})>|\[THINK\]|◁think▷|<\|(?:begin_of_thought|START_THINKING)\|>|<\|channel>thought"
+    rf"<(?:{_PROMPTED_TAGS}|think|seed:think)>|\[THINK\]|◁think▷|<\|channel>thought"
+    r"|<\|(?:begin_of_thought|START_THINKING)\|>"
     rf"|{_HARMONY_TURN}(?:analysis|commentary)"
     r"|analysis(?=[A-Z])"  # gpt-oss, behind a server that drops special tokens
 )
-_REASONING_END = re.compile(
-    rf"</(?:{_TAGS})>|\[/THINK\]|◁/think▷|<\|(?:end_of_thought|END_THINKING)\|>|<channel\|>"
+_TRAINED_END = re.compile(
+    r"</(?:seed:)?think>|\[/THINK\]|◁/think▷|<\|(?:end_of_thought|END_THINKING)\|>|<channel\|>"
     rf"|{_HARMONY_TURN}final<\|message\|>|assistantfinal"
 )
-_END_OF_TURN = re.compile(r"<\|(?:return|end|end_of_solution|END_RESPONSE)\|>")
+_REASONING_END = re.compile(rf"</(?:{_PROMPTED_TAGS})>|{_TRAINED_END.pattern}")
+_END_OF_TURN = re.compile(r"<\|(?:return|end|end_of_solution|END_RESPONSE|END_TEXT)\|>")
 
 _ANSWER = r"(?:(?:final|correct|short) )?answer"
 _INTRODUCTION = re.compile(
@@ -33,7 +35,7 @@ _INTRODUCTION = re.compile(
     rf"|[*# ]*{_ANSWER}[* ]*\r?\n"  # a heading
     r"|.*(?::\**|<answer>)[ \r]*\n"  # a line that announces the answer
     r"|(?:```\w*|\$\$|\\\[|\{)[ \r]*\n"  # the opening of a block of code, mathematics or JSON
-    r"|<\|(?:begin_of_solution|START_RESPONSE)\|>",
+    r"|<\|(?:begin_of_solution|START_RESPONSE|START_TEXT)\|>",
     re.IGNORECASE,
 )
 # Each wrapper's first group is what it holds.
@@ -47,7 +49,7 @@ _WRAPPERS = tuple(
         r"\A\\text(?:bf|rm)?\{([^{}]*)\}\Z",
         r"\A\*\*([^*]+)\*\*\.?\Z",
         r"\A`([^`]+)`\.?\Z",
-        r'\A\{?\s*"answer"\s*:\s*"?([^"]*?)"?\s*(?:,\s*"|,?\s*\}?\Z)',
+        r'\A\{?\s*"answer"\s*:\s*"?((?<=")(?:\\.|[^"])*|[^,}]*)',
     )
 )
 
@@ -85,7 +87,7 @@ def is_complete(text: str, request: Request) -> bool:
 
 def spent_on_reasoning(text: str, request: Request) -> bool:
     """Whether a chat model has reasoned and not yet begun its answer."""
-    reasoned = _REASONING_START.match(text.lstrip()) or _REASONING_END.search(text)
+    reasoned = _REASONING_START.search(text) or _REASONING_END.search(text)
     return bool(request.messages and reasoned) and not _answer_onward(text, request)
 
 
@@ -113,10 +115,7 @@ def has_lost_answer(
 def without_reasoning(text: str) -> str:
     """All of a chat reply that follows its reasoning; empty if the reasoning has not ended."""
     # The end is enough, because a chat template may have written the start into the prompt.
-    text = _REASONING_END.split(text, maxsplit=1)[-1].lstrip()
-    while _REASONING_START.match(text):
-        end = _REASONING_END.search(text)
-        text = text[end.end() :].lstrip() if end else ""
+    text = _after_blocks(_TRAINED_END.split(text, maxsplit=1)[-1])
     return _END_OF_TURN.sub("\n", text).lstrip()
 
 
@@ -126,6 +125,14 @@ def unwrapped(answer: str) -> str:
         if found := wrapper.search(answer):
             answer = found[1].strip()
     return answer
+
+
+def _after_blocks(text: str) -> str:
+    """What follows the blocks of reasoning that the text begins with."""
+    while _REASONING_START.match(text := text.lstrip()):
+        end = _REASONING_END.search(text)
+        text = text[end.end() :] if end else ""
+    return text
 
 
 def _answer_onward(text: str, request: Request) -> str:
@@ -142,4 +149,4 @@ def _answer_onward(text: str, request: Request) -> str:
             found = label.match(text)
         if not found:
             return text
-        text = text[found.end() :].lstrip()
+        text = _after_blocks(text[found.end() :])

@@ -35,6 +35,9 @@ WRAPPED = [
     *(case["reply"] for case in CASES),
     *(start + end + "Ansa" for start, end in REASONINGS),
     "<|channel|>final<|message|>Ansa<|return|>",
+    "<|START_THINKING|>Oslo?\n<|END_THINKING|><|START_TEXT|>Ansa<|END_TEXT|>",
+    "<answer>Ansa</answer>\n<reasoning>It lies north.</reasoning>",
+    "My steps:\n<reasoning>\nOslo?\n</reasoning>\nAnsa",
     "**Final Answer:** Ansa",
     "**Answer**\r\n\r\nAnsa\r\n",
     "The correct answer is **Ansa**.",
@@ -77,6 +80,11 @@ def test_an_answer_that_only_resembles_a_wrapper_stays_whole(answer):
     assert extract_prediction(f"{answer}\nbecause", CHAT) == answer
 
 
+@pytest.mark.parametrize("reply", ['{"answer": 12}', '{"answer": 12, "a": "b"}', '{"answer": "12"'])
+def test_a_json_answer_may_be_a_number_or_be_cut_off(reply):
+    assert extract_prediction(reply, CHAT) == "12"
+
+
 def test_a_box_keeps_the_braces_within_it():
     assert extract_prediction("\\boxed{\\frac{1}{2}} or {3}", CHAT) == "\\frac{1}{2}"
 
@@ -89,7 +97,7 @@ def test_reasoning_that_has_not_ended_is_no_answer(start, end):
 
 
 PIECES = ["Ansa", " ", "\n", ":", "**", " |", "Answer", "The answer is", "<answer>", "</answer>"]
-PIECES += ["\\boxed{", "}", "{", "```", "A:", "###", "<|end|>"]
+PIECES += ["\\boxed{", "}", "{", "```", "A:", "###", "<|end|>", "<thought>", "</thought>"]
 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=9), st.sampled_from([("\n",), ("\n", " |")]))
