@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
+from pathlib import PurePosixPath
 from typing import Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -70,7 +71,7 @@ class Host:
         if then.weights and now.weights and then.weights != now.weights:
             return True
         if then.path and now.path and not has_moved:  # another machine has other paths
-            return then.path != now.path
+            return not _may_be_one_file(then.path, now.path)
         if self.program in (Program.VLLM, Program.OLLAMA):
             return False  # they refuse a wrong name, so two names are two aliases
         # Many servers only repeat the name that they were sent, which proves nothing.
@@ -84,6 +85,12 @@ def is_same_name(first: str, second: str) -> bool:
     """Folders do not count, nor do LM Studio's suffixes for an instance (:2) or a variant (@q4)."""
     names = (re.sub(r"^.*[/\\]|:\d+$|@.*", "", name).lower() for name in (first, second))
     return len(set(names)) == 1
+
+
+def _may_be_one_file(first: str, second: str) -> bool:
+    """A server reports its path as it was typed, so one may be the other's relative form."""
+    shorter, longer = sorted((PurePosixPath(first).parts, PurePosixPath(second).parts), key=len)
+    return longer[len(longer) - len(shorter) :] == shorter
 
 
 class _Meta(BaseModel):

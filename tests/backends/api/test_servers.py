@@ -222,6 +222,8 @@ def test_a_server_that_has_moved_may_keep_its_model_at_another_path():
         (LlamaCpp, "mine", "/models/toy", True),
         (LlamaCpp, "mine", "mine", True),  # older builds repeat the name that they were sent
         (LlamaCpp, "mine", None, True),
+        (LlamaCpp, "mine", "an-alias [at ./models/toy]", True),
+        (LlamaCpp, "mine", "toy [at tuned/toy]", False),
         (LlamaCpp, "mine", "another", False),
         (LmStudio, "mine", "toy:2", True),
         (LmStudio, "mine", "mine", False),
@@ -232,7 +234,7 @@ def test_a_server_that_has_moved_may_keep_its_model_at_another_path():
         (Server, "toy", "toy-0613", True),
     ],
 )
-def test_a_released_answer_holds_unless_it_names_another_model(kind, asked, served_by, holds):
+def test_a_stored_answer_holds_unless_it_names_another_model(kind, asked, served_by, holds):
     with kind() as server:
         model = at(server, name=asked)
         cached = Completion(" Paris", served_by=served_by)
