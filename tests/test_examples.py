@@ -1,9 +1,11 @@
 """The worked examples of a user's own perturbation, format, metric, backend and notebook."""
 
+import json
 import shutil
 import subprocess
 import sys
 
+import icl
 from tests.scripted import ROOT, environment, predictions, scores
 
 
@@ -37,3 +39,17 @@ def test_the_notebook_gets_a_data_frame(tmp_path):
     *_, header, no_demos, gold, shout = python(tmp_path, ROOT / "examples/notebook.py").splitlines()
     assert header.split()[:3] == ["perturbation", "k", "em"]
     assert [line.split()[1] for line in (no_demos, gold, shout)] == ["no_demos", "gold", "shout"]
+
+
+def test_a_task_is_one_class_and_one_yaml_and_an_edit_of_that_is_seen(tmp_path):
+    own = shutil.copytree(ROOT / "examples", tmp_path / "mine")
+    cell = ["model=copycat", "task=json_answer", "limit=4", "seeds=0", "k=0,2"]
+    quiet = ["wandb.mode=disabled", "report.figures=false", "cache_dir=null"]
+    summary = icl.run(*cell, *quiet, f"output_dir={tmp_path}/one", config_dir=own)
+    assert summary[["k", "right", "valid"]].values.tolist() == [[0, 0, 0], [2, 0, 100]]
+
+    option = own / "task/json_answer.yaml"
+    option.write_text("_target_: icl.tasks.short_answer.ShortAnswer\nstop: x\n")
+    icl.run(*cell, *quiet, f"output_dir={tmp_path}/two", config_dir=own)
+    about = json.loads(next((tmp_path / "two").rglob("cell.json")).read_text())
+    assert about["settings"]["task"] == "json_answer"

@@ -66,8 +66,49 @@ def test_language_columns_and_abstention_are_options(run):
         ([{"1": ["a"]}], "is not text"),
         ([{"1": None}], "no predictions"),
         (["a"], "expected"),
+        ([["a", "b"]], "each of the data.s 4 questions"),
     ],
 )
 def test_wrong_predictions_exit_with_a_message(run, predictions, message):
     with pytest.raises(SystemExit, match=message):
         run(DATA, predictions)
+
+
+@pytest.mark.parametrize(
+    ("data", "replies", "options", "expected"),
+    [
+        (
+            "text,label\nGood.,1\nBad.,0\nDull.,0\nFine.,1\n",
+            ["Positive!", 0, "It is positive.", "hmm"],
+            ["--task=choice", "--labels=negative,positive"],
+            {"accuracy": 50, "macro_f1": 100 * (2 / 3 + 1 / 2) / 2},
+        ),
+        (
+            "question,A,B,answer\nQ,fire,water,B\nR,up,down,A\n",
+            ["water", "(A)"],
+            ["--task=choice"],
+            {"accuracy": 100},
+        ),
+        (
+            "question,answer\nQ,1000\nR,2\n",
+            ["So 4.\nThe answer is 1,000.\n\nQuestion: S\nThe answer is 5.", "2 or 3"],
+            ["--task=reasoning"],
+            {"accuracy": 50},
+        ),
+        (
+            "document,summary\nA text.,red fox\n",
+            ["red\nfox"],
+            ["--task=long_answer"],
+            {"rouge1": 100, "rouge2": 100, "rougeL": 100},
+        ),
+        (
+            "question,answer\nQ,Jay-Z\n",
+            ["Jay Z"],
+            ["--normalization=trivia_qa"],
+            {"em": 100, "f1": 100},
+        ),
+    ],
+)
+def test_a_list_of_replies_is_scored_as_its_task_says(run, data, replies, options, expected):
+    counts = {"n": len(replies), "missing": 0, "excluded": 0}
+    assert run(data, [replies], *options) == pytest.approx(expected | counts)

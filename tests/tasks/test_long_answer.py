@@ -1,0 +1,54 @@
+from dataclasses import replace
+
+import pytest
+
+from icl.tasks.long_answer import LongAnswer
+from icl.types import Completion, Dataset, Example
+from tests.tasks.asking import builder_of, scored
+
+TASK = LongAnswer(name="long_answer", budget=128)
+
+
+def data(*references, language="en"):
+    return Dataset("given", [], [Example("e", "", references, "A text.")], "", True, language)
+
+
+def rouge(reply, dataset):
+    answer = TASK.answer_given(reply, dataset.questions[0], dataset)
+    return [measure.compute(answer) for measure in TASK.measures(dataset)]
+
+
+def test_each_rouge_is_stemmed_and_the_best_over_the_references():
+    references = data("mats on sat cats", "cat sat down there")
+    assert rouge("Cat sat\non mat", references) == pytest.approx([1, 1 / 3, 1 / 2])
+
+
+@pytest.mark.parametrize(
+    ("language", "reply", "reference"),
+    [
+        ("ru", "Кошка спит!", "кошка ест"),
+        ("zh", "猫睡。", "猫吃"),
+        ("hi", "बिल्ली सोती", "बिल्ली खाती"),
+    ],
+)
+def test_other_languages_keep_their_letters(language, reply, reference, caplog):
+    assert rouge(reply, data(reference, language=language))[0] == 0.5
+    TASK.check(data(reference, language=language))
+    assert not caplog.text
+    TASK.check(data(reference))
+    assert "dataset.language" in caplog.text
+
+
+def test_references_longer_than_the_budget_are_noticed(caplog):
+    TASK.check(data("word " * 200))
+    assert "model.max_new_tokens" in caplog.text
+
+
+def test_a_document_needs_no_question_and_a_reply_spans_lines_until_the_next_one():
+    builder = builder_of("dataset=sample_long_answer", "k=2")
+    query, reply = builder.dataset.questions[0], Completion(" One.\nTwo.\n\nDocument: Three.")
+    (prompt,), (row,) = scored(builder, lambda request: reply, [query])
+    assert prompt.request.prompt.endswith(f"\n\nDocument: {query.context}\nSummary:")
+    assert row.prediction == "One.\nTwo."
+    default = replace(builder, format=builder_of().format)
+    assert default.request([], query).prompt == f"Context: {query.context}\nAnswer:"
