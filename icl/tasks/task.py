@@ -93,6 +93,7 @@ class Task:
 
     def __post_init__(self) -> None:
         require(bool(self.scored_by), f"The task {self.name} needs measures: set its `scored_by`.")
+        object.__setattr__(self, "shape", Shape(self.shape))  # a user's task gives it as text
         if self.stop is not None:
             given = [self.stop] if isinstance(self.stop, str) else self.stop
             require(all(given), "task.stop holds an empty string, which would end every reply.")
