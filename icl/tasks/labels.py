@@ -67,14 +67,14 @@ def named_choice(reply: str, choices: Sequence[str], by_letter: bool) -> int | N
     if reply in choices:
         return choices.index(reply)
     said, names = _plain(reply), [_plain(choice) for choice in choices]
-    if said in names:
+    if said and said in names:
         return names.index(said)
     if by_letter and (letter := re.fullmatch(r"\(?([a-z])\)?", said)):
         place = ascii_lowercase.index(letter[1])
         return place if place < len(choices) else None
     # Longest first, so that "very good" is not also a mention of "good".
     any_name = "|".join(map(re.escape, sorted(filter(None, names), key=len, reverse=True)))
-    mention = rf"(?<!{_LETTER})(not |non-?)?({any_name})(?!{_LETTER})"
+    mention = rf"(?<!{_LETTER})(not |non-?)??({any_name})(?!{_LETTER})"
     found = [each for each in re.finditer(mention, said) if each[2] and not each[1]]
     is_alone = len({each[2] for each in found}) == 1
     leads = found and found[0].start() == 0 and said[found[0].end() :][:1] in tuple(".,:")
