@@ -1,4 +1,4 @@
-"""From each job's overrides to its settings, with as few of Hydra's slow compositions as it takes."""
+"""From each job's overrides to its settings, with few of Hydra's slow compositions."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

@@ -34,7 +34,7 @@ def run_hydra(arguments: Sequence[str]) -> None:
     overrides = [text for text in arguments if "=" in text and not text.startswith("-")]
     with exiting_on_mistakes():
         if _UNTOUCHED.isdisjoint(arguments):
-            # Overrides first and together, as argparse needs them, so that flags may stand anywhere.
+            # argparse needs the overrides first and together, but flags may be typed anywhere.
             flags = [text for text in arguments if text not in overrides]
             sys.argv[1:] = [*prepare(with_launcher_settings(overrides)), *flags]
         hydra.main(str(CONF), "config", version_base="1.3")(Command(overrides))()

@@ -29,7 +29,7 @@ def status(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path]) 
                 plan = make_plan(sweep.jobs, is_multirun=True, may_ask_servers=False)
         except UserError as error:
             log.warning(
-                "The records of `icl %s` are taken as they are, since it cannot be planned here: %s",
+                "`icl %s` cannot be planned here, so its records are taken as they are: %s",
                 *(" ".join(grid.invocation.overrides), error),
             )
             continue

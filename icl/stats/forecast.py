@@ -15,7 +15,7 @@ from typing import NamedTuple
 from scipy.special import ndtri, stdtrit
 
 from icl.stats.estimate import ALPHA, Estimate
-from icl.stats.looks import LOOKS, RUINOUS
+from icl.stats.looks import LOOKS, unseen_variance
 
 _LAST_GAINS = 0.15  # once more seeds can remove no more of the variance than this, they are wasted
 
@@ -47,7 +47,7 @@ def smallest_design(
     for size in block_sizes:
         for seeds in LOOKS:
             variance = per_seed / seeds + per_answer / (seeds * size)
-            variance += per_question / min(seeds * size, available) + (RUINOUS * unit / seeds) ** 2
+            variance += per_question / min(seeds * size, available) + unseen_variance(seeds, unit)
             is_more = found.looks == 1 or seeds > found.seeds
             if is_more and stdtrit(seeds - 1, level) * math.sqrt(variance) < distance:
                 return Design(seeds, size)

@@ -147,7 +147,7 @@ def _merged(jobs: Sequence[Job]) -> list[Assignment]:
 
 
 def _in_running_order(asked: Sequence[Assignment]) -> list[Assignment]:
-    """Each model is loaded once, and a larger k follows the smaller one whose prompts it extends."""
+    """Each model is loaded once, and each k follows the smaller one whose prompts it extends."""
     by_model = group_by(asked, lambda each: fingerprint(each.job.model_identity))
     return [
         assignment

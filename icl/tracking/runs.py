@@ -66,7 +66,8 @@ class Tracker:
         except Exception as error:
             self.has_given_up = True
             log.warning(
-                "W&B logging failed and has stopped (%s). No result is lost; log them later with: %s",
+                "W&B logging failed and has stopped (%s). "
+                "No result is lost; log them later with: %s",
                 describe(error),
                 _upload_command(self.output_dir),
             )

@@ -8,7 +8,12 @@ from hypothesis.extra.numpy import arrays
 from scipy import stats
 
 from benchmarks.statistics_simulation import World, measure
-from icl.stats.estimate import estimate
+from icl.stats import estimate as module
+from icl.stats.estimate import Sample
+
+
+def estimate(values, passages):
+    return module.estimate(Sample.crossed(values, passages))
 
 
 def width(found):
@@ -61,13 +66,12 @@ def test_a_single_passage_gives_no_interval_and_no_evidence():
         elements=st.sampled_from([0, 100, -100, math.nan]),
     )
 )
-def test_any_scores_give_the_mean_of_the_seeds_means_inside_its_interval(values):
+def test_any_scores_give_their_mean_inside_its_interval(values):
     found = estimate(values, np.arange(values.shape[1]) // 2)
-    means = [np.nanmean(row) for row in values if not np.isnan(row).all()]
-    if not means:
+    if np.isnan(values).all():
         assert found is None
         return
-    assert found.mean == pytest.approx(np.mean(means))
+    assert found.mean == pytest.approx(np.nanmean(values))
     assert 0 <= found.p_different() <= 1
     assert not found.tests or found.interval[0] < found.mean < found.interval[1]
 
@@ -80,3 +84,31 @@ def test_simulated_intervals_cover_the_truth_and_false_verdicts_are_rare():
 
 def test_ten_seeds_find_a_simulated_effect_of_five_points():
     assert measure(World(10, 30, 1.5, effect=5), studies=20)["found: icl"] >= 80
+
+
+def blocks(values, questions):
+    """Blocks of ten questions, on passages of five, which start over after so many questions."""
+    places = np.arange(len(values))
+    return module.estimate(
+        Sample(values, places // 10, places % questions, places % questions // 5)
+    )
+
+
+def test_disjoint_blocks_give_students_interval_over_the_blocks():
+    random = np.random.default_rng(3)
+    values = random.normal(0, 10, 300) + random.normal(0, 8, 30).repeat(10)
+    student = stats.ttest_1samp(values.reshape(30, 10).mean(axis=1), 0)
+    assert blocks(values, 300).interval == pytest.approx(tuple(student.confidence_interval()))
+
+
+def test_blocks_that_start_over_add_no_certainty_about_the_questions():
+    once = np.random.default_rng(4).normal(0, 10, 40).repeat(5)
+    again = blocks(np.tile(once, 8), 200)
+    assert (again.seeds, again.questions, again.answers) == (160, 200, 1600)
+    assert again.by_questions == pytest.approx(once[::5].var(ddof=1) / 40, rel=0.03)
+    assert width(again) > 0.95 * width(estimate(once[None], np.arange(200) // 5))
+
+
+def test_mixes_of_true_and_null_effects_rarely_give_a_false_verdict():
+    rates = measure(World(5, 30, 1.5, effect=12, hurting=5, ks=2), studies=80)
+    assert rates["false: icl"] <= 6 < rates["false: none"]

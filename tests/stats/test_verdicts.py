@@ -1,11 +1,11 @@
 import pytest
 
-from icl.stats.estimate import Estimate
-from icl.stats.verdicts import Branch, decide, holm, what_would_settle
+from icl.stats.estimate import Estimate, TTest
+from icl.stats.verdicts import Branch, decide, holm
 
 
 def found(mean, error=1.0):
-    return Estimate(mean, 10, 1000, 0, error**2, 0, ((error, 1000),))
+    return Estimate(mean, 10, 1000, 10_000, 0, error**2, 0, (TTest(error, 1000),))
 
 
 def verdicts(family, estimates):
@@ -39,20 +39,17 @@ def test_a_larger_family_asks_for_more_evidence_but_a_repeated_comparison_does_n
     assert verdicts([a, b], estimates)["a"] == "inconclusive"
 
 
-def test_a_cell_needs_its_headline_or_strong_evidence_of_its_own():
-    family = [Branch("all", ["k1", "k2"])]
-    cells = {"k1": found(2.5), "k2": found(-6)}
-    assert verdicts(family, cells | {"all": found(3)})["k1"] == "helps"
-    alone = verdicts(family, cells | {"all": found(0, 3)})
-    assert (alone["k1"], alone["k2"]) == ("inconclusive", "hurts")
+def test_weighted_holm_hands_on_the_weight_of_what_it_rejects():
+    corrected = holm({"a": 0.02, "b": 0.03}, {"a": 3, "b": 1})
+    assert corrected == pytest.approx({"a": 0.02 * 4 / 3, "b": 0.03})
 
 
-def test_advice_names_whichever_sample_is_too_small():
-    def advice(by_seeds, by_questions):
-        estimate = Estimate(0, 5, 100, by_seeds, by_questions, 0.01, ((2, 9),))
-        return what_would_settle(estimate, distance=2, comparisons=1, seeded=False)
-
-    # (1.96 + 0.84)² × 4 / 2² is 7.8 times the sample; the next step is 10.
-    assert advice(4, 0) == "needs about 50 seeds"
-    assert advice(0, 4) == "needs about 1,000 questions"
-    assert advice(2, 2) == "needs about 35 seeds and 1,000 questions"
+def test_a_headline_that_passes_lends_its_cells_no_more_than_its_own_share():
+    family = [Branch(name, [f"{name}1", f"{name}2"]) for name in "ab"]
+    estimates = {"a": found(-9), "a1": found(2.3), "a2": found(-9)}
+    estimates |= dict.fromkeys(["b", "b1", "b2"], found(0, 3))
+    assert [verdicts(family, estimates)[key] for key in ("a", "a1", "a2")] == [
+        "hurts",
+        "inconclusive",
+        "hurts",
+    ]

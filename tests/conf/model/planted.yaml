@@ -1,0 +1,6 @@
+_target_: tests.planted.Planted
+name: planted
+loss: 0.3
+noise: 0.05
+window: null
+price_in: null
