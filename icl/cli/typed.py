@@ -18,6 +18,7 @@ from icl.backends.base import Backend
 from icl.cli.grid import GROUPS, RUN_TWICE
 from icl.data import Source
 from icl.errors import UserError, did_you_mean, require
+from icl.hashing import fingerprint
 from icl.prompting.formats import PromptFormat
 from icl.prompting.perturbation import Perturbation
 from icl.prompting.selection import Selection
@@ -180,12 +181,22 @@ def _metric(name: str, node: Any) -> Callable[..., Any]:
 
 def _option(group: str, name: str) -> dict[str, Any]:
     """An option as its YAML has it, before any override."""
-    return _load_option(group, name, GlobalHydra.instance().config_loader())
+    return _load_option(group, name, _options_version(GlobalHydra.instance().config_loader()))
+
+
+@lru_cache(maxsize=1)
+def _options_version(loader: ConfigLoader) -> str:
+    """A fingerprint of the options' YAML. Each command or `icl.run` call has a new loader."""
+    folders = [Path(source.path) for source in loader.get_sources() if source.scheme() == "file"]
+    groups = [folder / group for folder in folders for group in GROUPS]
+    paths = sorted(path for group in groups for path in group.rglob("*.yaml") if path.is_file())
+    sources = [source.full_path() for source in loader.get_sources()]
+    return fingerprint(sources, [(str(path), path.read_bytes().hex()) for path in paths])
 
 
 @lru_cache(maxsize=256)
-def _load_option(group: str, name: str, loader: ConfigLoader) -> dict[str, Any]:
-    """Each command or `icl.run` call has its own loader, so it sees YAML that was edited since."""
+def _load_option(group: str, name: str, version: str) -> dict[str, Any]:
+    """Composing takes a tenth of a second, so an option is kept until some YAML is edited."""
     # An option may override the groups that config.yaml lists before its own, so they must exist.
     before = {"dataset": ["+prompt=default", "+task=short_answer"], "task": ["+prompt=default"]}
     overrides = [*before.get(group, ()), f"+{group}={name}"]
