@@ -7,6 +7,7 @@ from pathlib import Path
 
 from icl.analysis.options import ReportOptions
 from icl.errors import UserError
+from icl.reporting import terminal
 from icl.reporting.terminal import stderr, stdout
 
 _MARGINS = ("margin", "logprob_margin")
@@ -48,12 +49,14 @@ def _run(arguments: argparse.Namespace) -> None:
         stdout.print(markdown(compare_cells(study, first, second, options)), end="")
     else:
         report = write_report(study, arguments.out or arguments.folders[0], options)
+        terminal.show_details(report)
         _warn(report.warnings)
-        stdout.print(*report.findings, f"\nReport: {report.page}", sep="\n")
+        stdout.print()
+        terminal.show_headlines(report)
 
 
 def _warn(warnings: Sequence[str]) -> None:
-    for warning in warnings:
+    for warning in terminal.first_warnings(warnings):
         stderr.print(f"Warning: {warning}")
 
 

@@ -26,17 +26,17 @@ class Series(NamedTuple):
 
     name: str
     look: Look
-    points: Mapping[tuple[Measure, float], Point]  # by measure and x
+    points: Mapping[float, Point]  # by x
     is_minor: bool = False
 
 
 class Chart(NamedTuple):
-    title: str
-    measures: Sequence[Measure]
+    title: str  # for the caption; a figure has none of its own
+    measure: Measure
     series: Sequence[Series]
-    no_demos: Mapping[Measure, float]  # where the no-demonstration line goes, by measure
+    levels: Mapping[str, float]  # lines to compare with, such as no demonstrations, by their name
     baseline: str = ""  # what the values are differences from, if they are
-    margins: Mapping[Measure, float] = {}
+    margin: float = 0.0
     x_label: str = ""  # empty for a chart of rows
     x_ticks: Mapping[float, str] = {}
     joined: bool = True

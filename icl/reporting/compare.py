@@ -12,6 +12,7 @@ from icl.analysis.labels import assignment, without
 from icl.analysis.options import ReportOptions
 from icl.analysis.pairing import Pair
 from icl.errors import UserError, did_you_mean, require
+from icl.reporting.design import design_of
 from icl.reporting.export import Table
 from icl.reporting.spelling import difference, number
 from icl.reporting.tables import identity
@@ -43,7 +44,7 @@ def compare_cells(study: Study, first: str, second: str, options: ReportOptions)
                 [measure.label, *scores, difference(found, measure), found.verdict or "", notes]
             )
     header = ["Measure", "A", "B", "A minus B", "Verdict", "Notes"]
-    return Table(f"A is {cell}. B is {baseline}.", header, rows)
+    return Table(f"A is {cell}. B is {baseline}", header, rows, design_of([cell, baseline]))
 
 
 def select(cells: Sequence[CellResult], description: str) -> CellResult:

@@ -1,14 +1,17 @@
 """Tables as CSV, Markdown and LaTeX, in which text stays text."""
 
+import csv
+import io
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from icl.storage.files import write_atomically
+from icl.tasks.measure import Measure
 
 LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -21,15 +24,39 @@ LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
     "*": "{*}",
     "−": "$-$",
     "…": r"\dots{}",
+    "↑": r"$\uparrow$",
+    "↓": r"$\downarrow$",
+    "≈": r"$\approx$",
+    "†": r"$^\dagger$",
 }
+PREAMBLE = (
+    "% Needs \\usepackage{booktabs,graphicx}. For names in other scripts than the Latin one,\n"
+    "% use XeLaTeX or LuaLaTeX with a font that has them.\n"
+)
+ROWS_ON_A_PAGE = 36
+FLOATS_AT_ONCE = 16  # LaTeX gives up when too many wait for a place
 
 
 class Table(NamedTuple):
-    """A table for people to read."""
+    """A table for people to read. A row of one entry is the heading of the rows below it."""
 
-    caption: str
+    title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    note: str = ""  # how to read it, and the design behind it
+    measure: Measure | None = None  # where it shows only one
+
+    @property
+    def caption(self) -> str:
+        return f"{self.title}. {self.note}" if self.note else self.title
+
+    def without_empty_columns(self) -> "Table":
+        kept = [i for i in range(len(self.header)) if any(any(r[i : i + 1]) for r in self.rows)]
+        rows = [[row[i] for i in kept if i < len(row)] for row in self.rows]
+        return self._replace(header=[self.header[i] for i in kept], rows=rows)
+
+    def is_heading(self, row: Sequence[str]) -> bool:
+        return len(row) < len(self.header)
 
 
 def write_csv(path: Path, frame: pd.DataFrame) -> None:
@@ -39,31 +66,75 @@ def write_csv(path: Path, frame: pd.DataFrame) -> None:
     write_atomically(path, [safe.to_csv(index=False, lineterminator="\r\n")])
 
 
+def as_csv(table: Table) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_as_text, row) for row in (table.header, *table.rows))
+    return text.getvalue()
+
+
 def markdown(table: Table) -> str:
     def escape(text: str) -> str:
         # An underscore inside a word, or a bracket before a number, means nothing in Markdown.
         return re.sub(r"[\\`*|<>&~$]|\b_|_\b|\](?=[(\[])", r"\\\g<0>", " ".join(text.split()))
 
-    rows = [table.header, ["---"] * len(table.header), *table.rows]
-    lines = [f"| {' | '.join(map(escape, row))} |\n" for row in rows]
+    lines = []
+    for row in (table.header, ["---"] * len(table.header), *table.rows):
+        entries = list(map(escape, row))
+        if table.is_heading(row):
+            entries = [f"**{entries[0]}**", *[""] * (len(table.header) - 1)]
+        lines.append(f"| {' | '.join(entries)} |\n")
     return f"{escape(table.caption)}\n\n{''.join(lines)}\n"
 
 
-def latex(table: Table) -> str:
-    def escape(text: str) -> str:
-        return "".join(LATEX.get(char, char) for char in " ".join(text.split()))
+def latex(*tables: Table) -> str:
+    """Floats in booktabs' style. A table that is too tall for a page becomes several."""
+    floats = [text for table in tables for text in _floats(table)]
+    groups = (
+        "\n".join(floats[i : i + FLOATS_AT_ONCE]) for i in range(0, len(floats), FLOATS_AT_ONCE)
+    )
+    return PREAMBLE + "\n\\clearpage\n".join(groups)
 
-    header, *rows = (" & ".join(map(escape, row)) + r" \\" for row in (table.header, *table.rows))
-    lines = [
-        r"\begin{table}\centering\small",
-        rf"\caption{{{escape(table.caption)}}}",
-        r"\resizebox{\linewidth}{!}{%",
-        rf"\begin{{tabular}}{{{'l' * len(table.header)}}}",
-        *(r"\hline", header, r"\hline", *rows, r"\hline"),
-        r"\end{tabular}}",
-        r"\end{table}",
-    ]
-    return "\n".join(lines) + "\n\n"
+
+def _floats(table: Table) -> Iterator[str]:
+    columns = len(table.header)
+    for number, rows in enumerate(_pages(table)):
+        body = []
+        for row in rows:
+            if table.is_heading(row):
+                heading = rf"\multicolumn{{{columns}}}{{l}}{{\textit{{{_escape(row[0])}}}}} \\"
+                body += [r"\midrule", heading] if body else [heading]
+            else:
+                body.append(_latex_row(row))
+        caption = f"{table.title} (continued)" if number else table.caption
+        lines = [
+            r"\begin{table}\centering\small",
+            rf"\caption{{{_escape(caption)}}}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            rf"\begin{{tabular}}{{{'l' * columns}}}",
+            *(r"\toprule", _latex_row(table.header), r"\midrule", *body, r"\bottomrule"),
+            r"\end{tabular}}",
+            r"\end{table}",
+        ]
+        yield "\n".join(lines) + "\n"
+
+
+def _pages(table: Table) -> Iterator[Sequence[Sequence[str]]]:
+    rows = table.rows
+    while len(rows) > ROWS_ON_A_PAGE:
+        starts = [i for i in range(1, ROWS_ON_A_PAGE + 1) if table.is_heading(rows[i])]
+        end = max(starts, default=ROWS_ON_A_PAGE)
+        yield rows[:end]
+        rows = rows[end:]
+    yield rows
+
+
+def _latex_row(row: Iterable[str]) -> str:
+    return " & ".join(map(_escape, row)) + r" \\"
+
+
+def _escape(text: str) -> str:
+    letters = (char if char.isprintable() else "?" for char in " ".join(text.split()))
+    return re.sub("-(?=-)", "-{}", "".join(LATEX.get(char, char) for char in letters))
 
 
 def _as_text(value: Any) -> Any:

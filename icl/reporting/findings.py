@@ -1,168 +1,236 @@
-"""What a study found, in plain sentences."""
+"""The headlines, arranged as the terminal and the page both show them."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from icl.analysis.analysis import Analysis
 from icl.analysis.between import Between
-from icl.analysis.cells import Panel, Study, group_by
+from icl.analysis.cells import CellResult, Panel, group_by
 from icl.analysis.comparisons import SMALLER_K, Comparison
-from icl.analysis.notes import Remark
-from icl.analysis.options import ReportOptions
+from icl.analysis.notes import Note, OutOfReach, Remark, WouldSettle
 from icl.analysis.variants import GROUPS, Variants
-from icl.reporting.spelling import BASELINES, difference, listing, number, with_interval
-from icl.reporting.tables import score_interval
-from icl.reporting.wording import say
+from icl.reporting import sentences
+from icl.reporting.commands import Command, merged, need_of, settling_command
+from icl.reporting.design import design_of, levels_in_words
+from icl.reporting.spelling import count, difference, listing, with_interval
+from icl.reporting.wording import cost, say
 from icl.stats.verdicts import Verdict
+from icl.storage.manifest import Stop
 from icl.tasks.measure import Measure
 from icl.types import GOLD, NO_DEMOS
 
-VERBS = {
-    Verdict.HELPS: "helps",
-    Verdict.HURTS: "hurts",
-    Verdict.EQUIVALENT: "is equivalent in",
-    Verdict.INCONCLUSIVE: "is inconclusive in",
-}
+MOST_IN_SUMMARY = 3  # differences between variants
 
 
-class Finding(NamedTuple):
-    subject: str
-    sentence: str
+class Line(NamedTuple):
+    """One headline."""
+
+    name: str
+    against: str
+    comparison: Comparison | Between
+    command: Command | None  # that would settle it
+
+    @property
+    def verdict(self) -> str:
+        """Between two variants, the line's name says which way they differ."""
+        verdict = self.comparison.headline.verdict
+        is_between = isinstance(self.comparison, Between)
+        return "differs" if is_between and verdict in sentences.DIFFERENT else verdict or ""
+
+    @property
+    def difference(self) -> str:
+        return difference(self.comparison.headline, self.comparison.measure)
+
+    @property
+    def sample(self) -> str:
+        found = self.comparison.headline.estimate
+        return (
+            f"{count(found.seeds, 'seed')}, {count(found.questions, 'question')}" if found else ""
+        )
+
+    @property
+    def need(self) -> WouldSettle | None:
+        return need_of(self.comparison.headline)
+
+    @property
+    def remarks(self) -> str:
+        """Its notes, but for its cost and for those that the panel's cautions explain."""
+        comparison = self.comparison
+        notes = [n for n in comparison.headline.notes if n not in (Remark.ONE_DRAW, self.need)]
+        texts = ["gold gains too little" if n is Remark.NO_GAIN else say(n) for n in notes]
+        is_open = self.verdict == Verdict.INCONCLUSIVE
+        stop = comparison.stopped if is_open and isinstance(comparison, Comparison) else None
+        return "; ".join([say(stop), *texts] if stop and stop is not Stop.SETTLED else texts)
+
+
+@dataclass(frozen=True)
+class Section:
+    """The headlines of one panel, or between some variants, in one measure."""
+
+    title: str
+    measure: Measure
+    design: str
+    lines: list[Line]
+    cautions: list[str]
+    scores: str = ""
+    more: dict[str, list[Line]] = field(default_factory=dict)  # lesser questions, by their title
+
+
+class NextStep(NamedTuple):
+    """What settles all of the open headlines."""
+
+    verdicts: int
+    commands: list[Command]
+    cost: str
 
     def __str__(self) -> str:
-        return f"{self.subject}: {self.sentence}"
+        return " && ".join(map(str, self.commands))
 
 
-def find(
-    study: Study,
-    comparisons: Sequence[Comparison],
-    variants: Sequence[Variants],
-    options: ReportOptions,
-) -> list[Finding]:
+@dataclass(frozen=True)
+class Findings:
+    measure: Measure | None  # None where each panel has its own leading measure
+    summary: list[str]
+    panels: list[Section]
+    between: list[Section]
+
+    @property
+    def open_lines(self) -> list[Line]:
+        return _open_lines(self.panels)
+
+    @property
+    def next_step(self) -> NextStep | None:
+        lines = [line for line in self.open_lines if line.command]
+        if not lines:
+            return None
+        needs = [line.need for line in lines if line.need]
+        commands = merged(line.command for line in lines if line.command)
+        return NextStep(len(lines), commands, cost(*needs) if len(needs) == len(lines) else "")
+
+    def sentences(self) -> Iterator[str]:
+        yield from self.summary
+        for section in (*self.panels, *self.between):
+            yield from (f"{section.title}: {each}" for each in section.cautions or [section.design])
+
+
+def all_findings(analysis: Analysis) -> list[Findings]:
+    """For each measure, the leading one first."""
+    leading = {analysis.leading_measure(panel) for panel in analysis.study.panels}
+    first = next(iter(leading)) if len(leading) == 1 else None
+    used = {m for panel in analysis.study.panels for cell in panel.all_cells for m in cell.answers}
+    rest = [measure for measure in analysis.study.measures if measure in used - {first}]
+    return [_findings(analysis, measure) for measure in (first, *rest)]
+
+
+def _findings(analysis: Analysis, wanted: Measure | None) -> Findings:
+    measures = {panel: wanted or analysis.leading_measure(panel) for panel in analysis.study.panels}
+    comparisons = [c for c in analysis.comparisons if c.measure == measures[c.panel]]
     by_panel = group_by(comparisons, lambda comparison: comparison.panel)
-    findings = []
-    for panel in study.panels:
-        own = by_panel.get(panel, [])
-        sentences = [*_effects(panel, own), *_effects_of_k(own), *_cautions(panel, own, options)]
-        findings += [Finding(panel.name, sentence) for sentence in sentences]
-    for each in variants:
-        if each.group != "model":
-            subject = f"{each.setting}, across {len(each.panels)} {GROUPS[each.group]}"
-            findings += [Finding(subject, sentence) for sentence in _movement(each, by_panel)]
-    return findings
+    panels = [
+        _panel(analysis, panel, measure, by_panel.get(panel, []))
+        for panel, measure in measures.items()
+        if any(measure in cell.answers for cell in panel.all_cells)
+    ]
+    between = [
+        _variants(analysis, each, measures[next(iter(each.panels.values()))], comparisons)
+        for each in analysis.variants
+    ]
+    between = [section for section in between if section.lines or section.cautions]
+    headlines = (line.comparison for section in panels for line in section.lines)
+    summary = list(sentences.summary([c for c in headlines if isinstance(c, Comparison)]))
+    summary += _differences(between)
+    notes = [line.comparison.headline.notes for line in _open_lines(panels)]
+    if notes and all(any(map(_blames_the_data, own)) for own in notes):
+        summary.append("There are too few questions to settle what is open.")
+    if not summary:
+        summary = [f"{each.title}: {each.scores}" for each in panels[:MOST_IN_SUMMARY]]
+        summary.append("There is no verdict yet. One needs two cells that can be compared.")
+    return Findings(wanted, summary, panels, between)
 
 
-def predicate(comparisons: Sequence[Comparison]) -> str:
-    """Such as "hurts EM (−3.1 [−5.0, −1.2]) and F1 (−4.0 [−6.1, −1.9])"."""
-
-    def measured(comparison: Comparison) -> str:
-        notes = [say(note) for note in comparison.headline.notes if note != Remark.ONE_DRAW]
-        details = filter(None, [difference(comparison.headline, comparison.measure), *notes])
-        return f"{comparison.measure.label} ({'; '.join(details)})"
-
-    return ", and ".join(
-        f"{VERBS.get(verdict, 'has no verdict in')} {listing(map(measured, each))}"
-        for verdict, each in group_by(comparisons, lambda c: c.headline.verdict).items()
-    )
+def _open_lines(sections: Sequence[Section]) -> list[Line]:
+    lines = (line for section in sections for line in section.lines)
+    return [line for line in lines if line.verdict == Verdict.INCONCLUSIVE]
 
 
-def name_of(comparison: Comparison | Between) -> str:
-    name, baseline = comparison.perturbation, comparison.baseline
-    if isinstance(comparison, Between):
-        what = f"the effect of {name}" if baseline else name
-        sides = f"{comparison.variant} against {comparison.reference}"
-        return f"{comparison.variants.setting}, {what}, {sides}"
-    pair = comparison.headline.pairs[0]
-    if comparison.baseline == SMALLER_K:
-        return f"{comparison.panel.name}, {name}, k={pair.cell.k} against k={pair.baseline.k}"
-    return f"{comparison.panel.name}, {name} against {BASELINES[comparison.baseline]}"
+def _blames_the_data(note: Note) -> bool:
+    return isinstance(note, OutOfReach) and note.too_few_questions is not None
 
 
-def _effects(panel: Panel, comparisons: Sequence[Comparison]) -> Iterator[str]:
-    grouped = group_by(comparisons, lambda c: (c.perturbation, c.baseline))
-    for name, cells in (panel.series or {NO_DEMOS: [panel.any_cell]}).items():
-        versus = {baseline: grouped.get((name, baseline), []) for baseline in BASELINES}
-        if all(cell.changed_nothing for cell in cells):
-            yield f"{name} changed nothing in the prompts, so it gets no verdict."
-            continue
-        if versus[GOLD] and all(c.headline.verdict != Verdict.HURTS for c in versus[GOLD]):
-            del versus[NO_DEMOS]  # it matters where a loss may have cancelled gold's gain
-        if any(versus.values()):
-            yield " ".join(
-                f"Against {BASELINES[baseline]}, {name} {predicate(each)}."
-                for baseline, each in versus.items()
-                if each
-            )
-        elif (cell := cells[-1]).scores:
-            scores = (
-                f"{m.label} {with_interval(found.mean, score_interval(cell, m), m)}"
-                for m, found in cell.scores.items()
-            )
-            yield f"At k={cell.k}, {name} scores {listing(scores)}."
+def _panel(
+    analysis: Analysis, panel: Panel, measure: Measure, comparisons: Sequence[Comparison]
+) -> Section:
+    has_gold = {c.perturbation for c in comparisons if c.baseline == GOLD}
+    lines: list[Line] = []
+    more: dict[str, list[Line]] = {}
+    for each in comparisons:
+        # Settling stops on a perturbation's difference from gold, not from no demonstrations.
+        is_aside = each.baseline == NO_DEMOS and each.perturbation in has_gold
+        command = None if is_aside else settling_command(each, analysis)
+        line = Line(each.perturbation, sentences.against(each), each, command)
+        if each.baseline == SMALLER_K:
+            more.setdefault("Do more demonstrations help?", []).append(line)
+        elif is_aside:
+            more.setdefault("Are perturbed demonstrations better than none?", []).append(line)
+        else:
+            lines.append(line)
+    ks = sorted({cell.k for cell in panel.cells})
+    design = design_of(panel.all_cells)
+    if len(ks) > 1 and lines:
+        design = f"Differences are means over k={listing(map(str, ks))}. {design}"
+    cautions = list(sentences.cautions(panel, comparisons, analysis.options.margin_of(measure)))
+    return Section(panel.name, measure, design, lines, cautions, _scores(panel, measure), more)
 
 
-def _effects_of_k(comparisons: Sequence[Comparison]) -> Iterator[str]:
-    over_k = (c for c in comparisons if c.baseline == SMALLER_K)
-    for name, each in group_by(over_k, lambda c: c.perturbation).items():
-        large, small = each[0].headline.pairs[0].cells
-        if large.perturbation == GOLD or any(
-            c.headline.verdict in (Verdict.HELPS, Verdict.HURTS) for c in each
-        ):
-            shown = f" ({large.k_shown:.1f} shown)" if large.is_short else ""
-            yield f"With {name}, going from k={small.k} to k={large.k}{shown} {predicate(each)}."
+def _scores(panel: Panel, measure: Measure) -> str:
+    """Where the differences start from: no demonstrations, and gold at its largest k."""
+
+    def score(cell: CellResult) -> str:
+        found = cell.scores[measure]
+        given = f"with {cell.label.perturbation} at k={cell.k}" if cell.k else "at k=0"
+        return f"{with_interval(found.mean, found.interval, measure)} {given}"
+
+    last = [cells[-1] for cells in panel.series.values()]
+    shown = [panel.no_demos, *([cell for cell in last if cell.perturbation == GOLD] or last)]
+    if not (scored := [cell for cell in shown if cell and measure in cell.scores]):
+        return "No question was answered."
+    levels = levels_in_words(scored[-1], measure)
+    return f"The {measure.label} is {listing(map(score, scored))}. {levels}".strip()
 
 
-def _cautions(
-    panel: Panel, comparisons: Sequence[Comparison], options: ReportOptions
-) -> Iterator[str]:
-    if panel.cells and not any(cell.perturbation == GOLD for cell in panel.cells):
-        yield "No gold cell has these settings and questions, so nothing is compared with gold."
-    if panel.cells and not panel.no_demos:
-        yield "No k=0 cell has these settings and questions, so gold's gain is unknown."
-    slight = (c for c in comparisons if c.headline.gold_gain < options.margin_of(c.measure))
-    if measures := dict.fromkeys(c.measure.label for c in slight):
-        yield (
-            f"In {listing(measures)}, gold gains less than the margin over no demonstrations. "
-            "There is too little to lose, so nothing is called equivalent to gold."
-        )
-    if short := [cell for cell in panel.cells if cell.is_short]:
-        cell = max(short, key=lambda cell: (cell.k, cell.k_shown))
-        yield (
-            f"The window held fewer than k demonstrations in {len(short)} of {len(panel.cells)} "
-            f"cells: {cell.label.perturbation} at k={cell.k} showed {cell.k_shown:.2f} on average."
-        )
-    contrasts = [part for c in comparisons for part in (c.headline, *c.parts)]
-    has_one = any(len(cell.draws) == 1 for cell in panel.cells)
-    if has_one or any(Remark.ONE_DRAW in contrast.notes for contrast in contrasts):
-        yield "An interval or verdict from one seed holds for that draw of demonstrations only."
-    if excluded := max(each.unanswered for cell in panel.all_cells for each in cell.totals):
-        yield f"Up to {excluded} questions of a cell went unanswered; differences leave them out."
+def _variants(
+    analysis: Analysis, variants: Variants, measure: Measure, comparisons: Sequence[Comparison]
+) -> Section:
+    own = [b for b in analysis.between if b.variants is variants and b.measure == measure]
+    has_effect = {b.perturbation for b in own if b.baseline == GOLD}
+    lines: list[Line] = []
+    more: dict[str, list[Line]] = {}
+    for each in sorted(own, key=lambda b: b.baseline is not None):
+        sides = f"{each.variant} minus {each.reference}"
+        if each.baseline:
+            sides = f"its effect with {each.variant}, minus that with {each.reference}"
+        line = Line(sentences.between_sentence(each), sides, each, settling_command(each, analysis))
+        if each.baseline is None and each.perturbation in has_effect:
+            more.setdefault("Scores with perturbed demonstrations", []).append(line)
+        else:
+            lines.append(line)
+    cells = [cell for panel in variants.panels.values() for cell in panel.all_cells]
+    title = f"{variants.setting}, across {len(variants.panels)} {GROUPS[variants.group]}"
+    moving = list(sentences.moving_verdicts(variants, comparisons))
+    return Section(title, measure, design_of(cells), lines, moving, more=more)
 
 
-def _movement(variants: Variants, by_panel: dict[Panel, list[Comparison]]) -> Iterator[str]:
-    """How far gold's score moves between the variants, and which verdicts move with it."""
-    cells = variants.cells()
-    name = GOLD if GOLD in cells else list(cells)[-1]
-    lead = next(iter(next(iter(cells[name].values())).answers))
-    scores = {v: cell.scores[lead].mean for v, cell in cells[name].items() if lead in cell.scores}
-    if len(scores) > 1:
-        worst, *_, best = sorted(scores, key=scores.__getitem__)
-        yield (
-            f"At k={variants.k}, the {lead.label} of {name} runs from "
-            f"{number(scores[worst])} ({worst}) to {number(scores[best])} ({best})."
-        )
-    verdicts: dict[tuple[str, str, Measure], dict[str, list[str]]] = {}
-    for variant, panel in variants.panels.items():
-        for c in by_panel.get(panel, []):
-            if c.is_main and c.headline.verdict:
-                seen = verdicts.setdefault((c.perturbation, c.baseline, c.measure), {})
-                seen.setdefault(c.headline.verdict, []).append(variant)
-    for (name, baseline, measure), seen in verdicts.items():
-        if len(seen) > 1:
-            ways = (f"{verdict} with {listing(names)}" for verdict, names in seen.items())
-            yield (
-                f"The {measure.label} verdict on {name} against {BASELINES[baseline]} "
-                f"moves: {'; '.join(ways)}."
-            )
-    if verdicts:
-        steady = sum(len(seen) == 1 for seen in verdicts.values())
-        yield f"{steady} of {len(verdicts)} headline verdicts are the same throughout."
+def _differences(between: Sequence[Section]) -> list[str]:
+    """The differences between variants that were shown: first those in an effect."""
+    found = [
+        (not line.comparison.baseline, line.comparison.baseline != GOLD, section, line)
+        for section in between
+        for line in section.lines
+        if line.verdict == "differs"
+    ]
+    texts = [
+        f"{line.name}{f' ({section.title})' * (len(between) > 1)}."
+        for *_, section, line in sorted(found, key=lambda each: each[:2])
+    ]
+    return texts[:MOST_IN_SUMMARY]

@@ -26,6 +26,16 @@ def difference(contrast: Contrast, measure: Measure) -> str:
     return with_interval(found.mean, found.interval, measure, "+") if found else ""
 
 
+def amount(value: float, measure: Measure) -> str:
+    """Such as "2 points"."""
+    return f"{value:g} {measure.unit.removesuffix('s') if value == 1 else measure.unit}"
+
+
+def span(texts: Sequence[str]) -> str:
+    """From the first to the last, or just one if they are equal."""
+    return texts[0] if texts[0] == texts[-1] else f"{texts[0]} to {texts[-1]}"
+
+
 def count(how_many: int, noun: str) -> str:
     return f"{how_many:,} {noun}{'s' * (how_many != 1)}"
 

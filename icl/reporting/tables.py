@@ -1,6 +1,7 @@
 """The study as data frames, one function for each CSV file."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -14,7 +15,8 @@ from icl.analysis.contrasts import Contrast
 from icl.analysis.labels import AXES
 from icl.analysis.notes import Note, Remark, SamePromptsAs
 from icl.analysis.pairing import Pair
-from icl.reporting.evidence import Flips
+from icl.reporting.flips import Flips
+from icl.reporting.seed_effects import SeedEffects
 from icl.reporting.wording import say_all
 from icl.tasks.catalogue import KINDS, has_mistakes
 from icl.tasks.measure import Measure
@@ -99,15 +101,15 @@ def between_table(analysis: Analysis) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*columns, "questions", "flags"])
 
 
-def k_effects_table(study: Study, comparisons: Sequence[Comparison]) -> pd.DataFrame:
+def k_effects_table(analysis: Analysis) -> pd.DataFrame:
     """Each perturbation's largest k against every smaller one."""
     rows = [
         identity(part.pairs[0].cell) | _contrast_row(c, part, f"k={part.pairs[0].baseline.k}")
-        for c in comparisons
+        for c in analysis.comparisons
         if c.baseline == SMALLER_K
         for part in c.parts
     ]
-    return _frame(rows, study, [*AXES, "measure", "baseline"])
+    return _frame(rows, analysis.study, [*AXES, "measure", "baseline"])
 
 
 def mistakes_table(study: Study) -> pd.DataFrame:
@@ -120,14 +122,51 @@ def mistakes_table(study: Study) -> pd.DataFrame:
     return _frame(rows, study, AXES)
 
 
-def flips_table(study: Study, flips: Sequence[Flips]) -> pd.DataFrame:
-    """The flipped answers that the page holds."""
+def labels_table(study: Study) -> pd.DataFrame:
+    """How often each label of a choice task is predicted, per 100 answers."""
     rows = [
-        identity(each.pair.cell) | {"seed": each.seed, **row, "flags": cell_flags(each.pair.cell)}
-        for each in flips
-        for row in each.rows
+        identity(cell) | {"label": label, "share": 100 * times / counts.total()}
+        for cell in filter(has_labels, study.cells)
+        for counts in [predicted(cell)]
+        for label, times in sorted(counts.items())
     ]
     return _frame(rows, study, AXES)
+
+
+def seeds_table(study: Study, seed_effects: Sequence[SeedEffects]) -> pd.DataFrame:
+    """Each main headline at each of its seeds."""
+    rows = []
+    for comparison, effects in seed_effects:
+        row = identity(comparison.headline.pairs[0].cell) | {"k": _ks(comparison.headline)}
+        row |= {"measure": comparison.measure.name, "baseline": comparison.baseline}
+        for difference, questions, record in sorted(effects, key=lambda e: e.record.about.seed):
+            own = {"seed": record.about.seed, "difference": difference, "questions": questions}
+            rows.append(row | own)
+    return _frame(rows, study, AXES)
+
+
+def flips_table(study: Study, flips: Sequence[Flips]) -> pd.DataFrame:
+    """One row for each seed at which a question flipped, with that question's whole record."""
+    rows = []
+    for each in flips:
+        names, flags = identity(each.pair.cell), cell_flags(each.pair.cell)
+        for flip in sorted(each.kept, key=lambda flip: -abs(flip.net * flip.seeds)):
+            for outcome in (outcome for outcome in flip.outcomes if outcome.change):
+                row = {"seed": outcome.seed, "change": "gained" if outcome.change > 0 else "lost"}
+                row |= {"id": flip.id, "question": flip.question, "answers": flip.answers}
+                row |= {"before": outcome.before, "after": outcome.after, "flags": flags}
+                row |= {"measure": each.measure.name, "net": flip.net, "seeds": flip.seeds}
+                rows.append(names | row | {"lost": flip.lost, "gained": flip.gained})
+    return _frame(rows, study, AXES)
+
+
+def has_labels(cell: CellResult) -> bool:
+    """Whether all questions have the same choices, so that their shares mean something."""
+    return bool(cell.first.predicted) and "majority" in cell.totals[0].further
+
+
+def predicted(cell: CellResult) -> Counter[str]:
+    return sum((draw.predicted for draw in cell.draws.values()), Counter[str]())
 
 
 def mistake_shares(cell: CellResult) -> dict[str, float]:

@@ -2,12 +2,14 @@
 
 import logging
 import os
+import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
+from rich.text import Text
 
 # The rest is imported where it is used, so that `icl --help` does not wait for numpy.
 if TYPE_CHECKING:
@@ -15,6 +17,11 @@ if TYPE_CHECKING:
     from icl.analysis.cells import Panel
     from icl.analysis.comparisons import Comparison
     from icl.reporting.build import Report
+    from icl.reporting.findings import Findings, Line
+    from icl.tasks.measure import Measure
+
+MOST_WARNINGS = 20
+STYLES = {"helps": "bold blue", "hurts": "bold red", "differs": "bold", "equivalent": "green"}
 
 
 class _Console(Console):
@@ -34,7 +41,7 @@ class _Console(Console):
 stdout, stderr = _Console(stderr=False), _Console(stderr=True)
 
 
-def show_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+def show_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str | Text]]) -> None:
     table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
         table.add_row(*row)
@@ -45,39 +52,109 @@ def show_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]])
 
 
 def show_report(report: "Report", tokens_computed: int) -> None:
-    show_scores(report.analysis.study.panels)
-    for warning in report.warnings:
+    """The end of a sweep. A warning that the sweep has already given is not given again."""
+    show_details(report)
+    for warning in first_warnings(report.warnings):
         logging.getLogger(__name__).warning("%s", warning)
     stdout.print(f"\n{tokens_computed:,} tokens computed. The files are in {report.page.parent}")
-    stdout.print(f"Intervals, verdicts and figures: {report.page}")
+    show_headlines(report)
 
 
-def show_scores(panels: Sequence["Panel"]) -> None:
-    """A perturbation-by-k table for each model and dataset."""
-    for panel in panels:
-        measures = list(dict.fromkeys(m for cell in panel.all_cells for m in cell.answers))[:2]
-        texts = {
-            (cell.label.perturbation, cell.k): " / ".join(f"{cell.mean(m):.1f}" for m in measures)
-            + f" [{cell.k_shown:.2f}]" * cell.is_short
-            + " =" * cell.changed_nothing
-            for cell in panel.all_cells
-        }
-        names, ks = dict.fromkeys(name for name, _ in texts), sorted({k for _, k in texts})
-        rows = [[name, *(texts.get((name, k), "") for k in ks)] for name in names]
-        title = f"{panel.name}: {' / '.join(measure.label for measure in measures)}"
-        show_table(title, ["perturbation", *(f"k={k}" for k in ks)], rows)
-        if any(cell.is_short for cell in panel.all_cells):
-            stdout.print("[n]: the mean number of demonstrations that the window had room for")
-        if any(cell.changed_nothing for cell in panel.all_cells):
-            stdout.print("=: the perturbation changed nothing, so the cell is no evidence")
+def first_warnings(warnings: Sequence[str]) -> list[str]:
+    """Of a long list, the middle is left to the page. The end says how to complete the study."""
+    if (more := len(warnings) - MOST_WARNINGS) <= 1:
+        return list(warnings)
+    half = MOST_WARNINGS // 2
+    return [*warnings[:half], f"… and {more:,} more, which the page lists.", *warnings[-half:]]
+
+
+def show_details(report: "Report") -> None:
+    """The scores, and the headlines in the measures that do not lead."""
+    for panel in report.analysis.study.panels:
+        _show_scores(panel, report.analysis.leading_measure(panel))
+    leading, *others = report.by_measure
+    shown = {(section.title, section.measure) for section in leading.panels}
+    for section in (section for each in others for section in each.panels):
+        if section.lines and (section.title, section.measure) not in shown:
+            _show_lines(f"{section.title}: differences in {section.measure.label}", section.lines)
+
+
+def show_headlines(report: "Report") -> None:
+    findings = report.by_measure[0]
+    stdout.print(f"Report: {report.page}")
+    for section in findings.between:
+        if section.lines:
+            _show_lines(f"{section.title}: {section.measure.label}", section.lines, False)
+    for section in findings.panels:
+        title = f"{section.title}: headlines in {section.measure.label}"
+        if section.lines:
+            _show_lines(title, section.lines)
+        else:
+            stdout.print(f"\n{title}", style="bold")
+            stdout.print(f"{section.scores} {section.design}")
+        remarks = [f"{line.name}: {line.remarks}" for line in section.lines if line.remarks]
+        for text in (*remarks, *section.cautions):
+            stdout.print(text, style="dim")
+    _show_conclusion(findings)
 
 
 def headline_line(comparison: "Comparison | Between") -> str:
     """Its name, difference, interval, verdict and seeds."""
-    from icl.reporting.findings import name_of
+    from icl.reporting.sentences import name_of
     from icl.reporting.spelling import count, difference
 
     headline, measure = comparison.headline, comparison.measure
     seeds = count(headline.estimate.seeds if headline.estimate else 0, "seed")
     outcome = f"{difference(headline, measure)} {headline.verdict or 'no verdict'}".strip()
     return f"{name_of(comparison)}: {measure.label} {outcome}, {seeds}"
+
+
+def _show_scores(panel: "Panel", leading: "Measure") -> None:
+    """Perturbations by k, in the task's first two measures and the leading one."""
+    from icl.reporting.design import levels_in_words
+    from icl.reporting.spelling import number
+
+    cells = panel.all_cells
+    own = list(dict.fromkeys(measure for cell in cells for measure in cell.answers))
+    measures = list(dict.fromkeys([*own[:2], leading]))
+    texts = {
+        (cell.label.perturbation, cell.k): " / ".join(number(cell.mean(m), m) for m in measures)
+        + f" [{cell.k_shown:.2f}]" * cell.is_short
+        + " =" * cell.changed_nothing
+        for cell in cells
+    }
+    names, ks = dict.fromkeys(name for name, _ in texts), sorted({k for _, k in texts})
+    rows = [[name, *(texts.get((name, k), "") for k in ks)] for name in names]
+    title = f"{panel.name}: {' / '.join(measure.label for measure in measures)}"
+    show_table(title, ["perturbation", *(f"k={k}" for k in ks)], rows)
+    for measure in measures:
+        if levels := levels_in_words(panel.any_cell, measure):
+            stdout.print(levels)
+    if any(cell.is_short for cell in cells):
+        stdout.print("[n]: the mean number of demonstrations that the window had room for")
+    if any(cell.changed_nothing for cell in cells):
+        stdout.print("=: the perturbation changed nothing, so the cell is no evidence")
+
+
+def _show_lines(title: str, lines: Sequence["Line"], with_baseline: bool = True) -> None:
+    rows: list[list[str | Text]] = []
+    for line in lines:
+        found = line.comparison.headline.estimate
+        baseline = [line.comparison.baseline or ""] * with_baseline
+        verdict = Text(line.verdict or "no verdict", STYLES.get(line.verdict, ""))
+        sample = [f"{found.seeds:,}", f"{found.questions:,}"] if found else []
+        rows.append([textwrap.fill(line.name, 32), *baseline, line.difference, verdict, *sample])
+    header = ["", *["against"] * with_baseline, "difference [95%]", "verdict", "seeds", "questions"]
+    show_table(title, header, rows)
+
+
+def _show_conclusion(findings: "Findings") -> None:
+    from icl.reporting.spelling import count
+
+    if step := findings.next_step:
+        cost = f" (roughly {step.cost})" if step.cost else ""
+        folder = step.commands[0].working_dir or "the folder where the study was run"
+        stdout.print(f"\nTo settle {count(step.verdicts, 'open verdict')}{cost}, in {folder}:")
+        stdout.print(f"  {step}")
+    if any(section.lines for section in (*findings.panels, *findings.between)):
+        stdout.print("", *findings.summary, sep="\n", style="bold")

@@ -1,22 +1,20 @@
 """The tables that people read: on the page, in Markdown and in LaTeX."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 
+from icl.analysis.analysis import Analysis
 from icl.analysis.between import Between
 from icl.analysis.cells import CellResult, Panel, group_by
 from icl.analysis.comparisons import SMALLER_K, Comparison
 from icl.analysis.contrasts import Contrast
-from icl.analysis.notes import Remark
+from icl.analysis.notes import Note, OutOfReach, WouldSettle
 from icl.analysis.variants import GROUPS, Variants
+from icl.reporting import tables
+from icl.reporting.design import design_of, gold_labels, levels_in_words
 from icl.reporting.export import Table
-from icl.reporting.findings import name_of
-from icl.reporting.spelling import (
-    BASELINES,
-    difference,
-    number,
-    with_interval,
-)
-from icl.reporting.tables import cell_flags, mistake_shares, mistakes_measure, score_interval
+from icl.reporting.main_table import main_view
+from icl.reporting.spelling import BASELINES, difference, number, with_interval
 from icl.reporting.wording import say, say_all
 from icl.tasks.catalogue import KINDS
 from icl.tasks.measure import Measure
@@ -27,28 +25,48 @@ KEEPS = {
     "input_distribution": "Input distribution",
     "mapping": "Mapping",
 }
+MOST_LABELS = 10
+INTERVALS = "Brackets hold 95% intervals."
 
 
-def headline_views(panel: Panel, comparisons: Sequence[Comparison]) -> Iterator[Table]:
+def readable_tables(analysis: Analysis) -> dict[str, list[Table]]:
+    """By the name of their file."""
+    by_panel = group_by(analysis.comparisons, lambda comparison: comparison.panel)
+    panels = [(panel, by_panel.get(panel, [])) for panel in analysis.study.panels]
+    twins = tables.find_twins(analysis.study)
+    by_variants = group_by(analysis.between, lambda between: id(between.variants))
+    found = {
+        "main": [main_view(analysis)],
+        "headlines": [t for panel, own in panels for t in _headlines(panel, own)],
+        "cells": [t for panel, own in panels for t in _cells(panel, own, twins)],
+        "k_effects": [t for panel, own in panels for t in _k_effects(panel, own)],
+        "variants": [t for each in analysis.variants for t in _variants(each, by_panel)],
+        "between": [t for own in by_variants.values() for t in _between(own)],
+        "mistakes": [_mistakes(panel) for panel, _ in panels],
+        "labels": [_labels(panel) for panel, _ in panels if tables.has_labels(panel.any_cell)],
+    }
+    return {name: [t.without_empty_columns() for t in own if t.rows] for name, own in found.items()}
+
+
+def _headlines(panel: Panel, comparisons: Sequence[Comparison]) -> Iterator[Table]:
     """The paper's Table 1, beside the measured effects."""
     for baseline, against in BASELINES.items():
         own = [c for c in comparisons if c.baseline == baseline]
         measures = list(dict.fromkeys(c.measure for c in own))
         rows = []
         for name, each in group_by(own, lambda c: c.perturbation).items():
-            headlines = {c.measure: c.headline for c in each}
             pairs = each[0].headline.pairs
-            keeps = pairs[-1].cell.first.record.about.keeps
-            kept = [keeps.get(key, "unknown") for key in KEEPS]
-            ks = ",".join(str(pair.cell.k) for pair in pairs)
+            kept = [pairs[-1].cell.about.keeps.get(key, "unknown") for key in KEEPS]
+            ks = ", ".join(str(pair.cell.k) for pair in pairs)
+            headlines = {c.measure: c.headline for c in each}
             rows.append([name, *kept, ks, *_verdicts(headlines, measures)])
-        if rows:
-            caption = f"{panel.name}: what each keeps, and its mean difference from {against}"
-            yield Table(caption, ["Perturbation", *KEEPS.values(), "k", *_heads(measures)], rows)
+        title = f"{panel.name}: what each keeps, and its mean difference from {against}"
+        header = ["Perturbation", *KEEPS.values(), "k", *_heads(measures)]
+        yield Table(title, header, rows, _note(panel))
 
 
-def cell_views(
-    panel: Panel, comparisons: Sequence[Comparison], twins: dict[CellResult, CellResult]
+def _cells(
+    panel: Panel, comparisons: Sequence[Comparison], twins: Mapping[CellResult, CellResult]
 ) -> Iterator[Table]:
     parts = {(p.pairs[0].cell, c.measure, c.baseline): p for c in comparisons for p in c.parts}
     header = ["Perturbation", "k", "Shown", "Seeds", "Score", "SD"]
@@ -59,40 +77,35 @@ def cell_views(
             row = [cell.label.perturbation, str(cell.k), f"{cell.k_shown:.2f}"]
             row += [str(len(cell.seeds(measure))), _score(cell, measure)]
             row.append(number(cell.spread(measure), measure))
-            notes = [cell_flags(cell, twins.get(cell))]
+            notes = [tables.cell_flags(cell, twins.get(cell))]
             for baseline in BASELINES:
                 part = parts.get((cell, measure, baseline), Contrast([]))
                 row += [difference(part, measure), part.verdict or ""]
-                notes += [f"{baseline}: {n}" for n in map(say, part.notes) if n not in notes[0]]
+                own = (say(note) for note in _lasting(part) if note not in cell.flags)
+                notes += [f"{baseline}: {text}" for text in own]
             rows.append([*row, "; ".join(filter(None, notes))])
-        yield Table(f"{panel.name}: {measure.label} of each cell", header, rows)
+        note = (
+            "Shown is the mean number of demonstrations that fitted the window (k_shown), and SD "
+        )
+        note += f"the standard deviation over seeds. {_note(panel)} "
+        note += levels_in_words(panel.any_cell, measure)
+        title = f"{panel.name}: {measure.label} of each cell"
+        yield Table(title, header, rows, note.strip(), measure)
 
 
-def k_views(panel: Panel, comparisons: Sequence[Comparison]) -> Iterator[Table]:
+def _k_effects(panel: Panel, comparisons: Sequence[Comparison]) -> Iterator[Table]:
     own = [(c, part) for c in comparisons if c.baseline == SMALLER_K for part in c.parts]
     measures = list(dict.fromkeys(c.measure for c, _ in own))
     rows = []
     for pair, each in group_by(own, lambda both: both[1].pairs[0]).items():
-        large, small = pair.cell, pair.baseline
         verdicts = _verdicts({c.measure: part for c, part in each}, measures)
-        rows.append([large.label.perturbation, str(small.k), str(large.k), *verdicts])
-    if rows:
-        header = ["Perturbation", "From k", "To k", *_heads(measures)]
-        yield Table(f"{panel.name}: the effect of more demonstrations", header, rows)
+        ks = str(pair.baseline.k), str(pair.cell.k)
+        rows.append([pair.cell.label.perturbation, *ks, *verdicts])
+    header = ["Perturbation", "From k", "To k", *_heads(measures)]
+    yield Table(f"{panel.name}: the effect of more demonstrations", header, rows, _note(panel))
 
 
-def mistakes_view(panel: Panel) -> Table:
-    header = ["Perturbation", "k", "Right", *(k.replace("_", " ").capitalize() for k in KINDS)]
-    rows = []
-    for cell in panel.all_cells:
-        if not (right := mistakes_measure(cell)):
-            continue
-        shares = map(number, [cell.mean(right), *mistake_shares(cell).values()])
-        rows.append([cell.label.perturbation, str(cell.k), *shares, cell_flags(cell)])
-    return Table(f"{panel.name}: how answers fail, per 100 answers", [*header, "Notes"], rows)
-
-
-def variant_views(variants: Variants, by_panel: dict[Panel, list[Comparison]]) -> Iterator[Table]:
+def _variants(variants: Variants, by_panel: Mapping[Panel, list[Comparison]]) -> Iterator[Table]:
     verdicts = {
         (c.panel, c.perturbation, c.measure): c.headline.verdict or ""
         for panel in variants.panels.values()
@@ -100,9 +113,8 @@ def variant_views(variants: Variants, by_panel: dict[Panel, list[Comparison]]) -
         if c.is_main
     }
     cells = variants.cells()
-    for measure in dict.fromkeys(
-        m for own in cells.values() for c in own.values() for m in c.scores
-    ):
+    measures = (m for own in cells.values() for cell in own.values() for m in cell.scores)
+    for measure in dict.fromkeys(measures):
         rows = []
         for name, own in cells.items():
             scores = [cell.scores[measure].mean for cell in own.values() if measure in cell.scores]
@@ -110,43 +122,94 @@ def variant_views(variants: Variants, by_panel: dict[Panel, list[Comparison]]) -
             for variant, panel in variants.panels.items():
                 score = number(own[variant].mean(measure), measure) if variant in own else ""
                 row += [score, verdicts.get((panel, name, measure), "")]
-            flags = (f"{v}: {cell_flags(cell)}" for v, cell in own.items() if cell_flags(cell))
+            flags = (f"{v}: {say_all(cell.flags)}" for v, cell in own.items() if cell.flags)
             rows.append([*row, "; ".join(flags)])
         heads = [head for variant in variants.panels for head in (variant, "Verdict")]
-        caption = (
-            f"{variants.setting}: {measure.label} at k={variants.k} across "
-            f"{GROUPS[variants.group]}, with the headline verdict against gold "
-            "(for gold, against no demonstrations)"
+        title = f"{variants.setting}: {measure.label} at k={variants.k}"
+        title += f" across {GROUPS[variants.group]}"
+        note = (
+            "The verdict is the headline's, against gold, and for gold against no demonstrations."
         )
-        yield Table(caption, ["Perturbation", "Range", *heads, "Notes"], rows)
+        note += f" {design_of(_cells_of(variants))}"
+        yield Table(title, ["Perturbation", "Range", *heads, "Notes"], rows, note, measure)
 
 
-def between_views(between: Sequence[Between]) -> Iterator[Table]:
-    for own in group_by(between, lambda b: id(b.variants)).values():
-        measures = list(dict.fromkeys(b.measure for b in own))
-        rows = [
-            [name, *_verdicts({b.measure: b.headline for b in each}, measures)]
-            for name, each in group_by(own, name_of).items()
-        ]
-        yield Table(
-            f"Between {GROUPS[own[0].variants.group]}", ["Difference", *_heads(measures)], rows
-        )
+def _between(between: Sequence[Between]) -> Iterator[Table]:
+    variants, measures = between[0].variants, list(dict.fromkeys(b.measure for b in between))
+    rows = []
+    for (variant, reference), couple in group_by(between, lambda b: b[1:3]).items():
+        rows.append([f"{variant} minus {reference}"])
+        for each in group_by(couple, lambda b: (b.perturbation, b.baseline)).values():
+            first = each[0]
+            what = f"effect against {BASELINES[first.baseline]}" if first.baseline else "score"
+            headlines = {b.measure: b.headline for b in each}
+            rows.append([first.perturbation, what, *_verdicts(headlines, measures)])
+    note = (
+        "A difference in an effect is a difference of differences. Here, helps means higher and "
+        f"hurts means lower. Each is the mean over k. {INTERVALS} {design_of(_cells_of(variants))}"
+    )
+    title = f"{variants.setting}: paired differences between {GROUPS[variants.group]}"
+    yield Table(title, ["Perturbation", "Difference in", *_heads(measures)], rows, note)
+
+
+def _mistakes(panel: Panel) -> Table:
+    header = ["Perturbation", "k", "Right", *(k.replace("_", " ").capitalize() for k in KINDS)]
+    rows = []
+    for cell in panel.all_cells:
+        if right := tables.mistakes_measure(cell):
+            shares = map(number, [cell.mean(right), *tables.mistake_shares(cell).values()])
+            rows.append([cell.label.perturbation, str(cell.k), *shares, tables.cell_flags(cell)])
+    note = (
+        "Each wrong answer counts once, in the first column that fits. Holds gold: a right answer "
+        "among other words. Cut off: it reached the token limit. Copied: it is the answer of a "
+        f"demonstration. {design_of(panel.all_cells)}"
+    )
+    return Table(f"{panel.name}: how answers fail, per 100 answers", [*header, "Notes"], rows, note)
+
+
+def _labels(panel: Panel) -> Table:
+    counts = {(c.label.perturbation, str(c.k)): tables.predicted(c) for c in panel.all_cells}
+    if golds := gold_labels(panel.any_cell):
+        counts = {("the right answers", ""): golds} | counts
+    labels = [label for label, _ in sum(counts.values(), Counter[str]()).most_common()]
+    columns = {label or "(none)": [label] for label in sorted(labels[:MOST_LABELS])}
+    columns |= {"(others)": labels[MOST_LABELS:]} if labels[MOST_LABELS:] else {}
+    rows = [
+        [*name, *(number(100 * sum(own[x] for x in xs) / own.total()) for xs in columns.values())]
+        for name, own in counts.items()
+        if own
+    ]
+    title = f"{panel.name}: how often each label is predicted, per 100 answers"
+    return Table(title, ["Perturbation", "k", *columns], rows, design_of(panel.all_cells))
+
+
+def _note(panel: Panel) -> str:
+    return f"{INTERVALS} {design_of(panel.all_cells)}"
+
+
+def _cells_of(variants: Variants) -> list[CellResult]:
+    return [cell for panel in variants.panels.values() for cell in panel.all_cells]
 
 
 def _score(cell: CellResult, measure: Measure) -> str:
-    return with_interval(cell.mean(measure), score_interval(cell, measure), measure)
+    return with_interval(cell.mean(measure), tables.score_interval(cell, measure), measure)
+
+
+def _lasting(contrast: Contrast) -> list[Note]:
+    """Advice on what to run next does not belong in a paper's table."""
+    return [note for note in contrast.notes if not isinstance(note, WouldSettle | OutOfReach)]
 
 
 def _heads(measures: Sequence[Measure]) -> list[str]:
-    return [*(head for m in measures for head in (m.label, "Verdict")), "Notes"]
+    return [*(head for measure in measures for head in (measure.label, "Verdict")), "Notes"]
 
 
-def _verdicts(contrasts: dict[Measure, Contrast], measures: Sequence[Measure]) -> list[str]:
-    """A difference and a verdict for each measure, then the flags that they share."""
+def _verdicts(contrasts: Mapping[Measure, Contrast], measures: Sequence[Measure]) -> list[str]:
+    """A difference and a verdict for each measure, then the notes that they all have."""
     row = []
     for measure in measures:
         contrast = contrasts.get(measure, Contrast([]))
         row += [difference(contrast, measure), contrast.verdict or ""]
-    first = next(iter(contrasts.values()))
-    notes = [n for n in first.notes if n is Remark.ONE_DRAW or not first.verdict]
-    return [*row, say_all([*first.flags, *notes])]
+    first, *others = contrasts.values()
+    shared = [note for note in _lasting(first) if all(note in each.notes for each in others)]
+    return [*row, say_all([*first.flags, *shared])]

@@ -25,6 +25,7 @@ from icl.analysis.notes import (
     WouldSettle,
 )
 from icl.reporting.spelling import count, listing, roughly
+from icl.storage.manifest import Stop
 from icl.storage.records import Change, DamagedRecord
 
 MOST_NAMED = 6
@@ -45,12 +46,24 @@ REMARKS = {
     ),
     Remark.WITHIN_MARGIN: "by less than the margin",
 }
-CHANGES = {Change.MODEL: "the model has", Change.DATA: "the data has"}
-CHANGES |= {Change.PROMPTS: "its prompts have"}
+CHANGES = {
+    Change.MODEL: "the model has",
+    Change.DATA: "the data has",
+    Change.PROMPTS: "its prompts have",
+    Change.READING: "the way a reply is read or scored has",
+}
+STOPS = {
+    Stop.SETTLED: "settled",
+    Stop.MAX_SEEDS: "stopped at max_seeds",
+    Stop.MAX_COST: "stopped at max_cost",
+    Stop.DATA: "stopped, as more seeds on these questions would not help",
+}
 
 
-def say(value: Note | Gap | Concern) -> str:
-    """A phrase for a note, and a whole sentence for a gap or a concern."""
+def say(value: Note | Stop | Gap | Concern) -> str:
+    """A phrase for a note or a stop, and a whole sentence for a gap or a concern."""
+    if isinstance(value, Stop):
+        return STOPS[value]
     if isinstance(value, Note):
         return _note(value)
     return _gap(value) if isinstance(value, Gap) else _concern(value)
@@ -60,12 +73,15 @@ def say_all(notes: Iterable[Note]) -> str:
     return "; ".join(dict.fromkeys(map(say, notes)))
 
 
-def cost(need: WouldSettle) -> str:
-    parts = [f"{roughly(need.answers)} answers", f"{roughly(need.tokens)} tokens"]
-    if need.seconds:
-        parts.append(_duration(need.seconds))
-    if need.money:
-        parts.append(f"{need.money:.2g} at the model's prices")
+def cost(*needs: WouldSettle) -> str:
+    """Their sum. The time is given only if it is known for all of them."""
+    parts = [f"{roughly(sum(need.answers for need in needs))} answers"]
+    if tokens := sum(need.tokens for need in needs):
+        parts.append(f"{roughly(tokens)} tokens")
+    if all(need.seconds for need in needs):
+        parts.append(_duration(sum(need.seconds or 0 for need in needs)))
+    if money := sum(need.money or 0 for need in needs):
+        parts.append(f"{float(f'{money:.2g}'):g} at the model's prices")
     return ", ".join(parts)
 
 
@@ -104,7 +120,10 @@ def _note(note: Note) -> str:
             cause = "no affordable number of seeds is likely to settle it"
             if questions is not None:
                 cause = f"the dataset's {count(questions, 'question')} are too few to settle it"
-            return f"{cause}: it lies between {low:+.2f} and {high:+.2f}".replace("-", "−")
+            ends = (
+                f"{end:+.{1 if high - low > 2 else 2}f}".replace("-", "−") for end in (low, high)
+            )
+            return f"{cause}: it lies between {' and '.join(ends)}"
         case _:
             assert_never(note)
 

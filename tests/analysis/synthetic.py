@@ -24,6 +24,7 @@ def write_cell(
     seeds: Iterable[int] = (0, 1, 2),
     n: int = 200,
     settings: Mapping[str, Any] | None = None,
+    questions_per_seed: int | None = None,
     prompts: Callable[[int], object] | None = None,
     edit: Callable[[int, dict[str, Any]], None] | None = None,
     cell: Mapping[str, Any] | None = None,
@@ -43,10 +44,13 @@ def write_cell(
         "limit": n,
     }
     flat |= {"prompt": "default"} | ({"selection": "random"} if k else {}) | dict(settings or {})
+    flat |= {"questions_per_seed": questions_per_seed} if questions_per_seed else {}
     point = Cell(fingerprint(flat), flat)
     for seed in seeds:
         shown = fingerprint(prompts(seed) if prompts else (flat, seed if k else 0))
-        rows = _rows(n, score, k, name, shown)
+        size = questions_per_seed or n
+        start = seed * size % n
+        rows = _rows(range(start, start + size), score, k, name, shown)
         if edit:
             for index, row in enumerate(rows):
                 edit(index, row)
@@ -64,7 +68,10 @@ def write_cell(
             "seed": seed,
             "cell_id": point.id,
             "settings": flat,
-            "overrides": [f"perturbation={perturbation}", f"k={k}"],
+            "overrides": [
+                *(f"{key}={value}" for key, value in (settings or {}).items()),
+                *(f"perturbation={perturbation}", f"k='{k}'", f"limit={n}"),
+            ],
             "model_identity": flat["model"],
             "model_revision": None,
             "data_fingerprint": flat["dataset"],
@@ -78,9 +85,9 @@ def write_cell(
         }
         totals = means | {
             "n": len(scored),
-            "unanswered": n - len(scored),
+            "unanswered": size - len(scored),
             "measures": list(measures),
-            "k_shown": sum(row["k_shown"] for row in rows) / n,
+            "k_shown": sum(row["k_shown"] for row in rows) / size,
             "changed": float(name not in ("gold", "no_demos")),
             "controls": sum(row["control"] is not None for row in rows),
             "served_by": [],
@@ -94,15 +101,16 @@ def write_cell(
         )
 
 
-def _rows(n: int, score: float, k: int, name: str, prompts: str) -> list[dict[str, Any]]:
+def _rows(questions: range, score: float, k: int, name: str, prompts: str) -> list[dict[str, Any]]:
     # Most questions are as hard in every cell; for the rest, luck depends on the prompts.
+    n = questions.stop
     hardness = np.random.default_rng(0).random(n)
     luck = np.random.default_rng(int(prompts, 16)).random((3, n))
     right = np.where(luck[0] < 0.9, hardness, luck[1]) < score / 100
     wordy = luck[2] < 0.2
     logprobs = -3 * hardness - luck[2] - (100 - score) / 50
     rows = []
-    for index in range(n):
+    for index in questions:
         gold = f"answer {index}"
         wrong = f"it is answer {index}" if wordy[index] else f"guess {index}x"
         prediction = gold if right[index] else wrong

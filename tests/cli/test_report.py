@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -30,11 +31,27 @@ def test_the_report_is_rebuilt_from_several_folders_without_torch(tmp_path):
     ]
     command += ["--out", tmp_path / "out", "--margin", "20"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "permute is equivalent in EM" in done.stdout
+    assert done.stdout.endswith("\npermute is equivalent to gold.\n")
     assert (tmp_path / "out/report.html").exists()
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "matplotlib" in imported
     assert not imported & {"torch", "transformers", "hydra", "wandb"}
+
+
+def test_a_reader_that_leaves_does_not_stop_the_report(tmp_path):
+    write_cell(tmp_path, n=5)
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "icl.report", tmp_path, "--no-figures"]
+    assert subprocess.run(command, stdout=writing, stderr=writing).returncode == 0
+    os.close(writing)
+    assert (tmp_path / "report.html").exists()
+
+
+def test_the_measure_that_is_asked_for_leads(study, capsys):
+    assert main([str(study), "--measure", "em", "--no-figures"]) == 0
+    assert "tiny on quiz (limit=200): headlines in EM" in capsys.readouterr().out
+    assert (study / "tables/main.md").read_text().startswith("Mean EM by")
 
 
 def test_any_two_cells_on_the_same_questions_can_be_compared(study, capsys):
@@ -64,6 +81,7 @@ def test_a_comparison_with_gold_uses_the_controls_in_either_order(tmp_path, caps
         (["--compare", "model=big", "modle=tiny"], "Did you mean 'model'?"),
         (["--compare", "model=big", "tiny"], "Pick a cell by its settings"),
         (["--compare", "model=big", "model=big"], "the same cell"),
+        (["--measure", "ems"], "no measure 'ems'. Did you mean 'em'?"),
         (["--margin", "0"], "must be above 0"),
         (["no/such/folder"], "is not a folder"),
     ],

@@ -1,65 +1,95 @@
+import re
+
 import pytest
 
+from icl.analysis.analysis import Analysis
 from icl.analysis.loading import load_study
+from icl.analysis.options import ReportOptions
 from icl.reporting import drawing
-from icl.reporting.figures import choose_looks
-from icl.tasks.short_answer import EM
+from icl.reporting.figures import figures_of
+from icl.reporting.looks import choose_looks
 from tests.analysis.synthetic import write_cell
 
 
+def charts_of(folder, measure="em"):
+    figures = figures_of(Analysis(load_study([folder]), ReportOptions()))
+    return {(f.kind, f.subject): f.chart for f in figures if f.chart.measure.name == measure}
+
+
 @pytest.fixture
-def charts(monkeypatch):
-    """The charts that were drawn, by the name of their file."""
-    seen, save = {}, drawing.save
-
-    def watch(chart, path):
-        seen[path.stem] = chart
-        save(chart, path)
-
-    monkeypatch.setattr(drawing, "save", watch)
-    return seen
+def undrawn(monkeypatch):
+    """Where only the files' names matter."""
+    monkeypatch.setattr(drawing, "save", lambda _, paths: [path.touch() for path in paths])
 
 
-def test_a_study_gets_each_kind_of_figure_with_its_own_numbers(tmp_path, report, charts):
-    write_cell(tmp_path, k=0, score=10)
-    write_cell(tmp_path, k=1)
-    write_cell(tmp_path, metrics={"k_shown": 3.5})
-    write_cell(tmp_path, settings={"prompt": r"$\short$"})
+def test_a_study_gets_each_kind_of_figure_with_its_own_numbers(tmp_path, report):
+    one = {"measures": ["em"], "n": 60}
+    write_cell(tmp_path, k=0, score=10, **one)
+    write_cell(tmp_path, k=1, **one)
+    write_cell(tmp_path, metrics={"k_shown": 3.5}, **one)
+    write_cell(tmp_path, settings={"prompt": r"$\short$"}, **one)
     for rate in (0.5, 1.0):
-        write_cell(tmp_path, "mine", 4, 40 - 20 * rate, settings={"perturbation.rate": rate})
+        write_cell(tmp_path, "mine", 4, 40 - 20 * rate, settings={"perturbation.rate": rate}, **one)
     built = report(figures=True)
     assert not built.warnings
     kinds = {path.name.split("-")[0] for path in built.figures}
     assert kinds == {"scores", "by_k", "differences", "dose", "by_prompt"}
     for path in built.figures:
         assert path.read_bytes().startswith(b"\x89PNG")
-        assert path.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
+        pdf = path.with_suffix(".pdf").read_bytes()
+        assert b"/MediaBox [ 0 0 234 " in pdf  # 3.25 inches
+        assert b"/Type3" not in pdf
+    (svg,) = tmp_path.glob("figures/by_prompt-*.svg")
+    texts = re.findall(r"<text[^>]*>([^<]*)", svg.read_text())
+    assert {r"$\short$", "EM"} <= set(texts)
+    assert not any("quiz" in text for text in texts)  # no title
 
+    charts, panel = charts_of(tmp_path), "tiny on quiz (prompt=default)"
     cells = built.summary[built.summary.prompt == "default"]
-    (dose,) = charts["dose-k4-tiny_on_quiz_prompt_default"].series
-    drawn = [dose.points[EM, rate].mean for rate in (0, 0.5, 1)]
+    (dose,) = charts["dose-k4", panel].series
+    drawn = [dose.points[rate].mean for rate in (0, 0.5, 1)]
     assert drawn == pytest.approx([0, *cells.em_vs_gold.dropna()])
-    by_k = charts["by_k-tiny_on_quiz_prompt_default"]
-    assert by_k.no_demos[EM] == pytest.approx(cells.em.iloc[0])
-    assert [by_k.series[0].points[EM, x].is_short for x in (0, 1)] == [False, True]
+    by_k = charts["by_k", panel]
+    assert by_k.levels == {"no demonstrations": pytest.approx(cells.em.iloc[0])}
+    assert [by_k.series[0].points[x].is_short for x in (0, 1)] == [False, True]
 
 
-def test_the_forests_no_demos_line_is_at_the_k_of_its_rows(tmp_path, report, charts):
+def test_the_forests_no_demos_line_is_at_the_k_of_its_rows(tmp_path, report):
     write_cell(tmp_path, k=0, score=10)
     write_cell(tmp_path, k=2, score=30)
     write_cell(tmp_path, k=16, score=70)
     write_cell(tmp_path, "permute", 2, 20)
-    em = report(figures=True).summary.set_index(["perturbation", "k"]).em
-    line = charts["differences-tiny_on_quiz"].no_demos[EM]
+    em = report().summary.set_index(["perturbation", "k"]).em
+    line = charts_of(tmp_path)["differences", "tiny on quiz"].levels["no demonstrations"]
     assert line == pytest.approx(em["no_demos", 0] - em["gold", 2])
 
 
 @pytest.mark.parametrize("k", [0, 4])
 def test_one_cell_with_one_seed_and_one_question_is_enough(tmp_path, report, k):
-    write_cell(tmp_path, k=k, seeds=[0], n=1)
+    write_cell(tmp_path, k=k, seeds=[0], n=1, measures=["em"])
     built = report(figures=True)
     assert (len(built.figures), built.warnings) == (1, [])
-    assert "scores EM" in built.findings[0]
+    assert built.findings[0].startswith("tiny on quiz: The EM is 0.0 ")
+
+
+def test_a_papers_figures_keep_their_names_as_the_study_grows(tmp_path, report, undrawn):
+    def names():
+        return {path.name for path in tmp_path.glob("figures/*.svg")}
+
+    for name in ("gold", "permute"):
+        write_cell(tmp_path, name, n=20)
+    assert {path.name for path in report(figures=True).figures} == {
+        "scores-tiny_on_quiz.png",
+        "differences-tiny_on_quiz.png",
+    }
+    before = names()
+    assert len(before) == 4
+    for settings in ({}, {"prompt": "short"}, {"model": "big"}):
+        for name in ("gold", "permute", "insert"):
+            write_cell(tmp_path, name, n=40, settings=settings)
+    report(figures=True, measure="em")
+    assert before < names()
+    assert all((tmp_path / "figures" / name).with_suffix(".pdf").exists() for name in before)
 
 
 def test_a_perturbation_keeps_its_colour_between_studies(tmp_path):
@@ -80,7 +110,7 @@ def test_a_fault_in_a_figure_costs_only_that_figure(tmp_path, report, monkeypatc
     assert (tmp_path / "summary.csv").exists()
 
 
-def test_old_figures_go_and_the_users_own_stay(tmp_path, report):
+def test_old_figures_go_and_the_users_own_stay(tmp_path, report, undrawn):
     write_cell(tmp_path)
     (tmp_path / "figures").mkdir()
     for name in ("by_k-old.png", "mine.png"):

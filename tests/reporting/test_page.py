@@ -1,83 +1,217 @@
 """The page, in a real browser."""
 
+import contextlib
+import json
+import os
+import re
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
+import icl
 from icl.analysis.loading import load_study
 from icl.analysis.options import ReportOptions
 from icl.reporting.build import write_report
 from tests.analysis.synthetic import write_cell
+from tests.reporting import planted
 
 SCRIPT = "</script><script>window.ran = true</script><img src=x onerror='window.ran = true'>"
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
-QUIET += ["--disable-component-update", "--disable-sync"]
+ROOT = Path(icl.__file__).parent.parent
+PILOT = ["perturbation=gold,random_word,repeat", "k=0,2", "limit=20", "model.window=90"]
 
 
 @pytest.fixture(scope="module")
-def opened(tmp_path_factory):
-    """The open page, with what it logged and what it requested."""
-    playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("chromium is not on PATH")
+def hostile(tmp_path_factory):
+    """Two models and four measures, with markup wherever a user or a model can put it."""
 
     def predict(index, question):
+        question["my_own_metric"] = question["f1"]
         if index == 3:
             question |= {"prediction": SCRIPT, "em": 0.0, "question": "Half a pair: \ud83d?"}
 
     folder = tmp_path_factory.mktemp("study")
     example = {"id": "q0", "gold_prompt": "Answer: Ada", "prompt": f"Answer: {SCRIPT}"}
-    write_cell(folder, k=0, score=10)
-    write_cell(folder, score=60)
-    hostile = {"example": example, "overrides": [SCRIPT]}
-    write_cell(folder, "<i>mine</i>", score=40, edit=predict, cell=hostile)
-    report = write_report(
-        load_study([folder]), folder, ReportOptions(), failures=[f"insert k=4: {SCRIPT}"]
+    for model in ("tiny", "a-model-with-a-long-name-135M-Instruct"):
+        usual = {"settings": {"model": model}, "n": 100}
+        write_cell(folder, k=0, score=10, **usual)
+        write_cell(folder, score=60, **usual)
+        usual |= {"cell": {"example": example, "overrides": [SCRIPT]}, "edit": predict}
+        write_cell(folder, "<i>mine</i>", score=30, **usual)
+    options = ReportOptions(figures=False)
+    return write_report(load_study([folder]), folder, options, [f"insert k=4: {SCRIPT}"])
+
+
+@pytest.fixture(scope="module")
+def pilot(tmp_path_factory):
+    """A real study that leaves a verdict open, in a folder whose name needs quoting."""
+    folder = tmp_path_factory.mktemp("it's (a) pilot")
+    planted.write_quiz(folder, 400)
+    with contextlib.chdir(folder):
+        planted.run(*PILOT, "report.margin=12", "report.figures=true")
+        planted.run(*PILOT, "output_dir=dry", "dry_run=true")
+    return folder
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a report, which must log nothing and ask for nothing."""
+    page, faults = browser.new_page(), []
+    page.set_default_timeout(60_000)
+    page.on("console", lambda message: faults.append(message.text))
+    page.on("pageerror", lambda error: faults.append(str(error)))
+    page.on("request", lambda r: re.match(r"data:|.*report\.html", r.url) or faults.append(r.url))
+
+    def go(path):
+        page.goto(path.as_uri())
+        return page
+
+    yield go
+    page.close()
+    assert faults == []
+
+
+def copied(page, button):
+    button.press("Enter")
+    page.wait_for_function("() => document.getElementById('said').textContent")
+    page.evaluate("document.getElementById('said').textContent = ''")
+    return page.evaluate("navigator.clipboard.readText()")
+
+
+def test_the_first_screen_of_a_phone_says_what_was_found(visit, pilot):
+    page = visit(pilot / "study/report.html")
+    page.set_viewport_size({"width": 390, "height": 844})
+    summary = page.locator(".findings:visible .summary")
+    assert summary.inner_text().startswith("Gold demonstrations help by ")
+    assert "repeat" in summary.inner_text()
+    first = page.locator(".line").first
+    assert first.bounding_box()["y"] < 700
+    assert "3 seeds, 20 questions" in first.inner_text()
+    assert min(page.evaluate("[...document.images].map(image => image.naturalWidth)")) > 200
+
+
+def test_every_verdict_is_in_sight_on_a_phone(visit, hostile):
+    page = visit(hostile.page)
+    page.set_viewport_size({"width": 390, "height": 844})
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+    page.wait_for_selector("#between + details .stacked")
+    ends = page.locator("b:visible").evaluate_all(
+        "all => all.map(b => b.getBoundingClientRect().right)"
     )
-    with playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=chromium, args=QUIET).new_page()
-        logged, requested = [], []
-        page.on("console", lambda message: logged.append(message.text))
-        page.on("pageerror", lambda error: logged.append(str(error)))
-        page.on("request", lambda request: requested.append(request.url))
-        page.goto(report.page.as_uri())
-        yield page, logged, requested
+    assert len(ends) > 50
+    assert max(ends) <= 390
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
-def test_the_page_loads_with_no_error_and_no_request(opened):
-    page, logged, requested = opened
-    assert logged == []
-    assert [url for url in requested if not url.startswith("data:")] == [page.url]
-    widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-    assert len(widths) == 2
-    assert min(widths) > 500
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="pdftotext (poppler) is not installed")
+def test_the_printed_page_has_every_column_of_every_folded_table(visit, hostile, tmp_path):
+    page = visit(hostile.page)
+    entries = page.locator("td, thead th").evaluate_all("all => all.map(each => each.textContent)")
+    page.pdf(path=tmp_path / "page.pdf", format="A4")
+    command = ["pdftotext", "-raw", tmp_path / "page.pdf", "-"]
+    printed = "".join(subprocess.run(command, capture_output=True, text=True).stdout.split())
+    assert len(entries) > 300
+    assert [text for text in entries if "".join(text.split()) not in printed] == []
+    assert "FindingsinEM" in printed
+    assert page.locator("#cells + details").get_attribute("open") is None
 
 
-def test_findings_come_first_and_fit_a_narrow_window(opened):
-    page = opened[0]
-    assert page.locator("h2").first.inner_text() == "Findings"
-    assert "gold helps EM" in page.locator("#findings ~ ul").first.inner_text()
-    for width in (400, 1280):
-        page.set_viewport_size({"width": width, "height": 800})
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-
-
-def test_markup_from_a_model_or_a_user_stays_text(opened):
-    page = opened[0]
+def test_markup_from_a_model_or_a_user_stays_text(visit, hostile):
+    page = visit(hostile.page)
     page.fill("#text", "window.ran")
-    assert page.locator("#flips td").last.inner_text() == SCRIPT
-    assert page.locator("pre ins").text_content().strip() == SCRIPT
+    assert page.locator("#flips summary q").nth(1).text_content() == SCRIPT
+    page.locator("#prompts ~ details", has_text="mine").first.locator("summary").click()
+    assert page.locator("pre ins").text_content() == SCRIPT
     assert f"insert k=4: {SCRIPT}" in page.locator(".alert").inner_text()
     assert page.locator("i").count() == 0
     assert page.evaluate("window.ran") is None
 
 
-def test_flips_can_be_filtered_by_cell_and_by_direction(opened):
-    page = opened[0]
-    page.fill("#text", "")
-    page.select_option("#cell", index=2)
-    page.select_option("#change", "lost")
-    page.click("#more")
-    lost = page.locator("#flips td:nth-child(2)").all_inner_texts()
-    assert set(lost) == {"lost"}
-    assert f"({len(lost)} lost," in page.locator("#cell option:checked").inner_text()
+def test_back_and_a_reload_restore_the_measure_and_the_filters(visit, hostile):
+    def state():
+        controls = [page.input_value(f"#{name}") for name in ("cell", "change", "text")]
+        measure = page.locator("#measures :checked").input_value()
+        assert page.locator(".findings:visible").get_attribute("data-measure") == measure
+        return measure, controls, page.locator("#flips").text_content()
+
+    page = visit(hostile.page)
+    states = [state()]
+    for step in (
+        lambda: page.locator("#measures :checked").press("ArrowRight"),
+        lambda: page.select_option("#cell", index=2),
+        lambda: page.select_option("#change", "lost"),
+        lambda: page.locator("#text").press_sequentially("number 1"),
+    ):
+        step()
+        assert state() not in states
+        states.append(state())
+    assert set(page.locator("#flips b").evaluate_all("all => all.map(b => b.className)")) == {
+        "hurts"
+    }
+    page.click("nav >> text=Method")
+    page.reload()
+    page.go_back()
+    while states:
+        assert state() == states.pop()
+        if states:
+            page.go_back()
+
+
+def test_a_copied_prompt_is_the_dry_runs_byte_for_byte(visit, pilot):
+    def dry(perturbation, seed, question):
+        (path,) = (pilot / "dry").rglob(f"{perturbation}-k*/seed{seed}/prompts.jsonl")
+        rows = map(json.loads, path.read_text().splitlines())
+        return next(row for row in rows if row["prompt"].endswith(f"{question}\nAnswer:"))
+
+    page = visit(pilot / "study/report.html")
+    for name, baseline in {"gold": "no_demos", "random_word": "gold", "repeat": None}.items():
+        option = page.locator("#cell option", has_text=f", {name} k=")
+        page.select_option("#cell", option.get_attribute("value"))
+        flip = page.locator("#flips > li").last
+        flip.locator("summary").first.press("Enter")
+        question = re.search(r"What comes after \d+\?", flip.inner_text())[0]
+        outcome = flip.locator(".prompts").last
+        outcome.locator("summary").press("Enter")
+        seed = re.match(r"Seed (\d+)", outcome.inner_text())[1]
+        own = dry(name, seed, question)
+        before = dry(baseline, seed, question)["prompt"] if baseline else own["control_prompt"]
+        sides = [copied(page, outcome.locator("button").nth(side)) for side in (0, 1)]
+        assert sides == [before, own["prompt"]]
+
+
+def test_tables_and_figures_can_be_taken_from_the_page(visit, pilot):
+    page, study = visit(pilot / "study/report.html"), pilot / "study"
+    main = page.locator("[data-name=main]")
+    assert copied(page, main.get_by_text("Copy LaTeX")) == (study / "tables/main.tex").read_text()
+    for link in page.locator(".picture:visible").first.locator("a").all():
+        with page.expect_download() as started:
+            link.press("Enter")
+        file = started.value
+        assert (
+            file.path().read_bytes() == (study / "figures" / file.suggested_filename).read_bytes()
+        )
+    with page.expect_download() as started:
+        main.get_by_text("Download CSV").click()
+    assert started.value.path().read_text().startswith("Perturbation,k=0,k=2,Difference")
+
+
+def test_a_copied_command_runs_as_it_stands_and_settles_its_comparison(visit, pilot, tmp_path):
+    """It comes last, as it changes the study."""
+    page = visit(pilot / "study/report.html")
+    line = page.locator(".findings:visible article > .lines > .line", has_text="repeat")
+    assert line.locator(".verdict").inner_text() == "inconclusive"
+    line.locator("summary").press("Enter")
+    assert line.locator("small code").inner_text() == str(pilot)
+    command = copied(page, line.locator("button"))
+
+    (tmp_path / "icl").write_text(f'#!/bin/sh\nexec "{sys.executable}" "{ROOT}/launch.py" "$@"\n')
+    (tmp_path / "icl").chmod(0o755)
+    variables = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}", "PYTHONPATH": str(ROOT)}
+    done = subprocess.run(command, shell=True, cwd=pilot, env=variables, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+
+    page.reload()
+    assert line.locator(".verdict").all_inner_texts() == ["equivalent"]
+    assert "the intervals allow for that stopping" in page.locator("#findings").inner_text()

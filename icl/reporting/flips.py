@@ -1,0 +1,148 @@
+"""The questions whose answers a perturbation changed, each with its record over all seeds."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from icl.analysis.analysis import Analysis
+from icl.analysis.answers import Draw, questions_of, seeds_of
+from icl.analysis.pairing import Pair
+from icl.stats.estimate import Floats, Ints
+from icl.storage.records import Record
+from icl.storage.schema import Control, Prediction
+from icl.tasks.measure import Measure
+
+MOST_ANSWERS = 15_000  # over the whole study
+MOST_SEEDS = 12  # listed for one question; its counts are over all
+LONGEST_TEXT = 300
+
+
+class Outcome(NamedTuple):
+    """One question at one seed."""
+
+    seed: int
+    change: float  # in the measure's unit
+    before: str
+    after: str
+    was_right: bool
+    record: Record
+    baseline: Record | None  # None where the record's own matched control stands in
+
+
+class Flip(NamedTuple):
+    id: str
+    question: str
+    answers: str
+    lost: int  # at so many seeds
+    gained: int
+    seeds: int
+    net: float  # the mean change over seeds
+    outcomes: list[Outcome]  # those that changed come first
+
+
+class Flips(NamedTuple):
+    """A cell against its baseline. The counts are of answers, over all seeds."""
+
+    pair: Pair
+    measure: Measure
+    lost: int
+    gained: int
+    questions: int  # that changed at some seed
+    kept: list[Flip]  # any first part of it has the largest changes of each direction
+
+
+def find_flips(analysis: Analysis) -> list[Flips]:
+    """In a measure that is right or wrong where there is one, else in the leading one."""
+    candidates = [
+        (part.pairs[0], c.measure, c.measure == analysis.leading_measure(c.panel))
+        for c in analysis.comparisons
+        if c.is_main and not c.measure.pooled
+        for part in c.parts
+        if part.verdict
+    ]
+    chosen = {pair: measure for pair, measure, _ in candidates}
+    for pair, measure, _ in sorted(candidates, key=lambda c: (c[1].is_pass_or_fail, c[2])):
+        chosen[pair] = measure
+    return [_flips(pair, measure, MOST_ANSWERS // len(chosen)) for pair, measure in chosen.items()]
+
+
+def _flips(pair: Pair, measure: Measure, most_answers: int) -> Flips:
+    differences = pair.differences(measure)
+    changes, seeds = np.round(differences.values, 9), seeds_of(differences.keys)
+    questions, place = np.unique(questions_of(differences.keys), return_inverse=True)
+    asked, net = np.bincount(place), np.round(np.bincount(place, changes), 9)
+    lost, gained = np.bincount(place, changes < 0), np.bincount(place, changes > 0)
+    ranked = _ranked(net, lost + gained)
+    sizes = np.cumsum(np.minimum(asked[ranked], MOST_SEEDS))
+    wanted = ranked[: max(int((sizes <= most_answers).sum()), 1)].tolist()
+
+    entries = {}
+    for index in wanted:
+        own = np.flatnonzero(place == index)
+        entries[index] = own[np.lexsort((-changes[own] * net[index], changes[own] == 0))][
+            :MOST_SEEDS
+        ]
+    draws = {ours.seed_number: (ours, theirs) for ours, theirs in pair.draws(measure).values()}
+    needed = [(int(seeds[e]), int(questions[i])) for i, own in entries.items() for e in own]
+    lines = _read([(draw, q) for seed, q in needed for draw in draws[seed]], measure)
+
+    kept = []
+    for index, own in entries.items():
+        outcomes = []
+        for entry in own:
+            ours, theirs = draws[int(seeds[entry])]
+            after, other = (lines[id(draw), int(questions[index])] for draw in (ours, theirs))
+            control = after.control if pair.matched else None
+            before: Control | Prediction = control or other
+            texts = _shorten(before.prediction or ""), _shorten(after.prediction or "")
+            sides = ours.record, None if control else theirs.record
+            was_right = bool(before.further[measure.name])
+            seed = ours.record.about.seed
+            outcomes.append(Outcome(seed, float(changes[entry]), *texts, was_right, *sides))
+        texts = _shorten(after.question), _shorten(" | ".join(dict.fromkeys(after.answers)))
+        counts = int(lost[index]), int(gained[index]), int(asked[index])
+        kept.append(
+            Flip(
+                _shorten(after.id, None),
+                *texts,
+                *counts,
+                float(net[index] / asked[index]),
+                outcomes,
+            )
+        )
+    return Flips(pair, measure, int(lost.sum()), int(gained.sum()), len(ranked), kept)
+
+
+def _ranked(net: Floats, flips: Floats) -> Ints:
+    """Losses and gains take turns, largest first. Questions that flip both ways come up rarely."""
+    order = np.lexsort((flips, -np.abs(net)))
+    order = order[flips[order] > 0]
+    turns = np.zeros(len(order))
+    for sign, step in ((-1, 1), (1, 1), (0, 4)):
+        own = np.sign(net[order]) == sign
+        turns[own] = step * np.arange(1, own.sum() + 1)
+    return order[np.argsort(turns, kind="stable")]
+
+
+def _read(
+    needed: Sequence[tuple[Draw, int]], measure: Measure
+) -> dict[tuple[int, int], Prediction]:
+    """By draw and question. They are read again, as a whole study's text is too much to keep."""
+    draws, questions = {id(draw): draw for draw, _ in needed}, defaultdict(set)
+    for draw, question in needed:
+        questions[id(draw)].add(question)
+
+    def lines(key: int) -> Iterator[tuple[tuple[int, int], Prediction]]:
+        own = questions_of(draws[key].answers[measure].keys)
+        places = np.flatnonzero(np.isin(own, list(questions[key]))).tolist()
+        for place, line in draws[key].record.answered_at(places).items():
+            yield (key, int(own[place])), line
+
+    return dict(each for key in draws for each in lines(key))
+
+
+def _shorten(text: str, most: int | None = LONGEST_TEXT) -> str:
+    text = text.encode(errors="backslashreplace").decode()  # pandas refuses half a surrogate pair
+    return text if text == text[:most] else text[:most] + "…"

@@ -1,0 +1,54 @@
+"""Each perturbation's colour and marker, which are the same in every study."""
+
+from collections.abc import Mapping
+from itertools import chain, cycle
+
+from icl.analysis.cells import Study, group_by
+from icl.analysis.labels import PAPER_ORDER, perturbation_order
+from icl.reporting.charts import Look
+
+# Okabe and Ito's colours for the paper's perturbations, and Paul Tol's for the rest.
+PAPER_COLOURS = ("#555555", "#E69F00", "#0072B2", "#D55E00", "#CC79A7", "#009E73", "#56B4E9")
+COLOURS = dict(zip(PAPER_ORDER, PAPER_COLOURS, strict=True)) | {
+    "delete_answer": "#332288",
+    "delete_sentence": "#44AA99",
+    "no_context": "#882255",
+    "shuffle_sentences": "#117733",
+    "shuffle_words": "#AA4499",
+    "swap_context": "#CC6677",
+    "random_english": "#999933",
+    "random_answer": "#4477AA",
+    "same_type": "#228833",
+    "random_question": "#AA3377",
+    "answers_only": "#225555",
+    "questions_only": "#663333",
+    "mix": "#222255",
+    "chain": "#666633",
+    "random_label": "#EE6677",
+    "flip_label": "#994455",
+    "abstract_label": "#6699CC",
+    "no_rationale": "#997700",
+    "swap_rationale": "#004488",
+    "shuffle_rationale": "#66CCEE",
+    "wrong_numbers": "#BB5566",
+}
+USERS_COLOURS = ("#EE3377", "#33BBEE", "#009988", "#CC3311", "#EE7733")
+MARKERS, LINES = "osD^vP<>*", ("-", ":", "-.")
+
+Looks = Mapping[str, Look]
+
+
+def choose_looks(study: Study) -> Looks:
+    """A colour for each perturbation. Its variants share it, and differ in marker and line."""
+    labels = {name: [name] for name in COLOURS}
+    cells = sorted(study.cells, key=lambda cell: perturbation_order(cell.perturbation))
+    for name, own in group_by(cells, lambda cell: cell.perturbation).items():
+        labels[name] = list(dict.fromkeys(cell.label.perturbation for cell in own))
+    looks = {}
+    colours = chain(COLOURS.values(), cycle(USERS_COLOURS))
+    for index, (name, colour) in enumerate(zip(labels, colours, strict=False)):
+        for variant, label in enumerate(labels[name]):
+            marker = MARKERS[(index + variant) % len(MARKERS)]
+            looks[label] = Look(colour, marker, LINES[variant % len(LINES)])
+        looks.setdefault(name, looks[labels[name][0]])
+    return looks

@@ -1,0 +1,106 @@
+"""The table for a paper: perturbations by k, with a block for each model and dataset."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import pandas as pd
+
+from icl.analysis.analysis import Analysis
+from icl.analysis.cells import CellResult, Panel
+from icl.analysis.contrasts import Contrast
+from icl.reporting.design import design_of, levels_of
+from icl.reporting.export import Table
+from icl.reporting.spelling import amount, difference, listing, number
+from icl.reporting.tables import difference_columns, identity
+from icl.stats.verdicts import Verdict
+from icl.tasks.measure import Measure
+
+MARKS = {Verdict.HELPS: "↑", Verdict.HURTS: "↓", Verdict.EQUIVALENT: "≈", Verdict.INCONCLUSIVE: "?"}
+
+
+class _Row(NamedTuple):
+    panel: Panel
+    measure: Measure
+    cells: dict[int, CellResult]  # by k
+    verdicts: dict[int, Verdict | None]
+    headline: Contrast
+
+
+def main_view(analysis: Analysis) -> Table:
+    found, options = list(_rows(analysis)), analysis.options
+    ks = sorted({k for row in found for k in row.cells})
+    measures = list(dict.fromkeys(row.measure for row in found))
+    rows, last = [], None
+    for row in found:
+        if row.panel is not last:
+            rows.append([_heading(row, is_measure_named=len(measures) > 1)])
+        last, name = row.panel, next(iter(row.cells.values())).label.perturbation
+        headline = _marked(difference(row.headline, row.measure), row.headline.verdict)
+        rows.append([name, *(_entry(row, k) for k in ks), headline])
+    cells = [cell for row in found for cell in row.cells.values()]
+    notes = [design_of(cells)]
+    if any(row.headline.verdict for row in found):
+        margins = listing(dict.fromkeys(amount(options.margin_of(m), m) for m in measures))
+        notes.append(
+            "Marks and differences are against gold at the same k, and for gold against no "
+            f"demonstrations: ↑ helps, ↓ hurts, ≈ equivalent within {margins}, ? inconclusive "
+            "(Holm's correction at 5%). The last column is the mean paired difference over k, "
+            "with its 95% interval."
+        )
+    if any(cell.is_short for cell in cells):
+        notes.append("†: fewer than k demonstrations fitted the window.")
+    if any(cell.changed_nothing for cell in cells):
+        notes.append("In parentheses: the perturbation changed nothing.")
+    title = (
+        f"Mean {listing(m.label for m in measures)} by perturbation and number of demonstrations"
+    )
+    header = ["Perturbation", *(f"k={k}" for k in ks), "Difference"]
+    return Table(title, header, rows, " ".join(notes)).without_empty_columns()
+
+
+def main_table(analysis: Analysis) -> pd.DataFrame:
+    """The same, with numbers and verdicts in columns of their own."""
+    found = list(_rows(analysis))
+    ks = sorted({k for row in found for k in row.cells})
+    names = [identity(next(iter(row.cells.values()))) for row in found]
+    numbers = []
+    for row in found:
+        own: dict[str, object] = {"measure": row.measure.name}
+        for k in ks:
+            own[f"k={k}"] = row.cells[k].mean(row.measure) if k in row.cells else None
+            own[f"k={k}_verdict"] = str(row.verdicts.get(k) or "")
+        numbers.append(own | difference_columns("difference", row.headline))
+    left = pd.DataFrame(names, dtype=object).drop(columns="k", errors="ignore")
+    return pd.concat([left, pd.DataFrame(numbers)], axis="columns")
+
+
+def _rows(analysis: Analysis) -> Iterator[_Row]:
+    main = {(c.panel, c.perturbation, c.measure): c for c in analysis.comparisons if c.is_main}
+    for panel in analysis.study.panels:
+        measure = analysis.leading_measure(panel)
+        if panel.no_demos:
+            yield _Row(panel, measure, {0: panel.no_demos}, {}, Contrast([]))
+        for name, cells in panel.series.items():
+            comparison = main.get((panel, name, measure))
+            parts = comparison.parts if comparison else []
+            verdicts = {part.pairs[0].cell.k: part.verdict for part in parts}
+            headline = comparison.headline if comparison else Contrast([])
+            yield _Row(panel, measure, {cell.k: cell for cell in cells}, verdicts, headline)
+
+
+def _heading(row: _Row, is_measure_named: bool) -> str:
+    levels = levels_of(row.panel.any_cell, row.measure)
+    details = [row.measure.label] * is_measure_named
+    details += [f"{name} {number(level)}" for name, level in levels.items()]
+    return f"{row.panel.name}: {', '.join(details)}" if details else row.panel.name
+
+
+def _entry(row: _Row, k: int) -> str:
+    if (cell := row.cells.get(k)) is None:
+        return ""
+    score = number(cell.mean(row.measure), row.measure) + "†" * cell.is_short
+    return f"({score})" if cell.changed_nothing else _marked(score, row.verdicts.get(k))
+
+
+def _marked(text: str, verdict: Verdict | None) -> str:
+    return f"{text} {MARKS[verdict]}" if verdict else text

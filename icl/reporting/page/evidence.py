@@ -1,0 +1,128 @@
+"""What lies behind the numbers, as the page holds it: prompts, seeds and flipped answers."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from icl.analysis.cells import CellResult, Panel
+from icl.reporting.flips import Flip, Flips, Outcome
+from icl.reporting.page.prompt_pool import MOST_BYTES, PromptPool
+from icl.reporting.seed_effects import SeedEffect, SeedEffects
+from icl.reporting.spelling import number
+from icl.storage.prompt_parts import PromptParts, read_prompts
+from icl.storage.records import Record
+from icl.types import GOLD
+
+MOST_QUESTIONS, MOST_OF_A_CELL = 2000, 50  # flipped ones; tables/flips.csv has more
+MOST_SEEDS, AT_EACH_END = 12, 3  # of more seeds than this, only the extreme ones are listed
+EXAMPLES_SHARE = 0.5  # of the room for prompts; flipped answers get the rest
+
+Sides = tuple[int, int]  # two prompts of the pool: the baseline's, and the cell's
+
+
+class Example(NamedTuple):
+    cell: CellResult
+    sides: Sides | None  # None where the page has no room for them
+
+
+class Evidence:
+    def __init__(
+        self, panels: Sequence[Panel], seed_effects: Sequence[SeedEffects], flips: Sequence[Flips]
+    ) -> None:
+        self._pool = PromptPool()
+        self.examples = [example for panel in panels for example in self._examples(panel)]
+        self.seeds = [
+            (each, [(effect, self._example(effect.record)) for effect in _listed(each.effects)])
+            for each in seed_effects
+        ]
+        self._parts = lru_cache(maxsize=64)(lambda key: read_prompts(self._records[key]))
+        self._records: dict[int, Record] = {}
+        most = min(max(MOST_QUESTIONS // max(len(flips), 1), 2), MOST_OF_A_CELL)
+        self._flips = [self._cell(each, most, len(flips) - done) for done, each in enumerate(flips)]
+
+    @property
+    def data(self) -> dict[str, Any]:
+        return {
+            "lines": list(self._pool.lines),
+            "prompts": self._pool.prompts,
+            "cells": self._flips,
+        }
+
+    def _examples(self, panel: Panel) -> Iterator[Example]:
+        """For each perturbation, the shortest example prompt in which it changed something."""
+        for cells in panel.series.values() or [panel.all_cells]:
+            records = [(cell, draw.record) for cell in cells for draw in cell.draws.values()]
+            changed = (
+                (cell, record)
+                for cell, record in records
+                if record.about.example.prompt != record.about.example.gold_prompt
+            )
+            cell, record = next(changed, records[0])
+            yield Example(cell, self._example(record))
+
+    def _example(self, record: Record) -> Sides | None:
+        example = record.about.example
+        if self._pool.size > EXAMPLES_SHARE * MOST_BYTES:
+            return None
+        return self._pool.add_text(example.gold_prompt), self._pool.add_text(example.prompt)
+
+    def _cell(self, flips: Flips, most: int, cells_left: int) -> dict[str, Any]:
+        """Each cell gets an equal share of the room that is left, for its largest changes first."""
+        cell, kept = flips.pair.cell, flips.kept[:most]
+        limit = self._pool.size + (MOST_BYTES - self._pool.size) / cells_left
+        sides: dict[tuple[int, int], Sides | None] = {}
+        for turn in range(max((len(flip.outcomes) for flip in kept), default=0)):
+            for place, flip in enumerate(kept):
+                for outcome in flip.outcomes[turn : turn + 1]:
+                    if outcome.change and self._pool.size < limit:
+                        sides[place, turn] = self._sides(flip, outcome)
+        return {
+            "id": cell.about.cell_id[:8],
+            "name": str(cell),
+            "baseline": "no demonstrations" if cell.perturbation == GOLD else GOLD,
+            "perturbation": cell.label.perturbation,
+            "measure": None if flips.measure.is_pass_or_fail else flips.measure.label,
+            "lost": flips.lost,
+            "gained": flips.gained,
+            "changed": flips.questions,
+            "questions": [
+                [
+                    *(flip.question, flip.answers, flip.lost, flip.gained, flip.seeds),
+                    round(flip.net * flip.seeds, 3),
+                    [
+                        _outcome(outcome, flips, sides.get((place, turn)))
+                        for turn, outcome in enumerate(flip.outcomes)
+                    ],
+                ]
+                for place, flip in enumerate(kept)
+            ],
+        }
+
+    def _sides(self, flip: Flip, outcome: Outcome) -> Sides | None:
+        after = self._lines(outcome.record, flip.id, is_control=False)
+        before = self._lines(outcome.baseline or outcome.record, flip.id, not outcome.baseline)
+        return (self._pool.add(before), self._pool.add(after)) if before and after else None
+
+    def _lines(self, record: Record, question: str, is_control: bool) -> list[str] | None:
+        self._records[id(record)] = record
+        parts: PromptParts | None = self._parts(id(record))
+        if parts and (pieces := (parts.control if is_control else parts.prompt)(question)):
+            return [parts.texts[piece] for piece in pieces]
+        example = record.about.example  # all that a record of the first release has
+        is_example = example.id == question and not is_control
+        return example.prompt.splitlines(keepends=True) if is_example else None
+
+
+def _outcome(outcome: Outcome, flips: Flips, sides: Sides | None) -> list[Any]:
+    if flips.measure.is_pass_or_fail:
+        steady = "right in both" if outcome.was_right else "wrong in both"
+        change = ("gained" if outcome.change > 0 else "lost") if outcome.change else steady
+    else:
+        change = number(outcome.change, flips.measure, "+")
+    return [outcome.seed, change, outcome.before, outcome.after, sides, int(not outcome.baseline)]
+
+
+def _listed(effects: Sequence[SeedEffect]) -> Sequence[SeedEffect]:
+    if len(effects) <= MOST_SEEDS:
+        return effects
+    return [*effects[:AT_EACH_END], *effects[-AT_EACH_END:]]

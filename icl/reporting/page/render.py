@@ -1,0 +1,124 @@
+"""Fills the page's template. Its style and its script lie beside it."""
+
+import base64
+import json
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from icl.analysis.analysis import Analysis
+from icl.analysis.cells import Study, group_by
+from icl.analysis.notes import Missing, OutOfDate
+from icl.reporting import commands, sentences, spelling, wording
+from icl.reporting.export import Table, as_csv, latex, markdown
+from icl.reporting.findings import Findings, Line
+from icl.reporting.flips import Flips
+from icl.reporting.page.evidence import MOST_SEEDS, Evidence
+from icl.reporting.page.plots import Axis
+from icl.reporting.pictures import Picture
+from icl.reporting.seed_effects import SeedEffects
+from icl.stats.estimate import ALPHA
+from icl.stats.looks import LOOKS
+from icl.stats.verdicts import HEADLINES_SHARE
+from icl.storage.files import write_atomically
+from icl.storage.records import DamagedRecord
+
+VERDICT_WORDS = re.compile(r"(?<= )(helps?|hurts?|equivalent|inconclusive)(?=[ .,])")
+LETTERS_ON_PAPER = 125  # a wider table is printed as a list
+
+
+class Page(NamedTuple):
+    analysis: Analysis
+    findings: Sequence[Findings]
+    tables: Mapping[str, Sequence[Table]]
+    pictures: Sequence[Picture]
+    flips: Sequence[Flips]
+    seed_effects: Sequence[SeedEffects]
+    failures: Sequence[str]
+    faults: Sequence[str]  # of the report itself
+
+
+def write_page(path: Path, page: Page) -> None:
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "base64": lambda file: base64.b64encode(file.read_bytes()).decode(),
+        "compact_json": _compact_json,
+        "split_at_verdicts": VERDICT_WORDS.split,
+        "say": wording.say,
+    }
+    environment.globals |= {
+        "Axis": Axis,
+        "axis_of": _axis_of,
+        "exports": lambda t: {"tex": latex(t), "md": markdown(t), "csv": as_csv(t)},
+        "is_wide": _is_wide,
+        "group_by_subject": lambda pictures: group_by(pictures, lambda each: each.subject),
+        "margin_of": page.analysis.options.margin_of,
+        "against": sentences.against,
+        "cost": wording.cost,
+        "spelling": spelling,
+        "MOST_SEEDS": MOST_SEEDS,
+    }
+    study, folder = page.analysis.study, path.parent
+    pieces = environment.get_template("report.html.j2").generate(
+        **page._asdict(),
+        **_provenance(study, folder),
+        study=study,
+        evidence=Evidence(study.panels, page.seed_effects, page.flips),
+        gap_counts=_gap_counts(study),
+        resume=commands.resume_command(study, folder),
+        rebuild=commands.report_command(page.analysis, folder),
+        sweeps=group_by(commands.sweep_commands(study), lambda command: command.working_dir),
+        statistics={"alpha": ALPHA, "headlines_share": HEADLINES_SHARE, "looks": LOOKS},
+    )
+    write_atomically(path, pieces)
+
+
+def _provenance(study: Study, folder: Path) -> dict[str, Any]:
+    records = [draw.record.about for cell in study.cells for draw in cell.draws.values()]
+    facts: dict[tuple[str, str], None] = {}
+    for record in records:
+        facts[f"model {record.model}", record.model_revision or "no revision"] = None
+        facts[f"data {record.dataset}", record.data_fingerprint] = None
+        facts |= dict.fromkeys(record.versions.items())
+    names = {record.study for record in records}
+    title = names.pop() if len(names) == 1 else folder.resolve().name
+    return {"title": title, "facts": sorted(facts, key=str)}
+
+
+def _gap_counts(study: Study) -> list[str]:
+    kinds = Counter(map(type, study.gaps))
+    phrases = {Missing: ("cell", "missing"), OutOfDate: ("cell", "out of date")}
+    return [
+        f"{spelling.count(kinds[kind], noun)} {state}"
+        for kind, (noun, state) in {**phrases, DamagedRecord: ("record", "damaged")}.items()
+        if kinds[kind]
+    ]
+
+
+def _axis_of(lines: Sequence[Line], margin: float) -> Axis:
+    estimates = filter(None, (line.comparison.headline.estimate for line in lines))
+    return Axis.around((x for found in estimates for x in (found.mean, *found.interval)), margin)
+
+
+def _is_wide(table: Table) -> bool:
+    """Going by the longest piece of each column that cannot be broken."""
+    rows = [row for row in (table.header, *table.rows) if not table.is_heading(row)]
+    pieces = (re.findall(r"\[.*?\]|\S+", " ".join(column)) for column in zip(*rows, strict=True))
+    return sum(max(map(len, own), default=0) + 2 for own in pieces) > LETTERS_ON_PAPER
+
+
+def _compact_json(value: object) -> Markup:
+    """Safe inside a script element. Non-Latin text stays unescaped, which is shorter."""
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return Markup(text.replace("<", "\\u003c"))

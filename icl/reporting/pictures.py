@@ -1,0 +1,96 @@
+"""The files in figures/: their names, their formats and their captions.
+
+Each figure is a PDF and an SVG whose name depends on its own settings alone, so a paper's
+\\includegraphics outlives the study's growth. Those of the leading measure are also a PNG and a PDF
+named after their panel, which is shorter, and changes when the study varies another setting.
+"""
+
+import logging
+import math
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+from icl.analysis.analysis import Analysis
+from icl.analysis.assembly import HIDDEN_DIFFERENCES
+from icl.analysis.labels import without
+from icl.hashing import fingerprint
+from icl.reporting.design import design_of
+from icl.reporting.figures import KINDS, Figure, figures_of
+from icl.reporting.spelling import amount
+from icl.storage.files import safe_name
+from icl.tasks.measure import Measure
+
+SUFFIXES = (".png", ".pdf", ".svg")
+# What a study may add or change while its figures remain the same figures.
+GROWING = ("k", "perturbation", "limit", "questions_per_seed")
+
+log = logging.getLogger(__name__)
+
+
+class Picture(NamedTuple):
+    subject: str
+    measure: Measure
+    caption: str
+    svg: Path
+    pdf: Path
+    png: Path | None  # in the leading measure only
+
+
+def draw_figures(analysis: Analysis, folder: Path) -> tuple[list[Picture], list[str]]:
+    """The figures that were written, and a warning for each that could not be."""
+    if not analysis.options.figures:
+        return [], []
+    from icl.reporting import drawing  # matplotlib is slow to import
+
+    folder.mkdir(parents=True, exist_ok=True)
+    for stale in [path for kind in KINDS for path in folder.glob(f"{kind}-*")]:
+        if stale.suffix in SUFFIXES:
+            stale.unlink(missing_ok=True)
+    figures, pictures, faults = list(figures_of(analysis)), {}, []
+    with drawing.drawing():
+        # Where two would get one name, it goes to the larger run.
+        for number, figure in sorted(enumerate(figures), key=lambda both: -_size(both[1])):
+            picture = _picture(figure, analysis, folder)
+            try:
+                drawing.save(figure.chart, filter(None, [picture.svg, picture.pdf, picture.png]))
+                if picture.png:
+                    shutil.copyfile(picture.pdf, picture.png.with_suffix(".pdf"))
+                pictures[number] = picture
+            except Exception as error:  # the rest of the report is still worth having
+                log.debug("Drawing %s failed", picture.pdf, exc_info=True)
+                faults.append(f"The figure {picture.pdf.name} could not be drawn: {error!r}")
+    return [pictures[number] for number in sorted(pictures)], faults
+
+
+def _picture(figure: Figure, analysis: Analysis, folder: Path) -> Picture:
+    def unused(name: str, suffix: str) -> Path:
+        path = folder / f"{figure.kind}-{name}{suffix}"
+        return (
+            path.with_stem(f"{path.stem}-{fingerprint(figure.subject)[:6]}")
+            if path.exists()
+            else path
+        )
+
+    settings, measure = figure.panels[0].any_cell.settings, figure.chart.measure
+    hidden = (name for name, *_ in HIDDEN_DIFFERENCES)
+    mark = fingerprint(without(settings, *GROWING, *hidden, figure.across or ""))[:6]
+    names = [str(settings[key]) for key in ("model", "dataset") if key != figure.across]
+    svg = unused("-".join([*map(safe_name, [*names, measure.name]), mark]), ".svg")
+    is_leading = measure == analysis.leading_measure(figure.panels[0])
+    png = unused(safe_name(figure.subject), ".png") if is_leading else None
+    return Picture(figure.subject, measure, _caption(figure), svg, svg.with_suffix(".pdf"), png)
+
+
+def _caption(figure: Figure) -> str:
+    chart, cells = figure.chart, [cell for panel in figure.panels for cell in panel.all_cells]
+    text = f"{figure.subject}: {chart.measure.label} {chart.title}, with 95% intervals. "
+    text += design_of(cells)
+    if chart.margin:
+        text += f" The margin of equivalence is {amount(chart.margin, chart.measure)}."
+    return text
+
+
+def _size(figure: Figure) -> float:
+    cell = figure.panels[0].any_cell
+    return (cell.settings.get("limit") or math.inf) + cell.is_sequential

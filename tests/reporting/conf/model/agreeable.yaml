@@ -1,0 +1,2 @@
+_target_: tests.reporting.planted.Agreeable
+name: agreeable

@@ -1,0 +1,3 @@
+_target_: tests.reporting.planted.Planted
+name: touchy
+loss: 25.0
