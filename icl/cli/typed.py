@@ -15,7 +15,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from icl.analysis.options import ReportOptions
 from icl.backends.base import Backend
-from icl.cli.grid import GROUPS, RUN_TWICE
+from icl.cli.grid import GROUPS, RUN_TWICE, key_of
 from icl.data import Source
 from icl.errors import UserError, did_you_mean, require
 from icl.hashing import fingerprint
@@ -47,6 +47,11 @@ def to_settings(config: DictConfig, hydra_config: DictConfig) -> JobSettings:
     for key, example in _BRANCHES.items():
         require(isinstance(tree.get(key), dict), f"{key} holds several settings, as in {example}.")
     tree["study"] = study_name(config)
+    overrides = tuple(text for text in hydra_config.overrides.task if JOB_KEY + "=" not in text)
+    given = set(map(key_of, overrides))
+    # An experiment's few seeds are meant to answer every question, and would be only a few blocks.
+    if "seeds" not in given and any(tree[key] for key in given & {"settle", "questions_per_seed"}):
+        tree["seeds"] = None
     values = dict(tree)
     seeds = tree["seeds"] if isinstance(tree["seeds"], list) else [tree["seeds"]]
     values["seeds"] = None if tree["seeds"] is None else seeds
@@ -68,7 +73,6 @@ def to_settings(config: DictConfig, hydra_config: DictConfig) -> JobSettings:
     }
     del values["data_dir"]  # the datasets that use it have their own copy
     plain = _checked(JobSettings, "", {key: values[key] for key in values.keys() - built.keys()})
-    overrides = tuple(text for text in hydra_config.overrides.task if JOB_KEY + "=" not in text)
     return JobSettings(**plain, **built, config=tree, overrides=overrides)
 
 

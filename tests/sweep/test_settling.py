@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import icl
 from icl import Example, UserError
 from icl.sweep.blocks import split_into_blocks
+from tests.options import settings_of
 from tests.planted import headline, icl_study, run, run_until_killed, tables, write_doors
 from tests.scripted import ASKED, launch
 from tests.tracking.offline import read_runs
@@ -45,6 +46,20 @@ def test_blocks_cover_the_questions_once_and_pair_every_cell(tmp_path):
         12,
         120,
     )
+
+
+@pytest.mark.parametrize(
+    ("overrides", "seeds"),
+    [
+        ("limit=10", (0, 1, 2, 3, 4)),
+        ("settle=accuracy", None),
+        ("questions_per_seed=10", None),
+        ("questions_per_seed=null", (0, 1, 2, 3, 4)),
+        ("questions_per_seed=10 seeds=7", (7,)),
+    ],
+)
+def test_blocks_set_an_experiments_seeds_aside(overrides, seeds):
+    assert settings_of("experiment=min2022", *overrides.split()).seeds == seeds
 
 
 def test_blocks_start_over_and_no_demos_answers_each_question_once(tmp_path):
