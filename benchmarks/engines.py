@@ -6,21 +6,35 @@ As a script it is the peer's whole process: python -m benchmarks.engines MODEL P
 import json
 import os
 import sys
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Literal
 
 Engine = Callable[[Sequence[str]], list[str]]
+HARNESS_BATCH = 16
 
 
 def first_line(text: str) -> str:
     return text.split("\n")[0].strip()
 
 
-def icl(model: str, max_new_tokens: int) -> Engine:
+def timed(engine: Engine, prompts: Sequence[str]) -> tuple[float, list[str]]:
+    engine(["Warm up.", "Warm up once more."])
+    started = time.perf_counter()
+    predictions = engine(prompts)
+    return time.perf_counter() - started, predictions
+
+
+def icl(model: str, max_new_tokens: int, decoder: Literal["tree", "plain"] = "tree") -> Engine:
+    """It remembers keys and values, so each timing needs an engine of its own."""
     from icl.backends.hf.backend import HuggingFaceBackend
     from icl.types import Request
 
-    backend = HuggingFaceBackend(name=model, max_new_tokens=max_new_tokens, device="cpu")
+    backend = HuggingFaceBackend(
+        name=model, max_new_tokens=max_new_tokens, device="cpu", decoder=decoder
+    )
+    backend.resident.drop()
 
     def answer(prompts: Sequence[str]) -> list[str]:
         completions = dict(backend.complete([Request(prompt) for prompt in dict.fromkeys(prompts)]))
@@ -33,7 +47,7 @@ def lm_eval(model: str, max_new_tokens: int) -> Engine:
     from lm_eval.api.instance import Instance
     from lm_eval.models.huggingface import HFLM
 
-    harness = HFLM(pretrained=model, batch_size=16, device="cpu", dtype="float32")
+    harness = HFLM(pretrained=model, batch_size=HARNESS_BATCH, device="cpu", dtype="float32")
     options = {"until": ["\n"], "max_gen_toks": max_new_tokens, "do_sample": False}
 
     def answer(prompts: Sequence[str]) -> list[str]:
@@ -84,7 +98,42 @@ def ctranslate2(model: str, max_new_tokens: int, folder: Path, batch_size: int) 
     return answer
 
 
+def openvino(model: str, max_new_tokens: int, folder: Path, batch_size: int) -> Engine:
+    """Continuous batching with prefix caching, in float32. `batch_size` is in tokens."""
+    import numpy as np
+    import openvino_genai as genai
+    from openvino import Tensor
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(model)
+    scheduler = genai.SchedulerConfig()
+    scheduler.enable_prefix_caching = True
+    scheduler.cache_size, scheduler.max_num_batched_tokens = 2, batch_size
+    exact = {"INFERENCE_PRECISION_HINT": "f32", "KV_CACHE_PRECISION": "f32"}
+    pipeline = genai.ContinuousBatchingPipeline(folder, scheduler, "CPU", exact)
+    greedy = genai.GenerationConfig(max_new_tokens=max_new_tokens)
+    breaks = {index for token, index in tokenizer.get_vocab().items() if "Ċ" in token}
+    greedy.stop_token_ids, greedy.include_stop_str_in_output = (
+        {tokenizer.eos_token_id, *breaks},
+        True,
+    )
+
+    def answer(prompts: Sequence[str]) -> list[str]:
+        inputs = [Tensor(np.array([ids])) for ids in tokenizer(list(prompts)).input_ids]
+        results = pipeline.generate(inputs, [greedy] * len(inputs))
+        texts = tokenizer.batch_decode(
+            [result.m_generation_ids[0] for result in results],
+            skip_special_tokens=True,
+            clean_up_tokenization_spaces=False,
+        )
+        return [first_line(text) for text in texts]
+
+    return answer
+
+
 if __name__ == "__main__":
     name, source, target = sys.argv[1:]
-    predictions = lm_eval(name, 32)(json.loads(Path(source).read_text()))
-    Path(target).write_text(json.dumps(predictions))
+    harness = lm_eval(name, 32)
+    started = time.perf_counter()
+    predictions = harness(json.loads(Path(source).read_text()))
+    Path(target).write_text(json.dumps([time.perf_counter() - started, predictions]))

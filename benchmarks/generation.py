@@ -1,8 +1,11 @@
-"""Generation seconds on four workloads: icl, lm-evaluation-harness and CTranslate2."""
+"""Generation seconds on four workloads: icl against lm-evaluation-harness and CPU engines."""
 
 import tempfile
 import time
-from collections.abc import Sequence
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import ceil
 from pathlib import Path
 
 import torch
@@ -14,15 +17,9 @@ from icl.backends.hf.backend import HuggingFaceBackend
 from icl.backends.hf.cpu_kernels import PackedLinear
 from icl.types import Request
 
+Maker = Callable[[], engines.Engine]
 NEW_TOKENS = 24
 WORKLOADS = (("nq", 4, 128), ("nq", 16, 128), ("squad", 1, 35), ("squad", 4, 35))
-
-
-def timed(engine: engines.Engine, prompts: Sequence[str]) -> tuple[float, list[str]]:
-    engine(["Warm up.", "Warm up once more."])
-    started = time.perf_counter()
-    predictions = engine(prompts)
-    return time.perf_counter() - started, predictions
 
 
 def peak_flops() -> float:
@@ -50,22 +47,39 @@ def needed_flops(model: str, workloads: Sequence[Sequence[str]]) -> list[float]:
     return flops
 
 
-def compare(option: str, data_dir: str, batch_sizes: Sequence[int]) -> None:
+def contenders(model: str, given: Namespace, folder: Path) -> dict[str, list[Maker]]:
+    """Each engine's settings to try. Its best time on each workload counts."""
+    found: dict[str, list[Maker]] = {"icl": [partial(engines.icl, model, NEW_TOKENS)]}
+    if "lm-eval" in given.peers:
+        found["lm-eval"] = [partial(engines.lm_eval, model, NEW_TOKENS)]
+    if "CTranslate2" in given.peers:
+        engines.convert_for_ctranslate2(model, folder)
+        make = partial(engines.ctranslate2, model, NEW_TOKENS, folder)
+        found["CTranslate2"] = [partial(make, size) for size in given.batch_sizes]
+    if given.openvino:
+        make = partial(engines.openvino, model, NEW_TOKENS, given.openvino)
+        found["OpenVINO GenAI"] = [partial(make, size) for size in (256, 1024)]
+    return found
+
+
+def compare(option: str, given: Namespace) -> None:
     model = MODELS[option]
-    common = (f"model={option}", f"model.max_new_tokens={NEW_TOKENS}", f"data_dir={data_dir}")
+    common = (f"model={option}", f"model.max_new_tokens={NEW_TOKENS}", f"data_dir={given.data_dir}")
     workloads = [
-        prompts_of(*common, f"dataset={name}", f"k={k}", f"limit={limit}", "seeds=0")
+        prompts_of(
+            *common, f"dataset={name}", f"k={k}", f"limit={ceil(limit * given.scale)}", "seeds=0"
+        )
         for name, k, limit in WORKLOADS
     ]
-    ours, harness = engines.icl(model, NEW_TOKENS), engines.lm_eval(model, NEW_TOKENS)
-    runs: dict[str, list[tuple[float, list[str]]]] = {"icl": [], "lm-eval": [], "CTranslate2": []}
+    runs: dict[str, list[tuple[float, list[str]]]] = {}
+    peaks = []
     with tempfile.TemporaryDirectory() as folder:
-        engines.convert_for_ctranslate2(model, Path(folder))
+        makers = contenders(model, given, Path(folder))
         for prompts in workloads:
-            runs["icl"].append(timed(ours, prompts))
-            runs["lm-eval"].append(timed(harness, prompts))
-            tries = (engines.ctranslate2(model, NEW_TOKENS, Path(folder), n) for n in batch_sizes)
-            runs["CTranslate2"].append(min(timed(engine, prompts) for engine in tries))
+            peaks.append(peak_flops())
+            for name, tries in makers.items():
+                best = min(engines.timed(make(), prompts) for make in tries)
+                runs.setdefault(name, []).append(best)
 
     print(
         f"\n{model}",
@@ -82,9 +96,10 @@ def compare(option: str, data_dir: str, batch_sizes: Sequence[int]) -> None:
         equal = share_equal([text for _, texts in results for text in texts], our_text)
         cells = [f"{value:.1f}" for value in (*times, sum(times), sum(times) / our_seconds)]
         print(name, *cells, f"{equal:.1%}", sep=" | ", flush=True)
-    peak = peak_flops()
+    peak = max(peaks)
     floors = [flops / peak for flops in needed_flops(model, workloads)]
     cells = [f"{value:.1f}" for value in (*floors, sum(floors))]
+    cells.append(f"icl takes {our_seconds / sum(floors):.2f} times as long")
     print(f"products alone at {peak / 1e9:.0f} GFLOPS", *cells, sep=" | ", flush=True)
 
 
@@ -92,6 +107,12 @@ if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--models", nargs="+", default=list(MODELS), choices=list(MODELS))
     arguments.add_argument("--batch-sizes", nargs="+", type=int, default=[8, 32, 128])
+    peers = ["lm-eval", "CTranslate2"]
+    arguments.add_argument("--peers", nargs="*", default=peers, choices=peers)
+    arguments.add_argument("--openvino", type=Path, help="the one model, exported for OpenVINO")
+    arguments.add_argument("--scale", type=float, default=1, help="the share of the questions")
     given = arguments.parse_args()
+    if given.openvino and len(given.models) > 1:
+        arguments.error("--openvino needs --models, to name the model that was exported")
     for each in given.models:
-        compare(each, given.data_dir, given.batch_sizes)
+        compare(each, given)

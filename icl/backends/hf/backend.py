@@ -126,6 +126,16 @@ class HuggingFaceBackend(Backend):
     def price(self, tokens_in: int, tokens_out: int) -> float:
         return 0.0
 
+    def rough_seconds(self, requests: int, tokens: int) -> float | None:
+        if self._device != "cpu":
+            return None
+        from icl.backends.hf.estimate import seconds_per_token
+
+        weights = self._checkpoint.weights
+        reading, writing = seconds_per_token(weights, self._dtype, self.trust_remote_code)
+        # Answers are taken to use a quarter of their limit.
+        return tokens * reading + requests * self.max_new_tokens / 4 * writing
+
     def complete(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Completion]]:
         model = self.resident.get(
             LoadOptions(

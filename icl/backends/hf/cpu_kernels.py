@@ -73,8 +73,8 @@ def use_fast_layers(model: Any) -> None:
         parameter.data = parameter.data.clone()
 
 
-def product_seconds(dtype: torch.dtype) -> float:
-    """How long a linear layer takes on this CPU, on the kernel that a model would get."""
+def product_rate(dtype: torch.dtype) -> float:
+    """Operations a second of a linear layer on this CPU, on the kernel that a model would get."""
     rows, weight = torch.ones(128, 1024, dtype=dtype), torch.ones(1024, 1024, dtype=dtype)
     layer = PackedLinear(weight, None) if _can_pack(dtype) else lambda rows: rows @ weight.T
     seconds = []
@@ -82,7 +82,7 @@ def product_seconds(dtype: torch.dtype) -> float:
         started = time.perf_counter()
         layer(rows)
         seconds.append(time.perf_counter() - started)
-    return min(seconds)
+    return 2 * len(rows) * weight.numel() / min(seconds)
 
 
 def _can_pack(dtype: torch.dtype) -> bool:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from icl.backends.hf.attention import UnsupportedModel
-from icl.backends.hf.cpu_kernels import product_seconds
+from icl.backends.hf.cpu_kernels import product_rate
 from icl.backends.hf.decoder import Decoder
 from icl.backends.hf.devices import require_device, share_cores
 from icl.backends.hf.families import tree_obstacle
@@ -66,7 +66,7 @@ def _read(options: "LoadOptions") -> Any:
 
 
 def _warn_if_slower(dtype: str) -> None:
-    ratio = product_seconds(getattr(torch, dtype)) / product_seconds(torch.float32)
+    ratio = product_rate(torch.float32) / product_rate(getattr(torch, dtype))
     if ratio > 1.1:
         log.warning(
             "On this CPU, matrix products take %.1f times as long in %s as in float32. "

@@ -24,7 +24,7 @@ def read_model(
     # Of transformers' kernels for every device, only the eager one soft-caps attention.
     is_capped = getattr(config.get_text_config(), "attn_logit_softcapping", None)
     with explained(source.name), _without_adapter(checkpoint) as path:
-        model, report = _auto_class(config).from_pretrained(
+        model, report = auto_class(config).from_pretrained(
             path,
             config=config,
             revision=source.revision,
@@ -46,7 +46,7 @@ def read_model(
     return (_with_adapter(model, checkpoint.adapter) if checkpoint.adapter else model).eval()
 
 
-def _auto_class(config: Any) -> Any:
+def auto_class(config: Any) -> Any:
     if config.is_encoder_decoder:
         return transformers.AutoModelForSeq2SeqLM
     is_causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from icl.backends.hf import loading, tree
+from icl.backends.hf import estimate, loading, tree
 from icl.backends.hf.plain import PlainDecoder
 from tests.backends.hf.tiny import (
     LLAMA_LIKE,
@@ -117,8 +117,8 @@ def test_a_device_map_runs_on_the_tree_with_no_index_tensor_to_misplace(tmp_path
 def test_bfloat16_stays_near_float32_and_warns_where_it_is_slower(
     tmp_path, caplog, monkeypatch, family, seconds
 ):
-    timings = {torch.bfloat16: seconds, torch.float32: 1.0}
-    monkeypatch.setattr(loading, "product_seconds", timings.get)
+    rates = {torch.bfloat16: 1 / seconds, torch.float32: 1.0}
+    monkeypatch.setattr(loading, "product_rate", rates.get)
     exact = backend_of(save_tiny(tmp_path, family, **SERVED[family]), max_new_tokens=1)
     half = replace(exact, dtype="bfloat16")
     pairs = list(zip(answers(half), answers(exact), strict=True))
@@ -127,6 +127,19 @@ def test_bfloat16_stays_near_float32_and_warns_where_it_is_slower(
     assert half.identity() != exact.identity()
     assert "plain generate" not in caplog.text
     assert ("3.0 times as long in bfloat16" in caplog.text) == (seconds > 1)
+
+
+def test_the_time_estimate_counts_the_weights_that_each_token_passes(tmp_path, monkeypatch):
+    monkeypatch.setattr(estimate, "product_rate", lambda dtype: 4.0)  # a second for each weight
+    monkeypatch.setattr(loading, "load", lambda options: pytest.fail("weights were read"))
+    model = tiny_model()
+    backend, head = (
+        backend_of(save(model, tmp_path), max_new_tokens=4),
+        model.lm_head.weight.numel(),
+    )
+    body = model.num_parameters() - 2 * head
+    assert backend.rough_seconds(requests=1, tokens=10) == 10 * body + (body + head)
+    assert replace(backend, device="cuda").rough_seconds(1, 10) is None
 
 
 def test_the_7b_experiment_runs_on_its_architecture_and_a_repeat_loads_no_weights(
