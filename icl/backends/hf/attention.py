@@ -109,6 +109,9 @@ def tree_attention(
         raise UnsupportedModel("attention sinks")
 
     _, heads, rows, size = query.shape
+    dtype = query.dtype
+    if query.is_cpu:  # torch's half-precision attention takes twice as long there
+        query, key, value = query.float(), key.float(), value.float()
     group = heads // key.shape[1]
     plan = tree_step.plan(query, group, sliding_window)
     keys, values = tree_step.store.layer(len(tree_step.windows), key[0], value[0])
@@ -129,7 +132,8 @@ def tree_attention(
         # each weighted by its softmax's denominator.
         of_trunk, trunk_mass = layer.attend_with_mass(plan.trunks)
         output.lerp_(of_trunk, (trunk_mass - mass).sigmoid_()[..., None].to(output.dtype))
-    return output.unflatten(0, (rows, group)).transpose(1, 2).reshape(1, rows, heads, -1), None
+    by_row = output.to(dtype).unflatten(0, (rows, group)).transpose(1, 2)
+    return by_row.reshape(1, rows, heads, -1), None
 
 
 class _Layer(NamedTuple):

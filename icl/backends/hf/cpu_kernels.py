@@ -25,6 +25,24 @@ class PackedLinear(nn.Module):
         return linear(hidden, self.packed, self.bias, "none", [], "")
 
 
+class CentredHead(nn.Module):
+    """Logits in float32 from a half-precision product.
+
+    GPT-2's logits lie near -100, where bfloat16 has steps of 0.5. So the product gives only each
+    logit's distance from their mean, which is small, and the mean is added in float32.
+    """
+
+    def __init__(self, head: nn.Linear) -> None:
+        super().__init__()
+        self.mean = head.weight.detach().mean(0, dtype=torch.float32)
+        centred = torch.cat([(rows - self.mean).to(rows) for rows in head.weight.split(4096)])
+        self.product = PackedLinear(centred, head.bias)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        logits: Tensor = self.product(hidden).float()
+        return logits.add_((hidden.float() @ self.mean)[..., None])
+
+
 class SigmoidGelu(nn.Module):
     """GPT-2's GELU, by (1 + tanh(u)) / 2 = sigmoid(2u). torch's tanh takes twice as long."""
 
@@ -59,13 +77,17 @@ def prune_last_mlp(model: nn.Module) -> SomeRows | None:
 
 def use_fast_layers(model: Any) -> None:
     is_exact = model.dtype == torch.float32  # in half precision, one fused step rounds less
-    can_pack = _can_pack(model.dtype)
+    can_pack, head = _can_pack(model.dtype), model.get_output_embeddings()
     for parent in [module for module in model.modules() if any(module.children())]:
         for name, child in parent.named_children():
             if isinstance(child, NewGELUActivation):
                 setattr(parent, name, SigmoidGelu() if is_exact else nn.GELU("tanh"))
             elif can_pack and type(child) is nn.Linear:
-                setattr(parent, name, PackedLinear(child.weight, child.bias))
+                is_centred = child is head and not is_exact
+                packed = (
+                    CentredHead(child) if is_centred else PackedLinear(child.weight, child.bias)
+                )
+                setattr(parent, name, packed)
             elif can_pack and type(child) is Conv1D:
                 setattr(parent, name, PackedLinear(child.weight.T, child.bias))
     # What is left still points into the checkpoint's mapped file, and would keep it all in memory.
