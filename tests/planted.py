@@ -35,6 +35,7 @@ def planted_answer(prompt, gain=0.4, loss=0.3, noise=0.05):
 
 @dataclass(frozen=True, kw_only=True)
 class Planted(Backend):
+    gain: float = 0.4
     loss: float = 0.3
     noise: float = 0.05
     window: int | None = None
@@ -60,7 +61,7 @@ class Planted(Backend):
                     FUSE.clear()
                     raise Killed
             ASKED.append(request.prompt)
-            text = planted_answer(request.prompt, loss=self.loss, noise=self.noise)
+            text = planted_answer(request.prompt, self.gain, self.loss, self.noise)
             yield request, Completion(text, tokens_prompt=length, tokens_computed=length)
 
 
@@ -84,7 +85,8 @@ def write_doors(folder, questions=60, per_passage=0, first=0, padding=lambda num
 
 
 def run(folder, *overrides, table="headlines"):
-    return scripted.run(folder, "model=planted", *overrides, table=table)
+    model = [] if "model=openai" in overrides else ["model=planted"]
+    return scripted.run(folder, *model, *overrides, table=table)
 
 
 def run_until_killed(folder, answers, *overrides):

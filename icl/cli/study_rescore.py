@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import chdir
+from contextlib import chdir, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -29,10 +29,10 @@ from icl.storage.records import Change, DamagedRecord, Record
 from icl.storage.search import find_records
 from icl.sweep import terminal
 from icl.sweep.baselines import UNPERTURBED
-from icl.sweep.rescoring import Rescorer
+from icl.sweep.rescoring import Rescorer, question_of
 from icl.sweep.settings import require_metric_names
 from icl.tasks.measure import users_measure
-from icl.types import Dataset
+from icl.types import Dataset, Example
 
 log = logging.getLogger(__name__)
 
@@ -105,7 +105,8 @@ def _rescorer(records: Sequence[Record], new: Mapping[str, Any], moves: Sequence
             "hold the passages. Say where it is with: icl-study resume DIR data_dir=... "
             "(or dataset.eval=... dataset.train=...)",
         )
-        dataset = Dataset(about.dataset, [], [], "", False, source.language, source.no_answer)
+        asked = _stored_questions(records)
+        dataset = Dataset(about.dataset, [], asked, "", False, source.language, source.no_answer)
 
     metrics = metrics_of(new)
     for name, node in about.config.get("metrics", {}).items():
@@ -126,6 +127,14 @@ def _rescorer(records: Sequence[Record], new: Mapping[str, Any], moves: Sequence
         chat="prompt.system" in about.settings,  # only a chat model's cells have it
     )
     return Rescorer(builder, [*own, *(users_measure(*each) for each in metrics.items())])
+
+
+def _stored_questions(records: Sequence[Record]) -> list[Example]:
+    questions = {}
+    for record in records:
+        with suppress(DamagedRecord):
+            questions |= {row.id: question_of(row) for row in record.predictions()}
+    return list(questions.values())
 
 
 def _add_metrics(folder: Path, grid: Grid, overrides: Sequence[str], dirs: Sequence[Path]) -> None:

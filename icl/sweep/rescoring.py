@@ -54,7 +54,7 @@ class Rescorer:
         return True
 
     def _rescored(self, rows: Sequence[Prediction]) -> list[Prediction]:
-        queries = (self._questions.get(row.id) or _without_passage(row) for row in rows)
+        queries = (self._questions.get(row.id) or question_of(row) for row in rows)
         return [
             self._scorer.rescored_row(row, query, self.builder.request([], query))
             for row, query in zip(rows, queries, strict=True)
@@ -77,7 +77,7 @@ def _predictions(rows: Sequence[Prediction]) -> list[tuple[str | None, str | Non
     return [(row.prediction, row.control and row.control.prediction) for row in rows]
 
 
-def _without_passage(row: Prediction) -> Example:
+def question_of(row: Prediction) -> Example:
     """All that a line holds of its question, for when the data is not at hand."""
     if row.in_passage is not None:
         raise UserError("The records do not hold the passages, and their data is not at hand.")
