@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -48,6 +49,12 @@ class Scripted(Backend):
                 raise ZeroDivisionError("a bug")
             if fault == "die":
                 os._exit(1)
+            if fault and fault.endswith("interrupt"):
+                try:
+                    signal.raise_signal(signal.SIGINT)
+                except KeyboardInterrupt:
+                    if fault.startswith("converted"):
+                        raise ValueError("could not clean up") from None
             words = request.prompt.split("\n\n")[-1].split()
             text = words[zlib.crc32(request.prompt.encode()) % len(words)] + "\nmore"
             finish = fault if fault in ("refused", "reasoning") else "stop"

@@ -35,13 +35,11 @@ class Invocation(Stored):
     """A command line, and where it was typed."""
 
     overrides: list[str]
-    config_dirs: list[str] = Field(
-        default_factory=list
-    )  # relative to `working_dir` where they lie in it
+    # These are relative to `working_dir` where they lie in it.
+    config_dirs: list[str] = Field(default_factory=list)
     working_dir: str
-    relative_paths: list[str] = Field(
-        default_factory=list
-    )  # the files and folders that it names, seen from there
+    # The files and folders that the command names, seen from `working_dir`.
+    relative_paths: list[str] = Field(default_factory=list)
 
 
 class AskedCell(Stored):

@@ -1,20 +1,49 @@
 """Recognising a study's data and models after they have moved, so that the study goes on."""
 
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from icl.analysis.cells import group_by
 from icl.hashing import fingerprint
-from icl.storage.manifest import Move
-from icl.storage.places import SERVER_ADDRESS, data_place, data_reading, model_apart_from_address
+from icl.storage.manifest import Move, read_grids
+from icl.storage.places import (
+    DATA_PATHS,
+    SERVER_ADDRESS,
+    data_place,
+    data_reading,
+    model_apart_from_address,
+)
 from icl.storage.records import Record
 from icl.sweep import terminal
 from icl.sweep.job import Continuation, Job
 from icl.sweep.probing import repeats_stored_replies
 
 log = logging.getLogger(__name__)
+
+
+def known_moves(output_dir: Path) -> list[Move]:
+    """The manifest's moves, after those of any data that went along with the study's folder.
+
+    Such data is the study's own even if it was edited on the way, when its content cannot tell.
+    """
+    grids = read_grids(output_dir)
+    went_along = [
+        Move(recorded=move.recorded, current=move.current | paths)
+        for grid in grids
+        for move in grid.moves
+        if (
+            paths := {
+                key: os.path.normpath(output_dir / os.path.relpath(path, grid.output_dir))
+                for key, path in move.current.items()
+                if key in DATA_PATHS
+            }
+        )
+    ]
+    return [*went_along, *(move for grid in grids for move in grid.moves)]
 
 
 @dataclass

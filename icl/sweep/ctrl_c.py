@@ -1,8 +1,8 @@
 """Ctrl-C, remembered.
 
 Python raises KeyboardInterrupt wherever it happens to be. A library that cleans up after itself
-there may raise another error in its place, or swallow it. So whether the user interrupted is read
-from the signal's handler, and never from the type of an exception.
+there may raise another error in its place, as OmegaConf does, or swallow it. So whether the user
+interrupted is read from the signal's handler, and never from the type of an exception.
 """
 
 import signal

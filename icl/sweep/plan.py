@@ -11,12 +11,12 @@ from icl.backends.base import Backend
 from icl.errors import NoRoom, UserError, did_you_mean, is_disk_full, require
 from icl.hashing import fingerprint
 from icl.prompting.window import Window
-from icl.storage.manifest import Move, read_grids
+from icl.storage.manifest import Move
 from icl.storage.records import Record
 from icl.storage.search import find_records
 from icl.sweep.audit import Audit, Standing, audit, require_no_loss
 from icl.sweep.baselines import with_baselines
-from icl.sweep.continuation import Recogniser
+from icl.sweep.continuation import Recogniser, known_moves
 from icl.sweep.job import Assignment, Job
 from icl.sweep.rescoring import Rescorer
 from icl.sweep.settings import JobSettings
@@ -64,8 +64,7 @@ def make_plan(grid: Sequence[JobSettings], is_multirun: bool, may_ask_servers: b
     if first.settle:
         jobs, _ = _applicable(with_baselines([job.settings for job in jobs]), is_multirun)
     records = find_records(first.output_dir)
-    known_moves = [move for earlier in read_grids(first.output_dir) for move in earlier.moves]
-    recogniser = Recogniser(records, known_moves, may_ask_servers)
+    recogniser = Recogniser(records, known_moves(first.output_dir), may_ask_servers)
     asked = _in_running_order(_merged(recogniser.continued(jobs)))
     plan = Plan(first, asked, skipped, recogniser.moves, records, Audit())
     require_queries_fit(plan.jobs)

@@ -8,7 +8,9 @@ import time
 import pytest
 
 from icl.storage.search import find_records
+from tests.planted import write_doors
 from tests.scripted import ROOT, command, environment, launch, predictions, run, scores
+from tests.tracking.offline import read_runs
 
 GRID = ["perturbation=gold,random_word", "k=0,3", "limit=20"]
 
@@ -70,6 +72,65 @@ def test_ctrl_c_keeps_what_finished_and_writes_the_tables(tmp_path):
     assert "interrupted" in errors
     assert "Traceback" not in errors
     assert len(scores(tmp_path / "study")) == len(find_records(tmp_path)) == 3
+
+
+def test_ctrl_c_at_any_moment_gives_130_and_keeps_what_finished(tmp_path):
+    script = [sys.executable, ROOT / "tests/cli/interrupting.py", "8", "-m", "k=1,2", "limit=8"]
+    subprocess.run(script, cwd=tmp_path, env=environment(), check=True, capture_output=True)
+    kept = set()
+    for folder in tmp_path.glob("at*"):
+        output, finished = (folder / "output").read_text(), (folder / "finished").read_text()
+        assert ((folder / "status").read_text(), "Traceback" in output) == ("130", False), output
+        records = {str(record.folder / "metrics.json") for record in find_records(folder)}
+        assert set(finished.split()) <= records
+        kept.add(len(records))
+    assert {0, 6} <= kept
+
+
+@pytest.mark.parametrize("fault", ["converted interrupt", "swallowed interrupt"])
+def test_ctrl_c_counts_even_where_a_library_hides_it(tmp_path, fault):
+    """OmegaConf does this when it is interrupted while it merges two configs."""
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path, *GRID, f"model.fault={fault}")
+
+
+def test_a_reader_that_leaves_does_not_stop_the_sweep(tmp_path, unbroken):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command(tmp_path, "-m", *GRID), env=environment(), **pipes) as process:
+        process.stdout.readline()
+        process.stdout.close()  # as `| head -1` does
+    assert (process.returncode, scores(tmp_path / "study")) == (0, scores(unbroken))
+
+
+@pytest.mark.parametrize("mode", ["k=2", "-m k=1,2 hydra/launcher=joblib"])
+def test_relative_paths_hold_when_hydra_changes_the_folder(tmp_path, mode):
+    write_doors(tmp_path / "data", 4)
+    paths = ["dataset=file", "dataset.eval=data/eval.jsonl", "dataset.train=data/train.jsonl"]
+    paths += ["output_dir=here", "cache_dir=cache", "hydra.job.chdir=true"]
+    done = launch(tmp_path, *mode.split(), *paths)
+    assert done.returncode == 0, done.stderr
+    assert {record.about.k for record in find_records(tmp_path / "here/cells")} >= {2}
+    assert list(tmp_path.rglob("*.sqlite")) == [tmp_path / "cache/predictions-v1.sqlite"]
+
+
+def test_under_a_wandb_agent_runs_stay_apart_and_its_variables_are_obeyed(tmp_path):
+    (tmp_path / "agent.yaml").write_text("wandb_version: 1\nk:\n  value: 99\n")
+    variables = {"SWEEP_ID": "sweep", "RUN_ID": "one", "SWEEP_PARAM_PATH": "agent.yaml"}
+    variables |= {"PROJECT": "theirs", "DIR": str(tmp_path / "logs"), "TAGS": "a,b"}
+    variables = {f"WANDB_{name}": value for name, value in variables.items()}
+    (tmp_path / "logs").mkdir()
+    done = launch(tmp_path, "limit=2", "wandb.mode=offline", **variables)
+    assert done.returncode == 0, done.stderr
+    runs = read_runs(tmp_path / "logs", "cell")
+    assert len({each.id for each in runs}) == 3
+    assert {(each.project, each.tags, each.config["k"]) for each in runs} == {
+        ("theirs", ("a", "b"), 4)
+    }
+
+    ours = ["wandb.mode=offline", "wandb.project=ours", "wandb.tags=[c]", "limit=2", "seeds=7"]
+    assert launch(tmp_path, *ours, **variables).returncode == 0
+    (own,) = (each for each in read_runs(tmp_path / "logs", "cell") if each.config["seed"] == 7)
+    assert (own.project, own.tags) == ("ours", ("c",))
 
 
 def test_a_dead_worker_fails_the_sweep_and_loses_no_finished_cell(tmp_path):

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import HealthCheck, Phase, example, given, settings
 from hypothesis import strategies as st
 
 import icl
@@ -255,6 +255,7 @@ STEPS = st.one_of(
     phases=[Phase.explicit, Phase.generate],  # shrinking would run sweeps for minutes
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
+@example([("edit data",), ("move",), ("run", GRIDS[2], 12), ("backup",), ("edit model",)])
 @given(st.lists(STEPS, min_size=4, max_size=6))
 def test_any_life_of_a_study_ends_as_a_clean_run_and_loses_nothing(
     tmp_path_factory, monkeypatch, steps
