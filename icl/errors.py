@@ -17,6 +17,10 @@ class ModelError(UserError):
     """A fault that every cell of one model would meet, such as a wrong key or no quota."""
 
 
+class NoLogprob(ModelError):
+    """A server that turns out to give no log-probabilities of a prompt."""
+
+
 class NoRoom(UserError):
     """A full disk, which is no mistake of the user's, and so has another exit status."""
 

@@ -78,7 +78,7 @@ class Backend(ABC):
         return
 
     def check_logprob(self) -> None:
-        """Raise `UserError` if a server turns out to give no log-probabilities."""
+        """Raise `NoLogprob` if a server turns out to give no log-probabilities."""
         return
 
     def check(self) -> None:

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from icl.storage.places import (
 )
 from icl.storage.records import Record
 from icl.sweep import terminal
-from icl.sweep.job import Continuation, Job
+from icl.sweep.job import Job
 from icl.sweep.probing import repeats_stored_replies
 
 log = logging.getLogger(__name__)
@@ -154,5 +154,4 @@ def _with(job: Job, move: Move | None, identity: dict[str, Any] | None = None) -
     moves = (move,) if move and move.recorded != move.current else ()
     if not moves and identity is None:
         return job
-    continuation = Continuation(moves=job.continuation.moves + moves, model_identity=identity)
-    return replace(job, continuation=continuation)
+    return job.continued(moves=job.continuation.moves + moves, model_identity=identity)

@@ -3,7 +3,7 @@
 import platform
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from importlib import metadata
 from pathlib import Path
@@ -34,6 +34,7 @@ class Continuation(Stored):
 
     moves: tuple[Move, ...] = ()
     model_identity: dict[str, Any] | None = None
+    lacks_logprob: bool = False  # the server gives none, although its settings would allow them
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +65,9 @@ class Job:
 
     @cached_property
     def task(self) -> Task:
-        return self.settings.task.fitted(self.dataset, self.settings.model)
+        asked = self.settings.task
+        task = asked.without_likelihoods() if self.continuation.lacks_logprob else asked
+        return task.fitted(self.dataset, self.settings.model)
 
     @cached_property
     def measures(self) -> list[Measure]:
@@ -120,6 +123,9 @@ class Job:
             chat=model.is_chat(),
             logprob=settings.logprob,
         )
+
+    def continued(self, **changes: Any) -> "Job":
+        return replace(self, continuation=self.continuation.model_copy(update=changes))
 
     def asked_seeds(self) -> tuple[int, ...]:
         usual = range(len(self.blocks)) if self.questions_per_seed else USUAL_SEEDS

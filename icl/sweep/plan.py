@@ -18,6 +18,7 @@ from icl.sweep.audit import Audit, Standing, audit, require_no_loss
 from icl.sweep.baselines import with_baselines
 from icl.sweep.continuation import Recogniser, known_moves
 from icl.sweep.job import Assignment, Job
+from icl.sweep.likelihoods import fitted_to_servers
 from icl.sweep.rescoring import Rescorer
 from icl.sweep.settings import JobSettings
 from icl.sweep.window_check import require_queries_fit
@@ -64,6 +65,7 @@ def make_plan(grid: Sequence[JobSettings], is_multirun: bool, may_ask_servers: b
     if first.settle:
         jobs, _ = _applicable(with_baselines([job.settings for job in jobs]), is_multirun)
     records = find_records(first.output_dir)
+    jobs = fitted_to_servers(jobs, records, may_ask_servers)
     recogniser = Recogniser(records, known_moves(first.output_dir), may_ask_servers)
     asked = _in_running_order(_merged(recogniser.continued(jobs)))
     plan = Plan(first, asked, skipped, recogniser.moves, records, Audit())

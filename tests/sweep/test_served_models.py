@@ -5,6 +5,7 @@ import pytest
 import icl
 from icl.backends.api import session
 from icl.errors import UserError
+from tests.planted import icl_study
 from tests.scripted import run
 from tests.server import Server
 from tests.standins import LlamaCpp, Vllm
@@ -60,3 +61,27 @@ def test_log_probabilities_come_through_echo_or_are_refused_at_the_start(sweep):
     with Server() as server, pytest.raises(UserError, match="logprob=false"):
         sweep(server, "logprob=true", study="second")
     assert len(server.calls) == 1
+
+
+def methods(study):
+    return set(icl.load(study).results.method)
+
+
+@pytest.mark.parametrize("kind", [LlamaCpp, Server])
+def test_a_choice_is_written_where_the_server_has_no_echo(sweep, tmp_path, caplog, kind):
+    grid = ("dataset=sample_choice", "k=0,2", "task.pattern='It is (.*)'")
+    with kind(answer=lambda prompt: " It is Positive.") as server:
+        assert set(sweep(server, *grid).prediction) == {"positive"}
+        assert "gives no likelihoods" in caplog.text
+        with pytest.raises(UserError, match=r"task\.method=generate"):
+            sweep(server, *grid, "task.method=calibrated", study="second")
+    assert len(sweep(server, *grid)) == 8  # the server has gone, and the cells are the same
+    assert icl_study("status", tmp_path / "first") == 0
+    assert methods(tmp_path / "first") == {"generate"}
+
+
+def test_a_written_choice_does_not_keep_a_server_from_giving_likelihoods(sweep, tmp_path):
+    with Vllm() as server:
+        sweep(server, "dataset=sample_choice", "task.method=generate")
+        sweep(server, "dataset=sample_choice")
+    assert methods(tmp_path / "first") == {"generate", "direct"}

@@ -13,7 +13,7 @@ from icl.backends.api.replies import Reply, read_ollama_reply, read_reply
 from icl.backends.api.servers import Host, Program, identify, is_same_name
 from icl.backends.api.session import Session
 from icl.backends.api.usage import WINDOW_ADVICE, PromptCheck
-from icl.errors import ModelError, UserError
+from icl.errors import ModelError, NoLogprob, UserError
 from icl.types import Completion, Request
 
 if TYPE_CHECKING:
@@ -135,8 +135,8 @@ class Asker:
             raise self._no_echo()
         return reply, tokens
 
-    def _no_echo(self, detail: str = "") -> ModelError:
-        return ModelError(
+    def _no_echo(self, detail: str = "") -> NoLogprob:
+        return NoLogprob(
             f"{self.model.access.url} gives no log-probabilities of a prompt for "
             f"{self.model.name}. They need model.api=completions and a server with `echo`, such as "
             f"vLLM or SGLang. Set logprob=false, and task.method=generate for a choice.{detail}"

@@ -163,7 +163,7 @@ class OpenAIBackend(Backend):
         return self.api == "chat"
 
     def gives_logprob(self) -> bool:
-        """Whether to try. A server that cannot is refused, so that no study changes its method."""
+        """Whether to try. Only `check_logprob` finds out whether the server can."""
         return not (self.is_chat() or self.access.is_openai)
 
     def context_window(self) -> int | None:
