@@ -176,7 +176,9 @@ class RowReader:
             return ()  # MuSiQue's mark
         elif not texts and (isinstance(value, dict) or plain_name("".join(path)) == "answerstext"):
             return ()  # SQuAD 2.0's own mark: nothing in answers.text
-        require(any(texts), "the answer is blank. Fill it in, or set is_impossible to true.")
+        may_abstain = self._options.shape is Shape.SHORT_ANSWER
+        other_way = "set is_impossible to true" if may_abstain else "remove the row"
+        require(any(texts), f"the answer is blank. Fill it in, or {other_way}.")
         if "aliases" in values:
             aliases = flatten(self._listed(values["aliases"], "aliases", columns))
             texts += [self._text(alias, "aliases") for alias in aliases]

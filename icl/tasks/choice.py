@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 
 from icl.data import Shape
 from icl.errors import UserError, require
-from icl.tasks.labels import choices_of, labels_of, named_choice
+from icl.tasks.labels import choices_of, doubt_about_labels, labels_of, named_choice
 from icl.tasks.macro_f1 import MACRO_F1
 from icl.tasks.measure import Answer, Line, Measure
 from icl.tasks.task import Layout, Model, Page, Question, Task
@@ -31,9 +31,7 @@ ACCURACY = Measure(
 
 class Method(StrEnum):
     DIRECT = "direct"  # log P(choice | input)
-    CHANNEL = (
-        "channel"  # log P(input | choice), from Min et al. 2022, "Noisy Channel ... Prompting"
-    )
+    CHANNEL = "channel"  # log P(input | choice), from Min et al. 2022
     CALIBRATED = "calibrated"  # log P(choice | input) - log mean P(choice | content-free input)
     GENERATE = "generate"  # the model writes, and its reply is matched to a choice
 
@@ -61,7 +59,7 @@ class Choice(Task):
                 "lists the choices, and the reply is matched to one.",
                 model.name,
             )
-            task = replace(task, method=Method.GENERATE)
+            task = task.without_likelihoods()
         if task.method is Method.GENERATE:
             return replace(task, normalize="none")
         require(
@@ -75,6 +73,15 @@ class Choice(Task):
             "a chat model. Set model.chat=false, or use another method.",
         )
         return replace(task, stop=None, pattern=None)
+
+    def without_likelihoods(self) -> Self:
+        if self.method is not Method.DIRECT:
+            return self
+        return replace(self, method=Method.GENERATE, normalize="none")
+
+    def check(self, dataset: Dataset) -> None:
+        if doubt := doubt_about_labels(dataset):
+            log.warning("%s", doubt)
 
     def offers(self, dataset: Dataset) -> set[Need]:
         return {Need.CHOICES, Need.LABELS} if labels_of(dataset) else {Need.CHOICES}

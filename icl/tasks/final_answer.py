@@ -7,7 +7,8 @@ from fractions import Fraction
 from icl.tasks.extraction import unwrapped
 
 _LONGEST_NUMBER = 200  # a model that loops can write more digits than Python will parse
-_DECIMAL = r"(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)"
+_DIGITS = r"(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)"
+_DECIMAL = rf"{_DIGITS}(?:[eE][-+]?\d{{1,2}}(?!\w))?"
 # A minus right after a word, a number or a bracket is a hyphen or a subtraction.
 _NUMBER = re.compile(rf"(?:(?<![\w)%])-[$€£]?)?{_DECIMAL}(?:/{_DECIMAL})?")
 _LATEX_FRACTION = re.compile(r"\\[dt]?frac\{(-?[\d.]+)\}\{([\d.]+)\}")

@@ -1,14 +1,18 @@
 """The choices of each example, and the one that a written reply names."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from string import ascii_lowercase
 
+from icl.data.values import loose
 from icl.errors import UserError, require
 from icl.types import Dataset, Example
 
 MOST_LABELS = 1000
+_ROWS_PER_LABEL = 10  # in smaller data, a label that occurs once is no surprise
 _NAME_THEM = "Name the labels, as in dataset.labels=[negative,positive]"
 _LETTER = r"[^\W\u0e00-\u9fff]"  # of a script that puts spaces between its words
 
@@ -41,6 +45,27 @@ def labels_of(dataset: Dataset) -> tuple[str, ...]:
     return labels
 
 
+def doubt_about_labels(dataset: Dataset) -> str | None:
+    """A sentence, if labels that were taken from the answers look as if they were not meant."""
+    labels = labels_of(dataset)
+    if dataset.questions[0].choices:
+        return None
+    examples = [*dataset.pool, *dataset.questions]
+    counts = Counter(answer for example in examples for answer in example.answers)
+    lone = [label for label in labels if counts[label] == 1]
+    if lone and len(examples) >= _ROWS_PER_LABEL * len(labels):
+        return (
+            f"Only one row of {dataset.name} has the label {lone[0]!r:.60}, yet it is a choice for "
+            "every question. Is it misspelled?"
+        )
+    if labels == tuple(sorted(map(str, range(len(labels))))):
+        return (
+            f"The labels of {dataset.name} are numbers, and the model is shown them as they are. "
+            f"Are they codes? {_NAME_THEM}."
+        )
+    return None
+
+
 def _distinct_answers(dataset: Dataset) -> tuple[str, ...]:
     labels = sorted({answer for example in dataset.pool for answer in example.answers})
     require(
@@ -50,7 +75,7 @@ def _distinct_answers(dataset: Dataset) -> tuple[str, ...]:
     )
     spellings: dict[str, str] = {}
     for label in labels:
-        other = spellings.setdefault(label.casefold(), label)
+        other = spellings.setdefault(loose(_plain(label)) or label, label)
         require(
             other == label,
             f"{dataset.name} has the labels {other!r} and {label!r}, which would be two classes. "
@@ -82,4 +107,5 @@ def named_choice(reply: str, choices: Sequence[str], by_letter: bool) -> int | N
 
 
 def _plain(text: str) -> str:
-    return " ".join(text.casefold().split()).rstrip(".!").strip("\"'*")
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return " ".join(folded.split()).rstrip(".!").strip("\"'*")

@@ -8,7 +8,7 @@ from typing import Any
 
 from icl.data import Shape
 from icl.tasks.extraction import without_reasoning
-from icl.tasks.measure import Answer, Measure
+from icl.tasks.measure import Answer, Measure, golds_of
 from icl.tasks.task import Task
 from icl.text import word_spans
 from icl.types import Dataset, Example, Need, Request
@@ -31,7 +31,8 @@ class _Words:
     language: str
 
     def tokenize(self, text: str) -> list[str]:
-        kept = "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in text.casefold())
+        folded = unicodedata.normalize("NFC", text.casefold())
+        kept = "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in folded)
         return [kept[start:end] for start, end in word_spans(kept, self.language)]
 
 
@@ -45,7 +46,7 @@ def _scorer(kind: str, language: str) -> Any:
 
 def _rouge(kind: str, label: str) -> Measure:
     def best_f_measure(answer: Answer) -> float:
-        references = answer.example.answers or (answer.dataset.no_answer or "",)
+        references = golds_of(answer.example, answer.dataset)
         scores = _scorer(kind, answer.dataset.language).score_multi(references, answer.prediction)
         return float(scores[kind].fmeasure)
 

@@ -13,6 +13,11 @@ Metric = Callable[[str, Example], float]  # a user's own: prediction and questio
 Pooled = Callable[[Sequence[tuple[str, str]]], Sequence[float]]
 
 
+def golds_of(example: Example, dataset: Dataset) -> tuple[str, ...]:
+    """Its right answers; for an unanswerable question, the text that abstains."""
+    return example.answers or (dataset.no_answer or "",)
+
+
 @dataclass(frozen=True)
 class Answer:
     """What a task made of the model's replies to one question."""

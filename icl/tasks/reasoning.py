@@ -11,15 +11,18 @@ from icl.errors import require
 from icl.tasks import choice
 from icl.tasks.final_answer import final_answer, is_same_answer, value_of
 from icl.tasks.long_answer import whole_reply
-from icl.tasks.measure import Answer, Line
+from icl.tasks.measure import Answer, Line, golds_of
 from icl.tasks.task import Task
 from icl.types import Dataset, Demonstration, Example, Need, Request
 
 log = logging.getLogger(__name__)
 
+# Such as "1.250,5", "1 250" or "18 apples". They are not guessed at, since "1,2" may be a list.
+_LIKE_A_NUMBER = re.compile(r"[-$€£]*\d[\d.,'\s]*(?<!\s)(\s+(?:[^\W\d]+|[$€£]))?")
+
 
 def _is_right(answer: Answer) -> float:
-    golds = answer.example.answers or (answer.dataset.no_answer or "",)
+    golds = golds_of(answer.example, answer.dataset)
     return float(any(is_same_answer(answer.prediction, gold) for gold in golds))
 
 
@@ -47,6 +50,13 @@ class Reasoning(Task):
                 "%s has no rationales, so its demonstrations show the final answer alone. "
                 "If it has some, name them with dataset.rationale_column.",
                 dataset.name,
+            )
+        golds = [gold for question in dataset.questions for gold in question.answers[:1]]
+        if unread := [g for g in golds if _LIKE_A_NUMBER.fullmatch(g) and value_of(g) is None]:
+            log.warning(
+                "%d answers of %s, such as %.40r, are compared as text. If they are numbers, "
+                "write them like 1250.5 or 1,250.5, with no unit.",
+                *(len(unread), dataset.name, unread[0]),
             )
 
     def offers(self, dataset: Dataset) -> set[Need]:

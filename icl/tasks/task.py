@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Protocol, Self
 from icl.data import Shape
 from icl.errors import require
 from icl.tasks.extraction import compile_pattern, extract_prediction
-from icl.tasks.measure import Answer, Line, Measure
+from icl.tasks.measure import Answer, Line, Measure, golds_of
 from icl.types import (
     Completion,
     Dataset,
@@ -108,6 +108,10 @@ class Task:
         """The task with its open choices made. Raises `UserError` if it does not suit them."""
         return replace(self, budget=model.max_new_tokens)
 
+    def without_likelihoods(self) -> Self:
+        """The task to put to a model that gives none. It stays the same if it has no other way."""
+        return self
+
     def check(self, dataset: Dataset) -> None:
         """Warn if the data looks as if it were meant for another task."""
 
@@ -138,7 +142,7 @@ class Task:
         return Layout.AS_WRITTEN
 
     def demonstration(self, example: Example, dataset: Dataset) -> Demonstration:
-        golds = example.answers or (dataset.no_answer or "",)
+        golds = golds_of(example, dataset)
         parts = example.id, example.question, golds[0], example.context, golds
         return Demonstration(*parts, choices=example.choices, rationale=example.rationale)
 

@@ -88,7 +88,10 @@ def test_a_balanced_draw_shows_each_label_equally_often_and_is_nested_in_k():
         selection.check(LABELLED, 10)
 
 
-PASSAGES = "delete_answer delete_sentence insert no_context repeat shuffle_sentences shuffle_words swap_context"
+PASSAGES = (
+    "delete_answer delete_sentence insert no_context repeat shuffle_sentences shuffle_words "
+    "swap_context"
+)
 OF_LABELS = "abstract_label flip_label random_label"
 RATIONALES = "no_rationale shuffle_rationale swap_rationale wrong_numbers"
 

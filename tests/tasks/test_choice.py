@@ -141,11 +141,28 @@ def test_totals_hold_the_levels_of_guessing_and_macro_f1_needs_shared_labels():
         (["no", "yes", "maybe"], r"e2 has the answer \['maybe'\]"),
         (["no", "no", "no"], "two or more choices"),
         (["Yes", "yes", "yes"], "'Yes' and 'yes'"),
+        (["yes.", "yes", "yes"], "two classes"),
+        (["\uff59es", "yes", "yes"], "two classes"),
+        (["1.0", "1", "1"], "two classes"),
     ],
 )
 def test_labels_that_cannot_be_right_are_refused(answers, message):
     with pytest.raises(UserError, match=message):
         labels_of(data(*(("Q?", answer, ()) for answer in answers)))
+
+
+@pytest.mark.parametrize(
+    ("answers", "warning"),
+    [
+        (["postive", *["positive", "negative"] * 20], "the label 'postive'"),
+        (["neutral", *["positive", "negative"] * 3], None),
+        (["0", "1"] * 20, "dataset.labels=[negative,positive]"),
+        (["1", "2", "3", "-1"] * 20, None),
+    ],
+)
+def test_labels_that_look_unmeant_are_noticed(answers, warning, caplog):
+    with_task(data(*(("Q?", answer, ()) for answer in answers), pool=4)).check()
+    assert warning in caplog.text if warning else not caplog.text
 
 
 def test_a_model_without_likelihoods_writes_its_choice_and_the_cell_says_so(caplog):

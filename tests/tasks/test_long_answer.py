@@ -28,6 +28,7 @@ def test_each_rouge_is_stemmed_and_the_best_over_the_references():
     [
         ("ru", "Кошка спит!", "кошка ест"),
         ("zh", "猫睡。", "猫吃"),
+        ("fr", "e\u0301te\u0301 chaud", "été froid"),
         ("hi", "बिल्ली सोती", "बिल्ली खाती"),
     ],
 )

@@ -7,7 +7,7 @@ from icl.score import main
 from icl.tasks.final_answer import is_same_answer
 from icl.tasks.reasoning import Reasoning
 from icl.tasks.task import ANY_CHAT
-from icl.types import Completion, Example, Request
+from icl.types import Completion, Dataset, Example, Request
 from tests.options import settings_of
 from tests.tasks.asking import builder_of, scored
 
@@ -34,6 +34,7 @@ def read(text, request=BASE, gold="7", **settings):
         ("She has 4.\nThen 1,000,000.\n\nQuestion: 2?\nThe answer is 9.", "1,000,000"),
         ("The answer is 18.\nThe answer is 1", "18"),
         ("It takes .5", ".5"),
+        ("The answer is 3e-4 m.", "3e-4"),
         ("No idea.", ""),
     ],
 )
@@ -58,6 +59,7 @@ def test_a_final_answer_may_be_text_and_its_line_the_users_own():
         ("1000.00", "1,000", True),
         ("3/4", "0.75", True),
         ("18", "$18", True),
+        ("1250.5", "1.2505E+03", True),
         ("-3", "3", False),
         ("1.5", "15", False),
         ("1/0", "1", False),
@@ -71,6 +73,19 @@ def test_a_final_answer_may_be_text_and_its_line_the_users_own():
 )
 def test_numbers_are_compared_as_numbers(prediction, gold, is_same):
     assert is_same_answer(prediction, gold) == is_same
+
+
+@pytest.mark.parametrize(
+    ("gold", "is_doubtful"),
+    [
+        *((gold, True) for gold in ("1250,5", "1.250,5", "1\xa0250", "18 apples", "12,50 €")),
+        *((gold, False) for gold in ("1,250.5", "$18", "2x", "Apollo 11")),
+    ],
+)
+def test_a_number_that_would_be_compared_as_text_is_noticed(gold, is_doubtful, caplog):
+    dataset = Dataset("given", [], [Example("1", "Q?", (gold,))], "", open_book=False)
+    Reasoning(name="reasoning").check(dataset)
+    assert ("compared as text" in caplog.text) == is_doubtful
 
 
 def test_a_demonstration_shows_its_steps_and_a_reply_ends_at_the_next_example():
