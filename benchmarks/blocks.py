@@ -27,7 +27,7 @@ class Setup(NamedTuple):
     blocks_per_set: int
 
 
-SETUPS = {"squad": Setup(2, 10, 24), "nq": Setup(4, 20, 40)}
+SETUPS = {"squad": Setup(2, 10, 20), "nq": Setup(4, 20, 40)}
 
 
 class Design(NamedTuple):
