@@ -1,11 +1,15 @@
 # @package _global_
-# A small grid on the bundled sample.
-limit: 30
+# What must a demonstration get right? It runs on a bundled sample, until its verdicts are settled.
+defaults:
+  - override /model: smollm2_135m
+  - override /dataset: sample_large
+
+settle: f1
+max_seeds: 80
 
 hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      dataset: sample,sample_closed_book
-      perturbation: gold,permute,random_word
-      k: 0,2,4
+      perturbation: gold,permute,random_word,swap_context
+      k: 0,2

@@ -23,6 +23,7 @@ from icl.sweep.audit import Standing, examine
 from icl.sweep.board import Board, Ticker
 from icl.sweep.ctrl_c import raise_if_interrupted
 from icl.sweep.job import CHARACTERS_AT_ONCE, Assignment, Job
+from icl.sweep.meter import Meter
 from icl.sweep.scoring import Scorer
 from icl.sweep.sheet import Sheet
 from icl.tracking.runs import Tracker
@@ -89,6 +90,7 @@ class _Lot:
     sheet: Sheet
     prompts: Sequence[Prompt]
     open: int = 0
+    work: int = 0
     replies: dict[Request, Completion | Failure] = field(default_factory=dict)
 
 
@@ -119,16 +121,20 @@ class _Worker:
             lot.open = len(requests)
             for request in requests:
                 waiting.setdefault(request, []).append(lot)
-        started = time.monotonic()
+        meter, started = Meter(), time.monotonic()
         for request, reply in self.answerer.answer(waiting):
             lots = waiting[request]
             # What several seeds share is billed to the first.
-            lots[0].sheet.seconds += time.monotonic() - started
-            lots[0].sheet.tokens_computed += getattr(reply, "tokens_computed", 0)
+            tokens = getattr(reply, "tokens_computed", 0)
+            work = max(tokens, 1)  # some servers report no tokens
+            meter.add(time.monotonic() - started, work)
+            lots[0].work += work
+            lots[0].sheet.tokens_computed += tokens
             for lot in (lot for lot in lots if not lot.run.has_ended):
                 lot.replies[request] = reply
                 lot.run.ticker.advance(len(lot.prompts) / lot.open)
                 if len(lot.replies) == lot.open:
+                    lot.sheet.seconds += meter.take(lot.work)
                     with lot.run.failing_alone():
                         self._complete(lot)
             started = time.monotonic()

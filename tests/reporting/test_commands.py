@@ -76,7 +76,7 @@ def test_one_command_settles_all_open_verdicts_and_no_others(tmp_path, report):
 @pytest.mark.parametrize(
     ("overrides", "config", "words"),
     [
-        (["experiment=demo"], {"limit": 30}, "limit=null seeds=null"),
+        (["experiment=rationales"], {"limit": 200}, "limit=null seeds=null"),
         (["limit=30", "max_seeds=20"], {"limit": 30}, "icl -m output_dir="),
         ([], {"metrics": {"f1": {"_target_": "a.b", "n": 2}}}, "++metrics.f1={_target_:a.b,n:2}"),
     ],
