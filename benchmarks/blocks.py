@@ -110,7 +110,7 @@ def main() -> None:
                 "report.figures=false",
             ),
         )
-        return root / name
+        return Path(root, name)
 
     size, last = setup.blocks_per_set, 3 * arguments.sets
     sets = [

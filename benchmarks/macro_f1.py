@@ -37,7 +37,8 @@ WORLDS = {
 def confusion(shares: Floats, recalls: Floats) -> Floats:
     """P(prediction | gold), with the right label in its own column."""
     wrong = shares * (1 - np.eye(len(shares)))
-    return np.diag(recalls) + (1 - recalls)[:, None] * wrong / wrong.sum(axis=1, keepdims=True)
+    mistakes = (1 - recalls)[:, None] * wrong / wrong.sum(axis=1, keepdims=True)
+    return np.asarray(np.diag(recalls) + mistakes)
 
 
 def true_macro_f1(shares: Floats, table: Floats) -> float:
@@ -48,7 +49,7 @@ def true_macro_f1(shares: Floats, table: Floats) -> float:
 def values_of(golds: Ints, table: Floats, luck: Floats) -> Floats:
     predictions = (luck[:, None] > table.cumsum(axis=1)[golds]).sum(axis=1)
     pairs = zip(map(str, golds.tolist()), map(str, predictions.tolist()), strict=True)
-    return 100 * np.array(macro_f1_values(list(pairs)))
+    return np.asarray(100 * np.array(macro_f1_values(list(pairs))))
 
 
 def covers(values: Floats, truth: float, golds: Ints) -> bool:

@@ -44,7 +44,7 @@ WORLDS = {
     "100 questions start over": World(0.10, seed_spread=4, passage_spread=6, questions=100),
 }
 # Each perturbation's true effect at each k.
-TRUTHS = {
+TRUTHS: dict[str, list[list[float]]] = {
     "none": [[0, 0]] * 3,
     "at the margin": [[-MARGIN, -MARGIN]] * 3,
     "mixed": [[0, -20], [-10, -10], [0, 0]],
@@ -122,11 +122,8 @@ def measure(
 ) -> dict[str, dict[str, float]]:
     """For each rule: how often each thing happened, in percent, and the mean number of seeds."""
     truth = np.array(effects, dtype=float)
-    true = {(p, k): truth[p, k] for p, k in np.ndindex(truth.shape)}
-    true_at: dict[Hashable, float] = {
-        **true,
-        **{(p, None): row.mean() for p, row in enumerate(truth)},
-    }
+    true_at: dict[Hashable, float] = {key: float(value) for key, value in np.ndenumerate(truth)}
+    true_at |= {(p, None): row.mean() for p, row in enumerate(truth)}
     random = np.random.default_rng([int(100 * abs(value)) for value in (*world, *truth.flat)])
     seen: dict[str, dict[str, list[float]]] = {rule: defaultdict(list) for rule in rules}
     for _ in range(studies):

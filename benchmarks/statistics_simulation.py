@@ -89,7 +89,7 @@ def measure(world: World, studies: int) -> dict[str, float]:
     random = np.random.default_rng([world.seeds, *(int(10 * value) for value in world[1:])])
     seen: dict[str, list[bool]] = defaultdict(list)
     losses = effects(world)
-    truth: dict[Hashable, float] = {key: -losses[key] for key in np.ndindex(losses.shape)}
+    truth: dict[Hashable, float] = {key: -float(loss) for key, loss in np.ndenumerate(losses)}
     truth |= {p: -row.mean() for p, row in enumerate(losses)}
     planted = {key for key, value in truth.items() if value}
     for _ in range(studies):

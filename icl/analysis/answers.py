@@ -34,7 +34,7 @@ class Answers(NamedTuple):
     is_idle: Bools  # the perturbation could not act on this prompt
 
     def take(self, places: Ints | Bools) -> "Answers":
-        return Answers(*(column[places] for column in self))
+        return Answers._make(column[places] for column in self)
 
     def by_question(self) -> "Answers":
         """Each question's first answer, keyed without its seed."""
@@ -135,7 +135,7 @@ def _scores(measure: Measure, rows: Sequence[Prediction], of_controls: bool) -> 
     scored = [row.control or row for row in rows] if of_controls else rows
     if measure.pooled is None:
         values = [each.further.get(measure.name) for each in scored]
-        return np.array(values, dtype=float) * measure.scale
+        return np.asarray(np.array(values, dtype=float) * measure.scale)
     labels = [
         (sys.intern(row.answers[0]), sys.intern(each.prediction or ""))
         for row, each in zip(rows, scored, strict=True)

@@ -184,7 +184,7 @@ def estimate_over(
         sample = sample.as_one_draw()
     unseen = 0.0
     if measure.unseen_variance:
-        golds = (cell.answers[measure].by_question().scores[:, 0] for cell in cells)
+        golds = (cell.answers[measure].by_question().scores[:, 0].tolist() for cell in cells)
         unseen = measure.scale**2 * max(map(measure.unseen_variance, golds))
     if (found := estimate(sample, measure.scale, unseen)) is None:
         return None

@@ -66,7 +66,7 @@ class Composer:
             return self._composed[shape]
         config = self._composed[shape]
         for key, value in values.items():
-            OmegaConf.update(config, key, int(value) if key == "k" else value, merge=False)
+            OmegaConf.update(config, key, int(str(value)) if key == "k" else value, merge=False)
         config.hydra.overrides.task = [t for t in overrides if not key_of(t).startswith("hydra")]
         return config
 

@@ -1,6 +1,6 @@
 """`icl.load`: a study's results as data frames, with no model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -59,4 +59,5 @@ def load(folder: str | Path) -> Results:
     study = load_study([path])
     for warning in warnings_of(study, path):
         stderr.print(f"Warning: {warning}")
-    return Results(Analysis(study, ReportOptions(**recorded_options(study) | {"measure": None})))
+    options = replace(ReportOptions(**recorded_options(study)), measure=None)
+    return Results(Analysis(study, options))

@@ -130,7 +130,7 @@ def _rescorer(records: Sequence[Record], new: Mapping[str, Any], moves: Sequence
 
 
 def _stored_questions(records: Sequence[Record]) -> list[Example]:
-    questions = {}
+    questions: dict[str, Example] = {}
     for record in records:
         with suppress(DamagedRecord):
             questions |= {row.id: question_of(row) for row in record.predictions()}

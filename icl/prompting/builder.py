@@ -127,8 +127,10 @@ class PromptBuilder:
         gold_lengths = self.lengths(queries)
         lengths = self.lengths(queries, words) if words else gold_lengths
         return [
-            lineup(choice).prompt(*rest)
-            for choice, *rest in zip(choices, queries, lengths, gold_lengths, strict=True)
+            lineup(choice).prompt(query, length, gold_length)
+            for choice, query, length, gold_length in zip(
+                choices, queries, lengths, gold_lengths, strict=True
+            )
         ]
 
     def page(

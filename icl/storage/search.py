@@ -36,7 +36,8 @@ def search(*folders: Path) -> Holdings:
     """A folder may be a study, a part of one, or hold several."""
     found = Holdings()
     for folder in folders:
-        records, damaged = [], []
+        records: list[Record] = []
+        damaged = []
         for place in _finished_places(folder):
             try:
                 records += filter(None, [read_record(place)])

@@ -74,7 +74,7 @@ class Recogniser:
         firsts = {r.about.cell_id: r.about for r in self.records}.values()
         stored = [about for about in firsts if data_reading(about.settings) == reading]
         by_place = group_by(jobs, lambda job: fingerprint(data_place(job.cell.settings)))
-        moves = {}
+        moves: dict[Job, Move] = {}
         for own in by_place.values():
             current, content = data_place(own[0].cell.settings), own[0].dataset.fingerprint
             places = [data_place(about.settings) for about in stored]

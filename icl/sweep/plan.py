@@ -124,16 +124,16 @@ def _applicable(grid: Sequence[JobSettings], is_multirun: bool) -> tuple[list[Jo
     # Jobs with equal model settings share one backend, and so all that it has looked up.
     models: dict[str, Backend] = {}
     windows: dict[str, Window] = {}
-    jobs, skipped = [], {}
+    jobs, skipped = [], []
     for settings in grid:
         model = models.setdefault(repr(settings.model), settings.model)
         job = Job(replace(settings, model=model), windows=windows)
         if reason := job.builder.why_not_applicable():
             require(is_multirun, reason)
-            skipped[reason] = None
+            skipped.append(reason)
         else:
             jobs.append(job)
-    return jobs, list(skipped)
+    return jobs, list(dict.fromkeys(skipped))
 
 
 def _merged(jobs: Sequence[Job]) -> list[Assignment]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from icl.errors import require
 from icl.prompting.builder import Prompt
@@ -55,7 +56,7 @@ def _probes(
 def _kin(jobs: Sequence[Job], record: Record) -> Iterator[Job]:
     """The jobs as they would be at the record's size, and with its perturbation or with gold."""
     stored = record.about.settings
-    size = {key: stored.get(key) for key in ("k", "limit", "questions_per_seed")}
+    size: dict[str, Any] = {key: stored.get(key) for key in ("k", "limit", "questions_per_seed")}
     for job in {job.cell.settings["perturbation"] + job.dataset.name: job for job in jobs}.values():
         for settings in (job.settings, as_gold(job.settings)):
             yield replace(job, settings=replace(settings, **size, settle=None, settle_also=()))

@@ -74,7 +74,7 @@ def _lines(rows: Sequence[Prediction]) -> list[tuple[object, ...]]:
 
 
 def _predictions(rows: Sequence[Prediction]) -> list[tuple[str | None, str | None]]:
-    return [(row.prediction, row.control and row.control.prediction) for row in rows]
+    return [(row.prediction, row.control.prediction if row.control else None) for row in rows]
 
 
 def question_of(row: Prediction) -> Example:

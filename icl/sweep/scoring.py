@@ -107,7 +107,8 @@ class Scorer:
 
         if row.prediction is None:
             return Prediction(**self._no_scores() | row.as_stored())
-        fields = again(row) | {"control": row.control and again(row.control)}
+        fields = again(row)
+        fields["control"] = row.control and again(row.control)
         if fields["prediction"] != row.prediction and row.in_passage is not None:
             fields["in_passage"] = self._is_in_passage(query, fields["prediction"])
         return Prediction(**fields)
@@ -116,8 +117,9 @@ class Scorer:
         """The means of rescored lines. The cost stays what it was."""
         answered = [row for row in rows if row.prediction is not None]
         names = dict.fromkeys([*stored.measures, *(measure.name for measure in self.measures)])
-        changed = {"measures": list(names), "empty": fmean(not row.prediction for row in answered)}
-        return Totals(**stored.as_stored() | self._means(answered) | changed)
+        fields = stored.as_stored() | self._means(answered)
+        fields.update(measures=list(names), empty=fmean(not row.prediction for row in answered))
+        return Totals(**fields)
 
     def _means(self, answered: Sequence[Prediction]) -> dict[str, Any]:
         def values(measure: Measure) -> Sequence[float]:

@@ -38,7 +38,7 @@ class Sheet:
         self._first = self._first or prompts[0]
         for prompt in prompts:
             self._fingerprints.append(prompt.fingerprint)
-            control = prompt.control and prompt.control.prompt
+            control = prompt.control.prompt if prompt.control else None
             self._parts.add(prompt.query.id, prompt.request.prompt, control)
 
     def note_replies(

@@ -114,7 +114,9 @@ DAMAGE = {
     "cut": lambda f: rewrite(f / "predictions.jsonl", lambda lines: lines[:-1]),
     "garbled": lambda f: rewrite(f / "predictions.jsonl", lambda lines: ["{\n", *lines[1:]]),
     "twice": lambda f: rewrite(f / "predictions.jsonl", lambda lines: [lines[1], *lines[1:]]),
-    "no score": lambda f: rewrite(f / "predictions.jsonl", lambda ls: [ls[0].replace('"em"', '"e"'), *ls[1:]]),
+    "no score": lambda f: rewrite(
+        f / "predictions.jsonl", lambda lines: [lines[0].replace('"em"', '"e"'), *lines[1:]]
+    ),
     "no cell.json": lambda f: (f / "cell.json").unlink(),
     "empty metrics": lambda f: (f / "metrics.json").write_text("{}"),
 }  # fmt: skip
