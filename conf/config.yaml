@@ -18,7 +18,7 @@ seeds: null  # a list, or one number; null is [0,1,2], or as many blocks as cove
 limit: null  # the number of evaluation questions; null is all
 questions_per_seed: null  # each seed answers its own block of about so many; null is all of them
 settle: null  # a measure, such as f1: add seeds, in rounds, until its verdicts are decided
-settle_also: []  # pursue these too: k (the effect of more demonstrations), models (and formats, selections, methods)
+settle_also: []  # pursue these too: k (the effect of more demonstrations), models (and formats, selections, methods), no_demos (each perturbation against none)
 max_seeds: 1000  # where settling gives up
 data_dir: null  # read the presets from <data_dir>/<name>/{train,eval}.* and not the hub
 logprob: false  # also measure the log-probability of the gold answer

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from icl.analysis.cells import CellResult
 from icl.analysis.notes import Note, OutOfReach, Remark, WouldSettle
 from icl.stats.estimate import Estimate
 from icl.stats.forecast import Design, is_bound_by_questions, smallest_design
-from icl.stats.looks import BLOCK
+from icl.stats.looks import BLOCK, LOOKS, next_look
 from icl.tasks.measure import Measure
 
 
@@ -24,6 +25,10 @@ def advise(
     sizes = [size or BLOCK, *(larger for larger in (40, 160) if larger > (size or BLOCK))]
     if design := smallest_design(found, distance, family, available, sizes, measure.scale):
         return _priced(design, cells, available)
+    if found.looks == 1 and 2 * found.questions < available:
+        # A pilot's mean may be far from the truth, so it cannot show that settling would fail.
+        seeds = next_look(int(min(2 * available / sizes[0], LOOKS[-1])))
+        return replace(_priced(Design(seeds, sizes[0]), cells, available), is_a_guess=True)
     is_too_small = is_bound_by_questions(found, distance / 2, family, available)
     return OutOfReach(found.interval, int(available) if is_too_small else None)
 

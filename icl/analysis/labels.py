@@ -11,7 +11,7 @@ from icl.types import GOLD, NO_DEMOS
 CellSettings = Mapping[str, Any]
 
 AXES = ("model", "dataset", "perturbation", "k")
-RATE = "perturbation.rate"
+RATE, BLOCK_SIZE = "perturbation.rate", "questions_per_seed"
 PAPER_ORDER = (NO_DEMOS, GOLD, "permute", "random_word", "random_string", "repeat", "insert")
 LONGEST_VALUE = 32
 
@@ -31,13 +31,15 @@ def label_cells(study: Sequence[CellSettings]) -> list[Label]:
             peers[group, None].append(settings)
             peers[group, str(settings.get(group))].append(settings)
     varies = {owner: _varying_keys(cells) for owner, cells in peers.items()}
+    block_sizes = {settings.get(BLOCK_SIZE) for settings in study}  # only blocks have the key
 
     def is_named(key: str, settings: CellSettings) -> bool:
         # A dotted key belongs to its option: `times` varies only if two `repeat` cells differ.
         group = group_of(key)
         owner = (group, None if key == group else str(settings.get(group)))
         is_partial = key == RATE and settings[key] != 1
-        return key not in AXES and (key in varies[owner] or is_partial)
+        is_told_apart = key == BLOCK_SIZE and len(block_sizes) > 1
+        return key not in AXES and (key in varies[owner] or is_partial or is_told_apart)
 
     return [_label(s, {key: s[key] for key in sorted(s) if is_named(key, s)}) for s in study]
 

@@ -59,6 +59,7 @@ class WouldSettle:
     tokens: int  # of whole prompts and replies; a local model computes shared beginnings once
     seconds: float | None
     money: float | None
+    is_a_guess: bool = False  # from a pilot that is too small for a forecast; it may stay open
 
 
 @dataclass(frozen=True)

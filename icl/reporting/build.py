@@ -11,7 +11,7 @@ from icl.analysis.cells import Study
 from icl.analysis.options import ReportOptions
 from icl.reporting import tables
 from icl.reporting.commands import resume_command
-from icl.reporting.export import latex, markdown, write_csv
+from icl.reporting.export import Table, latex, markdown, write_csv
 from icl.reporting.findings import Findings, all_findings
 from icl.reporting.flips import find_flips
 from icl.reporting.main_table import main_table
@@ -28,6 +28,7 @@ class Report:
     results: pd.DataFrame  # one row per cell and seed
     summary: pd.DataFrame  # one row per cell
     headlines: pd.DataFrame  # one row per perturbation, baseline and measure
+    labels: list[Table]  # how often each label of a choice task is predicted
     by_measure: list[Findings]  # the leading one first
     warnings: list[str]
     figures: list[Path]  # the PNG files
@@ -72,9 +73,8 @@ def write_report(
     write_page(path, page)
     warnings = warnings_of(study, out_dir) + faults
     figures = [picture.png for picture in pictures if picture.png]
-    return Report(
-        results, summary, frames["headlines"], findings, warnings, figures, path, analysis
-    )
+    headlines, labels = frames["headlines"], readable["labels"]
+    return Report(results, summary, headlines, labels, findings, warnings, figures, path, analysis)
 
 
 def warnings_of(study: Study, folder: Path) -> list[str]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from icl.tasks.measure import Measure
 
 
-class Look(NamedTuple):
+class Style(NamedTuple):
     colour: str
     marker: str
     line: str
@@ -25,7 +25,7 @@ class Series(NamedTuple):
     """A row of a bar chart or forest plot, where x is 0, or a curve."""
 
     name: str
-    look: Look
+    style: Style
     points: Mapping[float, Point]  # by x
     is_minor: bool = False
 

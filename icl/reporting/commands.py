@@ -1,30 +1,20 @@
-"""Commands as a person would type them: to resume a study, to repeat it, to settle a verdict."""
+"""Commands as a person would type them: to resume a study, to rebuild its report, to repeat it."""
 
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from icl.analysis.analysis import Analysis
-from icl.analysis.between import Between
-from icl.analysis.cells import CellResult, Study, group_by
-from icl.analysis.comparisons import SMALLER_K, Comparison
-from icl.analysis.contrasts import Contrast
-from icl.analysis.notes import Remark, WouldSettle
-from icl.stats.looks import BLOCK
-from icl.storage.manifest import Grid, Stop
+from icl.analysis.cells import Study, group_by
+from icl.storage.manifest import Grid
 from icl.storage.records import CELLS, Record, study_folder
-from icl.tasks.measure import Measure, Unit
-from icl.types import GOLD
+from icl.tasks.measure import Unit
 
 GROUPS = ("model", "dataset", "task", "perturbation", "prompt", "selection")
-# A settling command chooses these anew.
-SIZES = ("seeds", "limit", "questions_per_seed", "settle", "settle_also", "max_seeds", "dry_run")
 KEYWORDS = ("null", "true", "false", "inf", "nan")
-HEADROOM = 3  # max_cost counts a job's worst case, which is this much above a forecast
 
 
 @dataclass(frozen=True)
@@ -43,7 +33,7 @@ class Command:
         words += [word for folder in self.config_dirs for word in ("--config-dir", folder)]
         for key, value in overrides.items():
             # In a grid, icl itself puts ++ before a group's dotted keys.
-            is_implied = is_grid and "." in key and _bare(key).partition(".")[0] in GROUPS
+            is_implied = is_grid and "." in key and bare(key).partition(".")[0] in GROUPS
             name = key.removeprefix("++") if is_implied else key
             words.append(name if key.startswith("~") and not value else f"{name}={value}")
         return " ".join(map(shell_word, words))
@@ -53,11 +43,15 @@ class Command:
         return replace(self, overrides={**self.overrides, **changed})
 
     def without(self, *keys: str) -> "Command":
-        kept = {key: values for key, values in self.overrides.items() if _bare(key) not in keys}
+        kept = {key: values for key, values in self.overrides.items() if bare(key) not in keys}
         return replace(self, overrides=kept)
 
     def has(self, key: str) -> bool:
-        return key in map(_bare, self.overrides)
+        return key in map(bare, self.overrides)
+
+
+def chained(commands: Iterable[Command]) -> str:
+    return " &&\n".join(map(str, commands))
 
 
 def shell_word(text: str) -> str:
@@ -106,29 +100,6 @@ def sweep_commands(study: Study) -> list[Command]:
     return merged(jobs) + typed
 
 
-def need_of(contrast: Contrast) -> WouldSettle | None:
-    return next((note for note in contrast.notes if isinstance(note, WouldSettle)), None)
-
-
-def settling_command(comparison: Comparison | Between, analysis: Analysis) -> Command | None:
-    """Into the same study, on all of the dataset. None where no one grid would settle it."""
-    headline = comparison.headline
-    is_cut_short = Remark.ONE_PASSAGE in headline.notes and headline.cells[0].settings.get("limit")
-    if not (need_of(headline) or is_cut_short):
-        return None
-    pair = headline.pairs[0]
-    ks = sorted({cell.k for part in comparison.parts for cell in part.cells if cell.k}) or [0]
-    cells, also = [pair.cell], []
-    if isinstance(comparison, Between):
-        cells, also = [pair.cells[2 if comparison.baseline else 1], pair.cell], ["[models]"]
-    elif comparison.baseline == SMALLER_K:
-        also = ["[k]"]
-    jobs = [_settling_job(cell, comparison, analysis).with_values(k=ks) for cell in cells]
-    jobs = [job.with_values(settle_also=also) if also else job for job in _aligned(jobs, cells)]
-    command, *others = merged(jobs)
-    return None if others else command
-
-
 def merged(commands: Iterable[Command]) -> list[Command]:
     """As few grids as hold exactly these jobs: two join where they differ in one key alone."""
     found = list(commands)
@@ -143,32 +114,7 @@ def merged(commands: Iterable[Command]) -> list[Command]:
     return found
 
 
-def _settling_job(
-    cell: CellResult, comparison: Comparison | Between, analysis: Analysis
-) -> Command:
-    measure, need = comparison.measure, need_of(comparison.headline)
-    record = cell.draws[cell.seeds(measure)[-1]].record
-    config, own = record.about.config, _job(record, analysis.study.grids)
-    command = own.without(*SIZES, "report.measure")
-    for key in ("limit", "seeds"):
-        if own.has("experiment") or (config.get(key) is not None and not own.has(key)):
-            command = command.with_values(**{key: ["null"]})
-    if cell.k == 0 or not own.has("perturbation"):
-        command = command.with_values(perturbation=[cell.perturbation if cell.k else GOLD])
-    size = need.questions_per_seed if need else BLOCK
-    if size != BLOCK or (own.has("experiment") and config.get("questions_per_seed")):
-        command = command.with_values(questions_per_seed=[size])
-    key = "logprob_margin" if measure.unit is Unit.NATS else "margin"
-    margin = analysis.options.margin_of(measure)
-    if margin != config.get("report", {}).get(key, getattr(type(analysis.options), key)):
-        command = command.with_values(**{f"report.{key}": [f"{margin:g}"]})
-    if cell.stopped is Stop.MAX_COST and need and need.money:
-        cap = (config.get("max_cost") or 0) + HEADROOM * need.money
-        command = command.with_values(max_cost=[f"{cap:.2g}"])
-    return _with_metric(command, measure, config).with_values(k=[cell.k], settle=[measure.name])
-
-
-def _job(record: Record, grids: Sequence[Grid]) -> Command:
+def job_of(record: Record, grids: Sequence[Grid]) -> Command:
     """A record's own job, with whole paths, so that a wrong folder cannot start a second study."""
     command = Command(_parsed(record.about.overrides), is_multirun=True)
     for grid in reversed(grids):
@@ -182,33 +128,6 @@ def _job(record: Record, grids: Sequence[Grid]) -> Command:
     return command.with_values(output_dir=[hydra_value(str(home))]) if home else command
 
 
-def _with_metric(command: Command, measure: Measure, config: Mapping[str, Any]) -> Command:
-    """A metric that was added to finished records is in none of their jobs' overrides."""
-    function, key = config.get("metrics", {}).get(measure.name), f"metrics.{measure.name}"
-    if function is None or any(f"{_bare(own)}.".startswith(f"{key}.") for own in command.overrides):
-        return command
-    return command.with_values(**{f"++{key}": [hydra_value(function)]})
-
-
-def _aligned(jobs: Sequence[Command], cells: Sequence[CellResult]) -> list[Command]:
-    """Where one job names a setting that another left at its default, both name it."""
-    keys = {_bare(key): key for job in jobs for key in job.overrides}
-    aligned = []
-    for job, cell in zip(jobs, cells, strict=True):
-        own = {keys[_bare(key)]: values for key, values in job.overrides.items()}
-        for bare, key in keys.items():
-            value = reduce(_below, bare.split("."), cell.about.config)
-            value = cell.about.settings.get(bare, ...) if bare in GROUPS else value
-            if key not in own and value is not ...:
-                own[key] = (hydra_value(value),)
-        aligned.append(replace(job, overrides=own))
-    return aligned
-
-
-def _below(node: Any, key: str) -> Any:
-    return node.get(key, ...) if isinstance(node, dict) else ...
-
-
 def _joined(alike: Sequence[Command], key: str) -> Command:
     values = dict.fromkeys(value for each in alike for value in each.overrides.get(key, ()))
     return alike[0].with_values(**{key: values}) if values else alike[0]
@@ -220,16 +139,16 @@ def _parsed(overrides: Iterable[str]) -> dict[str, tuple[str, ...]]:
     for key, _, value in (text.partition("=") for text in overrides):
         if key == "k":
             found[key] = tuple(value.replace("'", "").split(","))
-        elif not _bare(key).startswith("_"):
+        elif not bare(key).startswith("_"):
             found[key] = (value,)
     return found
 
 
 def _can_be_swept(key: str) -> bool:
-    return _bare(key).partition(".")[0] in (*GROUPS, "k")
+    return bare(key).partition(".")[0] in (*GROUPS, "k")
 
 
-def _bare(key: str) -> str:
+def bare(key: str) -> str:
     return key.lstrip("+~")
 
 

@@ -8,9 +8,29 @@ from icl.analysis.cells import CellResult
 from icl.reporting.spelling import count, listing, number
 from icl.tasks.measure import Measure
 
+METHODS = {
+    "direct": "the likeliest choice after the prompt",
+    "channel": "the choice after which the input is likeliest",
+    "calibrated": "the likeliest choice, relative to its likelihood after content-free inputs",
+    "generate": "the choice that the model’s written reply names",
+}
+
 
 def design_of(cells: Sequence[CellResult]) -> str:
-    """The seeds and questions behind these cells, as whole sentences."""
+    """The seeds and questions behind these cells, and how they chose, as whole sentences."""
+    return f"{_sample(cells)} {method_in_words(cells)}".strip()
+
+
+def method_in_words(cells: Sequence[CellResult]) -> str:
+    """As the records have it: a model without likelihoods is asked otherwise than was set."""
+    used = (cell.totals[0].further.get("method") for cell in cells if cell.first.predicted)
+    methods = [method for method in dict.fromkeys(used) if method in METHODS]
+    if len(methods) == 1:
+        return f"A prediction is {METHODS[methods[0]]} (method {methods[0]})."
+    return f"The methods of choosing are {listing(map(str, methods))}." if methods else ""
+
+
+def _sample(cells: Sequence[CellResult]) -> str:
     seeded = [cell for cell in cells if cell.k] or cells
     seeds = _between([len(cell.draws) for cell in seeded], "seed")
     questions = _between([questions_in(cell) for cell in seeded], "question")
@@ -21,14 +41,21 @@ def design_of(cells: Sequence[CellResult]) -> str:
     if len(sizes) < len(seeded):
         text = f"{seeds}, on {questions}, in some cells a block for each seed."
     if any(cell.is_sequential for cell in cells):
-        text += (
-            " Seeds were added until a verdict was reached; the intervals allow for that stopping."
-        )
+        text += " Seeds were added while a verdict was open; the intervals allow for that stopping."
     return text
 
 
 def questions_in(cell: CellResult) -> int:
     return max((found.questions for found in cell.scores.values()), default=0)
+
+
+def has_labels(cell: CellResult) -> bool:
+    """Whether all questions have the same choices, so that their shares mean something."""
+    return bool(cell.first.predicted) and "majority" in cell.totals[0].further
+
+
+def predicted(cell: CellResult) -> Counter[str]:
+    return sum((draw.predicted for draw in cell.draws.values()), Counter[str]())
 
 
 def gold_labels(cell: CellResult) -> Counter[str]:

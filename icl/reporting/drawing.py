@@ -81,7 +81,7 @@ def _rows(chart: Chart) -> Figure:
     for row, (name, series) in enumerate(zip(names, chart.series, strict=True)):
         font: dict[str, Any] = {"size": 7, "color": "#595959"} if series.is_minor else {}
         plot.text(-0.03, row, "\n".join(name), ha="right", va="center", transform=edge, **font)
-        point, colour = series.points[0], series.look.colour
+        point, colour = series.points[0], series.style.colour
         if not chart.baseline and chart.measure.unit is Unit.POINTS:
             plot.barh(row, point.mean, height=0.7, color=colour, alpha=0.45)
         plot.plot([point.low, point.high], [row, row], color=colour, linewidth=1.2)
@@ -111,15 +111,15 @@ def _curves(chart: Chart) -> Figure:
     below = 0.28 + 0.13 * max(map(len, ticks.values())) + is_slanted * longest * 0.55
     left = max(0.52, is_slanted * longest * 0.75)
     figure, plot = _frame(legend + _key(chart), left, 0.1, below, 1.7)
-    step = (max(ticks) - min(ticks)) / max(len(ticks) - 1, 1)
+    step = (max(ticks) - min(ticks)) / max(len(ticks) - 1, 3 if chart.joined else 1)
     spread = step * (0.25 if chart.joined else 0.6) / len(chart.series)
     for index, series in enumerate(chart.series):
         shift = (index - (len(chart.series) - 1) / 2) * spread  # so that intervals do not overlap
         points = {x + shift: series.points[x] for x in sorted(series.points)}
-        colour, xs = series.look.colour, list(points)
+        colour, xs = series.style.colour, list(points)
         if chart.joined:
             means = [point.mean for point in points.values()]
-            plot.plot(xs, means, color=colour, linestyle=series.look.line, linewidth=1.1)
+            plot.plot(xs, means, color=colour, linestyle=series.style.line, linewidth=1.1)
         lows, highs = [p.low for p in points.values()], [p.high for p in points.values()]
         plot.vlines(xs, lows, highs, color=colour, linewidth=0.8, alpha=0.7)
         for x, point in points.items():
@@ -171,7 +171,7 @@ def _level(name: str) -> dict[str, Any]:
 
 
 def _mark(plot: Axes, x: float, y: float, point: Point, series: Series) -> None:
-    colour, marker, _ = series.look
+    colour, marker, _ = series.style
     plot.plot(
         x,
         y,

@@ -33,7 +33,8 @@ PREAMBLE = (
     "% Needs \\usepackage{booktabs,graphicx}. For names in other scripts than the Latin one,\n"
     "% use XeLaTeX or LuaLaTeX with a font that has them.\n"
 )
-ROWS_ON_A_PAGE = 36
+NUMBER = re.compile(r"[−+\d.]*")
+ROWS_ON_A_PAGE, LETTERS_IN_A_COLUMN = 36, 66
 FLOATS_AT_ONCE = 16  # LaTeX gives up when too many wait for a place
 
 
@@ -45,6 +46,7 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[str]]
     note: str = ""  # how to read it, and the design behind it
     measure: Measure | None = None  # where it shows only one
+    label: str = ""  # for LaTeX's \ref
 
     @property
     def caption(self) -> str:
@@ -97,6 +99,14 @@ def latex(*tables: Table) -> str:
 
 def _floats(table: Table) -> Iterator[str]:
     columns = len(table.header)
+    entries = list(zip(*(row for row in table.rows if not table.is_heading(row)), strict=True))
+    alignment = "".join("r" if all(map(NUMBER.fullmatch, own)) else "l" for own in entries)
+    # In a paper with two columns, a wide table spans both. It would be shrunk past reading in one.
+    width = sum(
+        max(map(len, [head, *own])) + 2 for head, own in zip(table.header, entries, strict=True)
+    )
+    kind = "table*" if width > LETTERS_IN_A_COLUMN else "table"
+    label = rf"\label{{{table.label}}}" if table.label else ""
     for number, rows in enumerate(_pages(table)):
         body = []
         for row in rows:
@@ -107,13 +117,13 @@ def _floats(table: Table) -> Iterator[str]:
                 body.append(_latex_row(row))
         caption = f"{table.title} (continued)" if number else table.caption
         lines = [
-            r"\begin{table}\centering\small",
-            rf"\caption{{{_escape(caption)}}}",
+            rf"\begin{{{kind}}}\centering\small",
+            rf"\caption{{{_escape(caption)}}}{label * (not number)}\smallskip",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{{'l' * columns}}}",
+            rf"\begin{{tabular}}{{{alignment}}}",
             *(r"\toprule", _latex_row(table.header), r"\midrule", *body, r"\bottomrule"),
             r"\end{tabular}}",
-            r"\end{table}",
+            rf"\end{{{kind}}}",
         ]
         yield "\n".join(lines) + "\n"
 

@@ -13,8 +13,8 @@ from icl.analysis.labels import RATE, assignment, without
 from icl.analysis.variants import GROUPS, Variants
 from icl.reporting.charts import Chart, Point, Series
 from icl.reporting.design import levels_of
-from icl.reporting.looks import Looks, choose_looks
 from icl.reporting.spelling import BASELINES
+from icl.reporting.styles import Styles, choose_styles
 from icl.tasks.measure import Measure
 from icl.types import GOLD, NO_DEMOS
 
@@ -34,54 +34,56 @@ class Figure(NamedTuple):
 def figures_of(analysis: Analysis) -> Iterator[Figure]:
     """One of each kind for each panel and measure, where there is something to show."""
     study = analysis.study
-    looks = choose_looks(study)
+    styles = choose_styles(study)
     by_panel = group_by(analysis.comparisons, lambda c: (c.panel, c.measure))
     for measure in study.measures:
         for panel in study.panels:
             own = by_panel.get((panel, measure), [])
-            charts = {"differences": _forest(own, measure, looks, analysis)}
-            charts["scores"] = _scores(panel, measure, looks)
+            charts = {"differences": _forest(own, measure, styles, analysis)}
+            charts["scores"] = _scores(panel, measure, styles)
             if len({cell.k for cell in panel.cells}) > 1:
-                charts["by_k"] = _by_k(panel, measure, looks)
+                charts["by_k"] = _by_k(panel, measure, styles)
             for k, cells in group_by(panel.cells, lambda cell: cell.k).items():
-                charts[f"dose-k{k}"] = _dose(panel, cells, own, measure, looks)
+                charts[f"dose-k{k}"] = _dose(panel, cells, own, measure, styles)
             for kind, chart in charts.items():
                 if chart.series:
                     yield Figure(kind, panel.name, [panel], chart)
         for each in analysis.variants:
-            if (chart := _by_variant(each, measure, looks)).series:
+            if (chart := _by_variant(each, measure, styles)).series:
                 panels = list(each.panels.values())
                 yield Figure(f"by_{each.group}", each.setting, panels, chart, each.group)
 
 
-def _scores(panel: Panel, measure: Measure, looks: Looks) -> Chart:
+def _scores(panel: Panel, measure: Measure, styles: Styles) -> Chart:
     """At the largest k of those that most perturbations have."""
     by_k = group_by(panel.cells or panel.all_cells, lambda cell: cell.k)
     k = max(by_k, key=lambda k: (sum(not cell.changed_nothing for cell in by_k[k]), k))
     rows = {cell.label.perturbation: {0.0: cell} for cell in by_k[k]}
-    return Chart(f"at k={k}", measure, _score_series(rows, measure, looks), _levels(panel, measure))
+    return Chart(
+        f"at k={k}", measure, _score_series(rows, measure, styles), _levels(panel, measure)
+    )
 
 
-def _by_k(panel: Panel, measure: Measure, looks: Looks) -> Chart:
+def _by_k(panel: Panel, measure: Measure, styles: Styles) -> Chart:
     places = {k: float(x) for x, k in enumerate(sorted({cell.k for cell in panel.cells}))}
     curves = {name: {places[c.k]: c for c in cells} for name, cells in panel.series.items()}
-    series, ticks = _score_series(curves, measure, looks), {x: str(k) for k, x in places.items()}
+    series, ticks = _score_series(curves, measure, styles), {x: str(k) for k, x in places.items()}
     title, x_label = "against the number of demonstrations", "k, the number of demonstrations"
     return Chart(title, measure, series, _levels(panel, measure), x_label=x_label, x_ticks=ticks)
 
 
 def _forest(
-    comparisons: Sequence[Comparison], measure: Measure, looks: Looks, analysis: Analysis
+    comparisons: Sequence[Comparison], measure: Measure, styles: Styles, analysis: Analysis
 ) -> Chart:
     baseline = GOLD if any(c.baseline == GOLD for c in comparisons) else NO_DEMOS
     own = [c for c in comparisons if c.baseline == baseline]
     series = []
     for each in own:
-        look = looks[each.perturbation]
-        series.append(Series(each.perturbation, look, _gap_points([(0, each.headline)])))
+        style = styles[each.perturbation]
+        series.append(Series(each.perturbation, style, _gap_points([(0, each.headline)])))
         for part in each.parts if len(each.parts) > 1 else ():
             name = f"k={part.pairs[0].cell.k}"
-            series.append(Series(name, look, _gap_points([(0, part)]), is_minor=True))
+            series.append(Series(name, style, _gap_points([(0, part)]), is_minor=True))
     is_long = len(series) > MOST_ROWS
     series = [each for each in series if each.points and not (is_long and each.is_minor)]
     # Gold's gain at the rows' own values of k, since gold may have been run at more.
@@ -97,7 +99,7 @@ def _dose(
     cells: Sequence[CellResult],
     comparisons: Sequence[Comparison],
     measure: Measure,
-    looks: Looks,
+    styles: Styles,
 ) -> Chart:
     """Differences from gold against the rate, or plain scores if there is no gold."""
     gold = panel.gold(cells[0].k)
@@ -113,7 +115,7 @@ def _dose(
             last = curve[-1].label.perturbation
             name = last.replace(" " + assignment("rate", curve[-1].settings[RATE]), "")
             start = {0.0: Point(0, 0, 0)} if gold else {}
-            series.append(Series(name, looks.get(name, looks[last]), start | points))
+            series.append(Series(name, styles.get(name, styles[last]), start | points))
     if gold:
         levels = {name: level - gold.mean(measure) for name, level in levels.items()}
     ticks = {rate: f"{rate:g}" for rate in (0, 0.25, 0.5, 0.75, 1)}
@@ -122,10 +124,10 @@ def _dose(
     return Chart(title, measure, series, levels, baseline, x_label=x_label, x_ticks=ticks)
 
 
-def _by_variant(variants: Variants, measure: Measure, looks: Looks) -> Chart:
+def _by_variant(variants: Variants, measure: Measure, styles: Styles) -> Chart:
     places = {name: float(x) for x, name in enumerate(variants.panels)}
     rows = {name: {places[v]: c for v, c in own.items()} for name, own in variants.cells().items()}
-    series, ticks = _score_series(rows, measure, looks), {x: name for name, x in places.items()}
+    series, ticks = _score_series(rows, measure, styles), {x: name for name, x in places.items()}
     title = f"at k={variants.k} across {GROUPS[variants.group]}"
     return Chart(title, measure, series, {}, x_label=variants.group, x_ticks=ticks, joined=False)
 
@@ -136,9 +138,11 @@ def _levels(panel: Panel, measure: Measure) -> dict[str, float]:
 
 
 def _score_series(
-    cells: Mapping[str, Mapping[float, CellResult]], measure: Measure, looks: Looks
+    cells: Mapping[str, Mapping[float, CellResult]], measure: Measure, styles: Styles
 ) -> list[Series]:
-    series = (Series(name, looks[name], _score_points(own, measure)) for name, own in cells.items())
+    series = (
+        Series(name, styles[name], _score_points(own, measure)) for name, own in cells.items()
+    )
     return [each for each in series if each.points]
 
 

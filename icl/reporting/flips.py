@@ -16,7 +16,7 @@ from icl.tasks.measure import Measure
 
 MOST_ANSWERS = 15_000  # over the whole study
 MOST_SEEDS = 12  # listed for one question; its counts are over all
-LONGEST_TEXT = 300
+LONGEST_TEXT, LONGEST_REPLY, SHORTEST_RATIONALE = 300, 1000, 20  # letters
 
 
 class Outcome(NamedTuple):
@@ -26,6 +26,7 @@ class Outcome(NamedTuple):
     change: float  # in the measure's unit
     before: str
     after: str
+    replies: tuple[str, str] | None  # before and after, where they hold much more than the answers
     was_right: bool
     record: Record
     baseline: Record | None  # None where the record's own matched control stands in
@@ -100,7 +101,8 @@ def _flips(pair: Pair, measure: Measure, most_answers: int) -> Flips:
             sides = ours.record, None if control else theirs.record
             was_right = bool(before.further[measure.name])
             seed = ours.record.about.seed
-            outcomes.append(Outcome(seed, float(changes[entry]), *texts, was_right, *sides))
+            change, replies = float(changes[entry]), _replies(before, after)
+            outcomes.append(Outcome(seed, change, *texts, replies, was_right, *sides))
         texts = _shorten(after.question), _shorten(" | ".join(dict.fromkeys(after.answers)))
         counts = int(lost[index]), int(gained[index]), int(asked[index])
         kept.append(
@@ -141,6 +143,17 @@ def _read(
             yield (key, int(own[place])), line
 
     return dict(each for key in draws for each in lines(key))
+
+
+def _replies(before: Control | Prediction, after: Prediction) -> tuple[str, str] | None:
+    """Such as the rationales that led to two final answers."""
+    first, second = ((each.raw or "").strip() for each in (before, after))
+    beyond = max(
+        len(first) - len(before.prediction or ""), len(second) - len(after.prediction or "")
+    )
+    if beyond < SHORTEST_RATIONALE:
+        return None
+    return _shorten(first, LONGEST_REPLY), _shorten(second, LONGEST_REPLY)
 
 
 def _shorten(text: str, most: int | None = LONGEST_TEXT) -> str:

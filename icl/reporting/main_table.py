@@ -8,7 +8,7 @@ import pandas as pd
 from icl.analysis.analysis import Analysis
 from icl.analysis.cells import CellResult, Panel
 from icl.analysis.contrasts import Contrast
-from icl.reporting.design import design_of, levels_of
+from icl.reporting.design import design_of, levels_of, questions_in
 from icl.reporting.export import Table
 from icl.reporting.spelling import amount, difference, listing, number
 from icl.reporting.tables import difference_columns, identity
@@ -47,6 +47,11 @@ def main_view(analysis: Analysis) -> Table:
             "(Holm's correction at 5%). The last column is the mean paired difference over k, "
             "with its 95% interval."
         )
+    if any(_is_on_part_of_a_cell(row.headline) for row in found):
+        notes.append(
+            "A score uses all of its cell's answers and a difference only those that are paired, "
+            "so it need not be the gap between two scores."
+        )
     if any(cell.is_short for cell in cells):
         notes.append("†: fewer than k demonstrations fitted the window.")
     if any(cell.changed_nothing for cell in cells):
@@ -55,7 +60,7 @@ def main_view(analysis: Analysis) -> Table:
         f"Mean {listing(m.label for m in measures)} by perturbation and number of demonstrations"
     )
     header = ["Perturbation", *(f"k={k}" for k in ks), "Difference"]
-    return Table(title, header, rows, " ".join(notes)).without_empty_columns()
+    return Table(title, header, rows, " ".join(notes), label="tab:main").without_empty_columns()
 
 
 def main_table(analysis: Analysis) -> pd.DataFrame:
@@ -86,6 +91,14 @@ def _rows(analysis: Analysis) -> Iterator[_Row]:
             verdicts = {part.pairs[0].cell.k: part.verdict for part in parts}
             headline = comparison.headline if comparison else Contrast([])
             yield _Row(panel, measure, {cell.k: cell for cell in cells}, verdicts, headline)
+
+
+def _is_on_part_of_a_cell(headline: Contrast) -> bool:
+    found = headline.estimate
+    return found is not None and any(
+        questions_in(cell) > found.questions or (cell.k and len(cell.draws) > found.seeds > 1)
+        for cell in headline.cells
+    )
 
 
 def _heading(row: _Row, is_measure_named: bool) -> str:

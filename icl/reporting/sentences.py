@@ -1,21 +1,27 @@
 """What a study found, and what to be careful of, in short plain sentences."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from statistics import fmean
 
 from icl.analysis.between import Between
-from icl.analysis.cells import Panel, group_by
+from icl.analysis.cells import CellResult, Panel, group_by
 from icl.analysis.comparisons import SMALLER_K, Comparison
 from icl.analysis.notes import Remark
 from icl.analysis.pairing import Pair, PairOfPairs
-from icl.analysis.variants import Variants
+from icl.analysis.variants import GROUPS, Variants
+from icl.reporting.design import gold_labels, has_labels, predicted
 from icl.reporting.spelling import BASELINES, count, listing, number, span
+from icl.reporting.subjects import ks_of, subject_of
 from icl.stats.verdicts import Verdict
 from icl.tasks.measure import Measure
 from icl.types import GOLD, NO_DEMOS
 
 DIFFERENT = (Verdict.HELPS, Verdict.HURTS)
 MOST_NAMED = 3  # settings in one sentence; more are counted
+PLACES = {"model": "models", "dataset": "datasets", "prompt": "prompt formats"}
+PLACES |= {"selection": "selections", "task.method": "methods"}
+ONE_SIDED = 0.9  # of a cell's answers are one label
 
 
 def name_of(comparison: Comparison | Between) -> str:
@@ -35,13 +41,13 @@ def against(comparison: Comparison) -> str:
 
 
 def summary(comparisons: Sequence[Comparison]) -> Iterator[str]:
-    """A sentence for each set of perturbations that have the same verdicts in every panel."""
+    """A sentence for each set of perturbations that have the same verdicts everywhere."""
     judged = [c for c in comparisons if c.headline.verdict]
-    places = _short_names(list(dict.fromkeys(c.panel for c in comparisons)))
+    places, noun = _places(list(dict.fromkeys(c.panel for c in comparisons)))
     by_name = group_by(judged, lambda c: (c.perturbation, c.baseline)).values()
 
     def outcome(own: Sequence[Comparison]) -> object:
-        verdicts = frozenset((c.panel, c.headline.verdict) for c in own)
+        verdicts = frozenset((places[c.panel], c.headline.verdict) for c in own)
         return own[0].perturbation == GOLD, own[0].baseline, verdicts
 
     def interest(alike: Sequence[Sequence[Comparison]]) -> tuple[bool, int]:
@@ -52,35 +58,32 @@ def summary(comparisons: Sequence[Comparison]) -> Iterator[str]:
         names = [own[0].perturbation for own in alike]
         subject = "Gold demonstrations" if names == [GOLD] else listing(names)
         by_verdict = group_by((c for own in alike for c in own), lambda c: c.headline.verdict)
-        clauses, panels = [], len(alike[0]) if len(alike[0]) > 1 else len(places)
+        tried = {places[c.panel] for c in alike[0]}
+        # One place has two verdicts where two runs had other values of k.
+        needs_k = len({(places[c.panel], c.headline.verdict) for c in alike[0]}) > len(tried)
+        clauses = []
         for verdict in (each for each in Verdict if each in by_verdict):
             own = by_verdict[verdict]
-            where = _where([places[panel] for panel in dict.fromkeys(c.panel for c in own)], panels)
+            where = _where([places[c.panel] for c in own], set(places.values()), noun)
+            if needs_k:
+                where += f" at k={','.join(map(str, sorted({k for c in own for k in ks_of(c)})))}"
             clauses.append(_claim(verdict, own, names == [GOLD] or len(names) > 1) + where)
         if names == [GOLD] and list(by_verdict) == [Verdict.INCONCLUSIVE]:
-            subject, clauses = "Whether gold demonstrations help", [f"is inconclusive{where}"]
+            subject, clauses = "The gain from gold demonstrations", [f"is inconclusive{where}"]
         *most, last = clauses
         yield f"{subject} {', '.join([*most, f'and {last}' if most else last])}."
 
 
 def between_sentence(between: Between) -> str:
-    """Such as "permute hurts more with large than with small"."""
-    ours, theirs, verdict = between.variant, between.reference, between.headline.verdict
-    found, name = between.headline.estimate, between.perturbation
+    """For a difference that was shown, such as "permute hurts more with large than with small"."""
+    ours, theirs, name = between.variant, between.reference, between.perturbation
+    assert between.headline.estimate
+    gap = between.headline.estimate.mean
     if between.baseline is None:
         given = "Without demonstrations" if name == NO_DEMOS else f"With {name}"
-        if verdict in DIFFERENT:
-            side = "above" if verdict is Verdict.HELPS else "below"
-            return f"{given}, {ours} scores {side} {theirs}"
-        if verdict is Verdict.EQUIVALENT:
-            return f"{given}, {ours} and {theirs} score alike"
-        return f"{given}, does {ours} score above or below {theirs}?"
-    if verdict is Verdict.EQUIVALENT:
-        return f"{name} has the same effect with {ours} as with {theirs}"
-    if verdict not in DIFFERENT or found is None:
-        return f"Does {name} have another effect with {ours} than with {theirs}?"
+        return f"{given}, {ours} scores {'above' if gap > 0 else 'below'} {theirs}"
     their_effect = fmean(_other_effect(pair, between.measure) for pair in between.headline.pairs)
-    effects = {ours: their_effect + found.mean, theirs: their_effect}
+    effects = {ours: their_effect + gap, theirs: their_effect}
     weaker, stronger = sorted(effects, key=lambda variant: abs(effects[variant]))
     verb = "hurts" if effects[stronger] < 0 else "helps"
     return f"{name} {verb} more with {stronger} than with {weaker}"
@@ -110,6 +113,14 @@ def cautions(panel: Panel, comparisons: Sequence[Comparison], margin: float) -> 
             f"Where {listing(names)} showed fewer demonstrations than gold, the baseline is a "
             "matched control: the gold prompt, cut to the same demonstrations."
         )
+    if lopsided := [cell for cell in panel.all_cells if _is_one_sided(cell)]:
+        cell = max(lopsided, key=lambda cell: _top_share(predicted(cell)))
+        ((label, _),) = predicted(cell).most_common(1)
+        yield (
+            f"In {len(lopsided)} of {count(len(panel.all_cells), 'cell')}, nearly every prediction "
+            f"is one label: {cell.label.perturbation} at k={cell.k} says “{label}” for "
+            f"{_top_share(predicted(cell)):.0%} of the questions."
+        )
     contrasts = [part for c in comparisons for part in (c.headline, *c.parts)]
     has_one = any(len(cell.draws) == 1 for cell in panel.cells)
     if has_one or any(Remark.ONE_DRAW in contrast.notes for contrast in contrasts):
@@ -132,6 +143,31 @@ def moving_verdicts(variants: Variants, comparisons: Sequence[Comparison]) -> It
             yield f"The {subject} {against(each[0])} moves: {'; '.join(ways)}."
 
 
+def unpaired(group: str, panels: Sequence[Panel], compared: Sequence[Between]) -> Iterator[str]:
+    """The perturbations that several variants have, though never on the same questions."""
+    cells = (cell for panel in panels for cell in panel.all_cells)
+    names = [
+        name
+        for name, own in group_by(cells, lambda cell: cell.label.perturbation).items()
+        if len(set(map(subject_of, own))) > 1 and name not in {b.perturbation for b in compared}
+    ]
+    if names:
+        yield (
+            f"The {GROUPS[group]} are not compared for {listing(names)}, as their cells share no "
+            "questions at one k. Run them with the same k, limit and questions_per_seed."
+        )
+
+
+def _is_one_sided(cell: CellResult) -> bool:
+    """Where nearly all right answers are one label too, it is no fault."""
+    said, right = _top_share(predicted(cell)), _top_share(gold_labels(cell))
+    return has_labels(cell) and said >= ONE_SIDED > right
+
+
+def _top_share(counts: Counter[str]) -> float:
+    return max(counts.values(), default=0) / max(counts.total(), 1)
+
+
 def _claim(verdict: Verdict, own: Sequence[Comparison], is_plural: bool) -> str:
     first, be = own[0], "are" if is_plural else "is"
     baseline = BASELINES[first.baseline]
@@ -147,23 +183,24 @@ def _claim(verdict: Verdict, own: Sequence[Comparison], is_plural: bool) -> str:
     return claim if first.is_main else f"{claim} against {baseline}"
 
 
-def _where(names: Sequence[str], panels: int) -> str:
-    if len(names) == panels:
-        return {1: "", 2: " in both settings"}.get(panels, f" in all {panels} settings")
-    return (
-        f" with {listing(names)}"
-        if panels <= MOST_NAMED
-        else f" in {len(names)} of {panels} settings"
-    )
+def _where(places: Sequence[str], everywhere: Collection[str], noun: str) -> str:
+    names, total = list(dict.fromkeys(places)), len(everywhere)
+    at = {"datasets": "on", "settings": "in"}.get(noun, "with")
+    if len(names) == total:
+        return {1: "", 2: f" {at} both {noun}"}.get(total, f" {at} all {total} {noun}")
+    if total > MOST_NAMED and len(names) > 1:
+        return f" {at} {len(names)} of {total} {noun}"
+    return f" {'on' if noun == 'datasets' else 'with'} {listing(names)}"
 
 
-def _short_names(panels: Sequence[Panel]) -> dict[Panel, str]:
-    """The one setting that tells the panels apart, where one does."""
-    for key in ("model", "dataset", "prompt", "selection", "task.method"):
+def _places(panels: Sequence[Panel]) -> tuple[dict[Panel, str], str]:
+    """Their names and what they are, by the one setting that tells them apart, where one does."""
+    subjects = {panel: subject_of(panel.any_cell) for panel in panels}
+    for key, noun in PLACES.items():
         names = {panel: panel.any_cell.settings.get(key) for panel in panels}
-        if len(set(names.values()) - {None}) == len(panels):
-            return {panel: str(name) for panel, name in names.items()}
-    return {panel: panel.name for panel in panels}
+        if len(set(names.values()) - {None}) == len(set(subjects.values())):
+            return {panel: str(name) for panel, name in names.items()}, noun
+    return subjects, "settings"
 
 
 def _other_effect(pair: Pair, measure: Measure) -> float:

@@ -1,7 +1,6 @@
 """The study as data frames, one function for each CSV file."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -15,6 +14,7 @@ from icl.analysis.contrasts import Contrast
 from icl.analysis.labels import AXES
 from icl.analysis.notes import Note, Remark, SamePromptsAs
 from icl.analysis.pairing import Pair
+from icl.reporting.design import has_labels, predicted
 from icl.reporting.flips import Flips
 from icl.reporting.seed_effects import SeedEffects
 from icl.reporting.wording import say_all
@@ -158,15 +158,6 @@ def flips_table(study: Study, flips: Sequence[Flips]) -> pd.DataFrame:
                 row |= {"measure": each.measure.name, "net": flip.net, "seeds": flip.seeds}
                 rows.append(names | row | {"lost": flip.lost, "gained": flip.gained})
     return _frame(rows, study, AXES)
-
-
-def has_labels(cell: CellResult) -> bool:
-    """Whether all questions have the same choices, so that their shares mean something."""
-    return bool(cell.first.predicted) and "majority" in cell.totals[0].further
-
-
-def predicted(cell: CellResult) -> Counter[str]:
-    return sum((draw.predicted for draw in cell.draws.values()), Counter[str]())
 
 
 def mistake_shares(cell: CellResult) -> dict[str, float]:

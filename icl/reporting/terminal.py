@@ -2,7 +2,6 @@
 
 import logging
 import os
-import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
     from icl.analysis.cells import Panel
     from icl.analysis.comparisons import Comparison
     from icl.reporting.build import Report
-    from icl.reporting.findings import Findings, Line
+    from icl.reporting.findings import Line
     from icl.tasks.measure import Measure
 
 MOST_WARNINGS = 20
@@ -43,6 +42,7 @@ stdout, stderr = _Console(stderr=False), _Console(stderr=True)
 
 def show_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str | Text]]) -> None:
     table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table.padding = (0, 1, 0, 0)  # so that the headlines fit 80 columns
     for row in rows:
         table.add_row(*row)
     stdout.print(f"\n{title}", style="bold")
@@ -72,6 +72,8 @@ def show_details(report: "Report") -> None:
     """The scores, and the headlines in the measures that do not lead."""
     for panel in report.analysis.study.panels:
         _show_scores(panel, report.analysis.leading_measure(panel))
+    for table in report.labels:
+        show_table(table.title, table.header, table.rows)
     leading, *others = report.by_measure
     shown = {(section.title, section.measure) for section in leading.panels}
     for section in (section for each in others for section in each.panels):
@@ -82,20 +84,18 @@ def show_details(report: "Report") -> None:
 def show_headlines(report: "Report") -> None:
     findings = report.by_measure[0]
     stdout.print(f"Report: {report.page}")
-    for section in findings.between:
-        if section.lines:
-            _show_lines(f"{section.title}: {section.measure.label}", section.lines, False)
-    for section in findings.panels:
+    for section in (*findings.panels, *findings.between):
         title = f"{section.title}: headlines in {section.measure.label}"
         if section.lines:
             _show_lines(title, section.lines)
         else:
-            stdout.print(f"\n{title}", style="bold")
-            stdout.print(f"{section.scores} {section.design}")
+            stdout.print(f"\n{section.title}", style="bold")
+            stdout.print(f"{section.scores} {section.design}".strip())
         remarks = [f"{line.name}: {line.remarks}" for line in section.lines if line.remarks]
         for text in (*remarks, *section.cautions):
             stdout.print(text, style="dim")
-    _show_conclusion(findings)
+    _show_terms(report)
+    _show_conclusion(report)
 
 
 def headline_line(comparison: "Comparison | Between") -> str:
@@ -111,7 +111,7 @@ def headline_line(comparison: "Comparison | Between") -> str:
 
 def _show_scores(panel: "Panel", leading: "Measure") -> None:
     """Perturbations by k, in the task's first two measures and the leading one."""
-    from icl.reporting.design import levels_in_words
+    from icl.reporting.design import levels_in_words, method_in_words
     from icl.reporting.spelling import number
 
     cells = panel.all_cells
@@ -130,31 +130,62 @@ def _show_scores(panel: "Panel", leading: "Measure") -> None:
     for measure in measures:
         if levels := levels_in_words(panel.any_cell, measure):
             stdout.print(levels)
+    if method := method_in_words(cells):
+        stdout.print(method)
     if any(cell.is_short for cell in cells):
         stdout.print("[n]: the mean number of demonstrations that the window had room for")
     if any(cell.changed_nothing for cell in cells):
         stdout.print("=: the perturbation changed nothing, so the cell is no evidence")
 
 
-def _show_lines(title: str, lines: Sequence["Line"], with_baseline: bool = True) -> None:
-    rows: list[list[str | Text]] = []
-    for line in lines:
-        found = line.comparison.headline.estimate
-        baseline = [line.comparison.baseline or ""] * with_baseline
-        verdict = Text(line.verdict or "no verdict", STYLES.get(line.verdict, ""))
-        sample = [f"{found.seeds:,}", f"{found.questions:,}"] if found else []
-        rows.append([textwrap.fill(line.name, 32), *baseline, line.difference, verdict, *sample])
-    header = ["", *["against"] * with_baseline, "difference [95%]", "verdict", "seeds", "questions"]
-    show_table(title, header, rows)
+def _show_lines(title: str, lines: Sequence["Line"]) -> None:
+    """What all of the lines have in common goes into the title."""
+    sides = [line.against.removeprefix("against ") for line in lines]
+    ks = [line.ks for line in lines]
+    columns: dict[str, Sequence[str | Text]] = {"": [line.name for line in lines]}
+    if len(set(sides)) == 1:
+        title += f", {lines[0].against}"
+    elif lines[0].against.startswith("against "):
+        columns["against"] = [line.comparison.baseline or "" for line in lines]
+    else:
+        columns["between"] = sides
+    if len(shared := set(filter(None, ks))) > 1:
+        columns["k"] = [each.partition("k=")[2] for each in ks]
+    elif shared:
+        title += f", {shared.pop()}"
+    found = [line.comparison.headline.estimate for line in lines]
+    columns |= {
+        "difference [95%]": [line.difference for line in lines],
+        "verdict": [Text(x.verdict or "no verdict", STYLES.get(x.verdict, "")) for x in lines],
+        "seeds": [f"{each.seeds:,}" if each else "" for each in found],
+        "questions": [f"{each.questions:,}" if each else "" for each in found],
+    }
+    show_table(title, list(columns), list(zip(*columns.values(), strict=True)))
 
 
-def _show_conclusion(findings: "Findings") -> None:
+def _show_terms(report: "Report") -> None:
+    from icl.reporting.spelling import amount
+
+    lines, margin_of = report.by_measure[0].lines, report.analysis.options.margin_of
+    if any(line.verdict in ("equivalent", "inconclusive") for line in lines):
+        measures = (line.comparison.measure for line in lines)
+        margins = " or ".join(dict.fromkeys(amount(margin_of(each), each) for each in measures))
+        terms = f"\nequivalent: shown to be within {margins}, the margin.\n"
+        terms += "inconclusive: neither a difference nor equivalence is shown yet."
+        stdout.print(terms, style="dim")
+
+
+def _show_conclusion(report: "Report") -> None:
     from icl.reporting.spelling import count
+    from icl.reporting.wording import incomplete
 
+    findings, gaps = report.by_measure[0], report.analysis.study.gaps
     if step := findings.next_step:
         cost = f" (roughly {step.cost})" if step.cost else ""
         folder = step.commands[0].working_dir or "the folder where the study was run"
         stdout.print(f"\nTo settle {count(step.verdicts, 'open verdict')}{cost}, in {folder}:")
-        stdout.print(f"  {step}")
-    if any(section.lines for section in (*findings.panels, *findings.between)):
+        stdout.print(str(step))
+    if gaps:
+        stdout.print(f"\n{incomplete(gaps)}.", style="bold yellow")
+    if findings.lines:
         stdout.print("", *findings.summary, sep="\n", style="bold")

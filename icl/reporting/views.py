@@ -11,7 +11,7 @@ from icl.analysis.contrasts import Contrast
 from icl.analysis.notes import Note, OutOfReach, WouldSettle
 from icl.analysis.variants import GROUPS, Variants
 from icl.reporting import tables
-from icl.reporting.design import design_of, gold_labels, levels_in_words
+from icl.reporting.design import design_of, gold_labels, has_labels, levels_in_words, predicted
 from icl.reporting.export import Table
 from icl.reporting.main_table import main_view
 from icl.reporting.spelling import BASELINES, difference, number, with_interval
@@ -25,6 +25,7 @@ KEEPS = {
     "input_distribution": "Input distribution",
     "mapping": "Mapping",
 }
+SIDES = {"helps": "higher", "hurts": "lower"}  # one model does not help another
 MOST_LABELS = 10
 INTERVALS = "Brackets hold 95% intervals."
 
@@ -43,7 +44,7 @@ def readable_tables(analysis: Analysis) -> dict[str, list[Table]]:
         "variants": [t for each in analysis.variants for t in _variants(each, by_panel)],
         "between": [t for own in by_variants.values() for t in _between(own)],
         "mistakes": [_mistakes(panel) for panel, _ in panels],
-        "labels": [_labels(panel) for panel, _ in panels if tables.has_labels(panel.any_cell)],
+        "labels": [_labels(panel) for panel, _ in panels if has_labels(panel.any_cell)],
     }
     return {name: [t.without_empty_columns() for t in own if t.rows] for name, own in found.items()}
 
@@ -143,10 +144,11 @@ def _between(between: Sequence[Between]) -> Iterator[Table]:
             first = each[0]
             what = f"effect against {BASELINES[first.baseline]}" if first.baseline else "score"
             headlines = {b.measure: b.headline for b in each}
-            rows.append([first.perturbation, what, *_verdicts(headlines, measures)])
+            entries = (SIDES.get(text, text) for text in _verdicts(headlines, measures))
+            rows.append([first.perturbation, what, *entries])
     note = (
-        "A difference in an effect is a difference of differences. Here, helps means higher and "
-        f"hurts means lower. Each is the mean over k. {INTERVALS} {design_of(_cells_of(variants))}"
+        "A difference in an effect is a difference of differences. Each is the mean over k. "
+        f"{INTERVALS} {design_of(_cells_of(variants))}"
     )
     title = f"{variants.setting}: paired differences between {GROUPS[variants.group]}"
     yield Table(title, ["Perturbation", "Difference in", *_heads(measures)], rows, note)
@@ -168,7 +170,7 @@ def _mistakes(panel: Panel) -> Table:
 
 
 def _labels(panel: Panel) -> Table:
-    counts = {(c.label.perturbation, str(c.k)): tables.predicted(c) for c in panel.all_cells}
+    counts = {(c.label.perturbation, str(c.k)): predicted(c) for c in panel.all_cells}
     if golds := gold_labels(panel.any_cell):
         counts = {("the right answers", ""): golds} | counts
     labels = [label for label, _ in sum(counts.values(), Counter[str]()).most_common()]

@@ -1,5 +1,6 @@
 """The words for what the analysis has to say: its notes, a study's gaps, and its concerns."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import assert_never
 
@@ -29,6 +30,7 @@ from icl.storage.manifest import Stop
 from icl.storage.records import Change, DamagedRecord
 
 MOST_NAMED = 6
+A_GUESS = "if the effect is as small as it looks so far, it may stay open on all of the questions"
 
 # The CSV files hold these words, and users' scripts may look for them.
 REMARKS = {
@@ -85,6 +87,18 @@ def cost(*needs: WouldSettle) -> str:
     return ", ".join(parts)
 
 
+def incomplete(gaps: Sequence[Gap]) -> str:
+    """Such as "The study is incomplete: 2 cells missing and 1 record damaged"."""
+    kinds = Counter(map(type, gaps))
+    phrases = {Missing: ("cell", "missing"), OutOfDate: ("cell", "out of date")}
+    counts = [
+        f"{count(kinds[kind], noun)} {state}"
+        for kind, (noun, state) in {**phrases, DamagedRecord: ("record", "damaged")}.items()
+        if kinds[kind]
+    ]
+    return "The study is incomplete" + (f": {listing(counts)}" if counts else "")
+
+
 def some(names: Iterable[object]) -> str:
     """The first few, and how many more there are."""
     texts = list(dict.fromkeys(map(str, names)))
@@ -115,7 +129,8 @@ def _note(note: Note) -> str:
         case ThinCellsLeftOut(ks):
             return f"without k={listing(map(str, ks))}, which lack{'s' * (len(ks) == 1)} seeds"
         case WouldSettle(seeds, size):
-            return f"needs about {seeds:,} seeds of {size} questions each ({cost(note)})"
+            text = f"about {seeds:,} seeds of {size} questions each ({cost(note)})"
+            return f"may need {text}; {A_GUESS}" if note.is_a_guess else f"needs {text}"
         case OutOfReach((low, high), questions):
             cause = "no affordable number of seeds is likely to settle it"
             if questions is not None:
@@ -123,7 +138,7 @@ def _note(note: Note) -> str:
             ends = (
                 f"{end:+.{1 if high - low > 2 else 2}f}".replace("-", "−") for end in (low, high)
             )
-            return f"{cause}: it lies between {' and '.join(ends)}"
+            return f"{cause}; the effect lies between {' and '.join(ends)}"
         case _:
             assert_never(note)
 

@@ -35,7 +35,7 @@ class JobSettings:
     limit: int | None
     questions_per_seed: int | None
     settle: str | None
-    settle_also: tuple[Literal["k", "models"], ...]
+    settle_also: tuple[Literal["k", "models", "no_demos"], ...]
     max_seeds: int
     logprob: bool
     metrics: Mapping[str, Metric]

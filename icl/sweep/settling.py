@@ -87,7 +87,8 @@ class Settler:
         found: list[Pursuit] = [
             each
             for each in analysis.comparisons
-            if each.is_main or (each.baseline == SMALLER_K and "k" in settings.settle_also)
+            if each.is_main
+            or ("k" if each.baseline == SMALLER_K else each.baseline) in settings.settle_also
         ]
         if "models" in settings.settle_also:
             found += analysis.between

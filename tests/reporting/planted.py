@@ -1,7 +1,11 @@
 """A model whose effects are known, and a quiz for it, for studies that really run."""
 
 import json
+import os
 import re
+import shlex
+import subprocess
+import sys
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +13,7 @@ from pathlib import Path
 import icl
 from icl import Backend, Completion
 
+ROOT = Path(icl.__file__).parent.parent
 CONF = Path(__file__).parent / "conf"
 
 
@@ -63,6 +68,27 @@ def write_quiz(folder, questions):
             for n in numbers
         )
         (folder / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+def run_in_shell(command, folder):
+    """As a user would, who has pasted it. The programs are this checkout's."""
+    programs = {"icl": f'"{ROOT}/launch.py"', "icl-report": "-m icl.report"}
+    for name, target in programs.items():
+        path = folder / "bin" / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(f'#!/bin/sh\nexec "{sys.executable}" {target} "$@"\n')
+        path.chmod(0o755)
+    variables = os.environ | {"PATH": f"{folder}/bin:{os.environ['PATH']}", "PYTHONPATH": str(ROOT)}
+    done = subprocess.run(command, shell=True, cwd=folder, env=variables, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stderr.decode()
+
+
+def run_here(commands):
+    """The same words, without the cost of a new process."""
+    for command in commands:
+        words = shlex.split(str(command))
+        icl.run(*(word for word in words if "=" in word), config_dir=CONF)
 
 
 def run(*overrides, **arguments):

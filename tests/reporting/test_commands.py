@@ -1,5 +1,6 @@
 import shlex
 import subprocess
+from itertools import product
 
 import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -7,11 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
-import icl
+from icl.analysis.analysis import Analysis
 from icl.analysis.loading import load_study
 from icl.analysis.options import ReportOptions
-from icl.reporting.build import write_report
 from icl.reporting.commands import Command, hydra_value, merged, shell_word, sweep_commands
+from icl.reporting.findings import all_findings
+from icl.reporting.next_steps import first_comparison
 from tests.analysis.synthetic import write_cell
 from tests.reporting import planted
 
@@ -63,20 +65,21 @@ def test_a_sweep_is_repeated_with_its_config_dir(quiz):
 
 
 def test_one_command_settles_all_open_verdicts_and_no_others(tmp_path, report):
-    for model in ("a", "b"):
+    for dataset in ("a", "b"):
         for k in (1, 4):
             for name, score in {"gold": 50, "permute": 50, "insert": 50, "mine": 5}.items():
-                write_cell(tmp_path, name, k, score, n=50, settings={"model": model})
+                write_cell(tmp_path, name, k, score, n=50, settings={"dataset": dataset})
     step = step_of(report(measure="em", margin=1.5))
     assert step.verdicts == 4
-    grid = "model=a,b perturbation=permute,insert k=1,4"
+    grid = "dataset=a,b perturbation=permute,insert k=0,1,4"
     assert str(step) == f"icl -m {grid} output_dir={tmp_path} report.margin=1.5 settle=em"
 
 
 @pytest.mark.parametrize(
     ("overrides", "config", "words"),
     [
-        (["experiment=rationales"], {"limit": 200}, "limit=null seeds=null"),
+        (["experiment=rationales"], {"limit": 200}, "limit=null perturbation=permute k=0,4"),
+        (["experiment=demo"], {"limit": 30, "max_seeds": 40}, "limit=null max_seeds=1000"),
         (["limit=30", "max_seeds=20"], {"limit": 30}, "icl -m output_dir="),
         ([], {"metrics": {"f1": {"_target_": "a.b", "n": 2}}}, "++metrics.f1={_target_:a.b,n:2}"),
     ],
@@ -89,31 +92,94 @@ def test_a_settling_command_undoes_or_adds_what_the_job_did_not_say(
     assert words in str(step_of(report()))
 
 
-def test_a_dataset_that_is_too_small_gets_plain_words_and_no_command(tmp_path, report):
-    def half_gain_and_half_lose(index, row):
-        row["em"] = row["f1"] = float(index // 5 % 2 == bool(row["changed"]))
+def half_gain_and_half_lose(index, row):
+    row["em"] = row["f1"] = float(index // 5 % 2 == bool(row["changed"]))
 
+
+def test_a_small_pilot_is_not_told_that_the_whole_dataset_is_too_small(tmp_path, report):
+    for name in ("gold", "permute"):
+        cell = {"questions_available": 400}
+        write_cell(tmp_path, name, n=30, cell=cell, edit=half_gain_and_half_lose)
+    (line,) = report().by_measure[0].lines
+    assert line.commands
+    assert line.need.seeds * line.need.questions_per_seed >= 400
+    assert "it may stay open" in line.remarks
+
+
+def test_a_dataset_that_is_too_small_gets_plain_words_and_no_command(tmp_path, report):
     for name in ("gold", "permute"):
         cell = {"questions_available": 30}
         write_cell(tmp_path, name, n=30, cell=cell, edit=half_gain_and_half_lose)
     built = report()
     assert step_of(built) is None
     assert "There are too few questions to settle what is open." in built.findings
-    assert "30 questions are too few to settle it: it lies between −" in built.page.read_text()
+    assert (
+        "30 questions are too few to settle it; the effect lies between −" in built.page.read_text()
+    )
 
 
-def test_the_command_for_two_models_settles_their_difference(quiz):
-    planted.run("model=planted,touchy", "perturbation=gold,permute", "k=2", "limit=8", "seeds=0")
-    options = ReportOptions(figures=False, margin=15)
+def test_a_study_without_a_verdict_gets_the_grid_that_gives_one(quiz):
+    planted.run("k=2", "limit=6")
+    planted.run_here([first_comparison(load_study([quiz / "study"]))])
+    assert [line.name for line in findings_of(quiz).lines if line.verdict] == ["gold", "permute"]
 
+
+def findings_of(folder, margin=15):
+    options = ReportOptions(figures=False, margin=margin)
+    return all_findings(Analysis(load_study([folder / "study"]), options))[0]
+
+
+def effect_of_permute(folder):
+    (line,) = (line for line in findings_of(folder).lines if line.name == "effect of permute")
+    return line
+
+
+@pytest.mark.parametrize(
+    ("sweeps", "in_one_grid"),
+    [
+        ([["model=planted,touchy"]], True),
+        ([["model=planted", "model.noise=5"], ["model=touchy"]], False),  # no one grid holds both
+    ],
+)
+def test_the_command_for_two_models_settles_their_difference(quiz, sweeps, in_one_grid):
+    for sweep in sweeps:
+        planted.run(*sweep, "perturbation=gold,permute", "k=2", "limit=8", "seeds=0")
+    line = effect_of_permute(quiz)
+    assert line.verdict == "inconclusive"
+    assert ("settle_also=[models]" in str(line.commands[0])) == in_one_grid
+    planted.run_here(line.commands)
+    assert effect_of_permute(quiz).meaning == "permute hurts more with touchy than with planted"
+
+
+def test_every_open_verdict_has_a_command_or_says_why_not(tmp_path, report):
+    for model, k in product(("a", "b"), (0, 1, 4)):
+        for name, score in {"gold": 50, "permute": 45, "mine": 30}.items():
+            settings = {"settings": {"model": model}, "cell": {"questions_available": 600}}
+            write_cell(tmp_path, name, k, score if k else 30, n=40, **settings)
+    sections = [s for each in report().by_measure for s in (*each.panels, *each.between)]
+    lines = [line for s in sections for own in (s.lines, *s.more.values()) for line in own]
+    still_open = [line for line in lines if line.verdict == "inconclusive"]
+    assert {x.comparison.baseline for x in still_open} == {"gold", "no_demos", "smaller_k", None}
+    for line in still_open:
+        assert (line.commands and line.need) or "the effect lies between" in line.remarks
+
+
+def test_a_perturbation_is_settled_against_no_demonstrations_too(quiz):
     def line():
-        built = write_report(load_study([quiz / "study"]), quiz / "study", options)
-        return next(
-            x for x in built.by_measure[0].between[0].lines if x.comparison.baseline == "gold"
-        )
+        (lines,) = findings_of(quiz, margin=6).panels[0].more.values()
+        return lines[0]
 
-    assert line().verdict == "inconclusive"
-    words = shlex.split(str(line().command))
-    assert {"model=planted,touchy", "settle_also=[models]"} <= set(words)
-    icl.run(*words[4:], config_dir=words[3])
-    assert line().name == "permute hurts more with touchy than with planted"
+    planted.run("perturbation=gold,random_word", "k=0,2", "limit=30")
+    assert (line().verdict, line().against) == ("inconclusive", "against no demonstrations")
+    planted.run_here(line().commands)
+    assert line().verdict == "helps"
+
+
+def test_settling_one_model_takes_along_the_model_that_it_was_shown_to_differ_from(
+    tmp_path, report
+):
+    for model, score in {"a": 50, "b": 5}.items():
+        write_cell(tmp_path, score=50, n=100, settings={"model": model})
+        write_cell(tmp_path, "permute", score=score, n=100, settings={"model": model})
+    (command,) = step_of(report()).commands
+    assert str(command).startswith("icl -m model=a,b perturbation=permute k=0,4 ")

@@ -67,10 +67,11 @@ def test_every_tex_file_compiles(tmp_path, report):
     files = sorted(tmp_path.glob("tables/*.tex"))
     assert {"main", "headlines", "between", "k_effects"} < {path.stem for path in files}
     body = "".join(rf"\input{{tables/{path.name}}}\clearpage" for path in files)
-    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}"
+    preamble = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}"
     (tmp_path / "paper.tex").write_text(rf"{preamble}\begin{{document}}{body}\end{{document}}")
     command = ["xelatex", "-no-pdf", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, errors="replace")
     assert done.returncode == 0, done.stdout[-2000:]
+    assert r"\newlabel{tab:main}" in (tmp_path / "paper.aux").read_text()
     assert "Float too large" not in done.stdout
     assert "Overfull" not in done.stdout

@@ -7,7 +7,7 @@ from icl.analysis.loading import load_study
 from icl.analysis.options import ReportOptions
 from icl.reporting import drawing
 from icl.reporting.figures import figures_of
-from icl.reporting.looks import choose_looks
+from icl.reporting.styles import choose_styles
 from tests.analysis.synthetic import write_cell
 
 
@@ -96,9 +96,9 @@ def test_a_perturbation_keeps_its_colour_between_studies(tmp_path):
     for study, names in {"a": ["insert", "mix"], "b": ["mine", "chain", "mix", "insert"]}.items():
         for name in names:
             write_cell(tmp_path / study, name, n=5)
-    a, b = (choose_looks(load_study([tmp_path / study])) for study in "ab")
+    a, b = (choose_styles(load_study([tmp_path / study])) for study in "ab")
     assert (a["insert"], a["mix"]) == (b["insert"], b["mix"])
-    assert len({look.colour for look in b.values()}) == len(b)
+    assert len({style.colour for style in b.values()}) == len(b)
 
 
 def test_a_fault_in_a_figure_costs_only_that_figure(tmp_path, report, monkeypatch):

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from icl.analysis.loading import load_study
-from icl.analysis.options import ReportOptions
-from icl.reporting.build import write_report
+from icl.prompting.perturbations import answers
+from icl.report import main
 from icl.reporting.design import levels_of
 from icl.reporting.page import evidence
 from icl.reporting.page.prompt_pool import PromptPool
@@ -45,8 +45,9 @@ def test_the_summary_groups_perturbations_by_verdict_and_ends_the_terminal(
     show_report(built, 0)
     lines = capsys.readouterr().out.splitlines()
     assert lines[-3:] == summary
-    assert re.fullmatch(rf"mine +gold +−{losses.mine:.1f} \[−.*\] +hurts +8 +300 *", lines[-5])
-    assert "tiny on quiz: differences in F1" in lines
+    assert re.fullmatch(rf"mine +gold +−{losses.mine:.1f} \[−.*\] +hurts +8 +300 *", lines[-8])
+    assert "equivalent: shown to be within 5 points, the margin." in lines
+    assert "tiny on quiz: differences in F1, at k=4" in lines
     assert re.fullmatch(
         r"tiny on quiz, gold, against no demonstrations: EM \+.*\] helps, 8 seeds",
         headline_line(built.analysis.comparisons[0]),
@@ -71,6 +72,81 @@ def test_a_difference_of_differences_is_said_in_plain_words(tmp_path, report, bi
     effect = next(r for r in rows_of(tmp_path / "tables/between.csv") if r["baseline"] == "gold")
     assert (effect["variant"], effect["reference"], effect["measure"]) == ("small", "big", "em")
     assert float(effect["difference"]) == pytest.approx(small - big, abs=8)
+
+
+@pytest.mark.parametrize(
+    ("key", "values", "names"),
+    [
+        ("prompt", ("default", "short"), "short than with default"),
+        ("selection", ("random", "similar"), "similar than with random"),
+        ("model.dtype", ("float32", "int8"), "tiny dtype=int8 than with tiny dtype=float32"),
+    ],
+)
+def test_formats_selections_and_dtypes_are_compared_as_models_are(
+    tmp_path, report, key, values, names
+):
+    for value, score in zip(values, (50, 20), strict=True):
+        write_cell(tmp_path, score=50, settings={key: value}, seeds=range(5))
+        write_cell(tmp_path, "permute", score=score, settings={key: value}, seeds=range(5))
+    assert f"permute hurts more with {names}." in report().by_measure[0].summary
+    rows = [row for row in rows_of(tmp_path / "tables/between.csv") if row["measure"] == "em"]
+    gaps = {(row["perturbation"], row["baseline"]): float(row["difference"]) for row in rows}
+    expected = {("gold", ""): 0, ("permute", ""): -30, ("permute", "gold"): -30}
+    assert gaps == pytest.approx(expected, abs=6)
+
+
+def test_models_that_were_asked_other_questions_are_said_not_to_be_compared(tmp_path, report):
+    write_cell(tmp_path, n=20)
+    write_cell(tmp_path, n=40, settings={"model": "big"})
+    assert any("The models are not compared for gold," in text for text in report().findings)
+
+
+def test_runs_of_two_designs_give_one_line_for_each_perturbation(tmp_path, report):
+    for name, score in {"gold": 50, "permute": 40, "mine": 5}.items():
+        write_cell(tmp_path, name, score=score, n=600, seeds=range(4), questions_per_seed=10)
+    for name, score in {"gold": 50, "permute": 40}.items():
+        write_cell(tmp_path, name, score=score, n=600, seeds=range(8))
+    (section,) = (findings := report(measure="em").by_measure[0]).panels
+    assert [(line.name, line.sample) for line in section.lines] == [
+        ("permute", "8 seeds, 600 questions"),
+        ("mine", "4 seeds, 40 questions"),
+    ]
+    ((open_in_blocks,),) = section.more.values()
+    assert (open_in_blocks.verdict, open_in_blocks.commands) == ("inconclusive", [])
+    assert not any("limit" in text for text in (section.title, *findings.summary))
+    assert "**tiny on quiz (questions_per_seed=10)**" in (tmp_path / "tables/main.md").read_text()
+
+
+def test_a_users_own_measure_can_lead(tmp_path, report, capsys):
+    def score(_, row):
+        row["brevity"] = row["em"]
+
+    for name, level in {"gold": 60, "permute": 20}.items():
+        write_cell(tmp_path, name, score=level, edit=score, measures=["em", "f1", "brevity"])
+    show_report(report(measure="brevity"), 0)
+    assert re.search(r"\npermute hurts by [\d.]+ points of brevity.\n$", capsys.readouterr().out)
+
+
+def test_prompts_that_a_perturbation_could_not_change_are_counted(tmp_path, report, capsys):
+    def mostly_idle(index, row):
+        row["changed"] *= index % 4 == 0
+
+    write_cell(tmp_path)
+    write_cell(tmp_path, "permute", edit=mostly_idle)
+    show_report(built := report(), 0)
+    for text in (capsys.readouterr().out, built.page.read_text()):
+        assert "on the 150 of 600 prompts that it could change" in text
+
+
+def test_long_answers_do_not_swell_the_page(tmp_path, report, monkeypatch):
+    def ramble(_, row):
+        row["prediction"] *= 40
+
+    monkeypatch.setattr(evidence, "MOST_LETTERS", 20_000)
+    for name, score in {"gold": 60, "permute": 20}.items():
+        write_cell(tmp_path, name, score=score, edit=ramble)
+    (cell,) = held_by(report().page)["cells"]
+    assert 15_000 < len(json.dumps(cell["questions"])) < 25_000
 
 
 def test_a_question_that_flips_both_ways_ranks_below_one_that_always_falls(tmp_path, report):
@@ -144,15 +220,27 @@ def test_prompts_beyond_the_pages_room_are_left_out(quiz, monkeypatch):
     assert (linked()[0], linked()[-1]) == (True, False)
 
 
-def test_missing_cells_are_named_with_the_command_that_runs_them(quiz):
-    planted.run("k=1,2", "limit=3")
-    shutil.rmtree(next((quiz / "study").rglob("gold-k2-*")))
-    built = write_report(load_study([quiz / "study"]), quiz / "out", ReportOptions(figures=False))
-    missing, resume = "gold k=2 is missing (seeds 0 to 2).", f"icl-study resume {quiz / 'study'}"
-    top = built.page.read_text().partition('<section id="findings">')[0]
-    for text in (top, " ".join(built.warnings)):
-        assert missing in text
-        assert resume in text
+def test_the_terminal_and_the_page_name_every_record_that_does_not_count(quiz, monkeypatch, capsys):
+    study = quiz / "study"
+    planted.run("perturbation=gold,random_string,random_word", "k=2,3", "limit=3")
+    with monkeypatch.context() as patch:  # as if the perturbation's code had been edited
+        patch.setattr(answers, "random_string", answers.random_word)
+        planted.run("perturbation=random_string", "k=3", "limit=3")
+    shutil.rmtree(next(study.rglob("random_word-k2-*")))
+    damaged = next(study.rglob("random_word-k3-*")) / "seed1"
+    (damaged / "predictions.jsonl").write_text("{")
+    shutil.copytree(study / "cells", study / "backup")
+    capsys.readouterr()
+
+    assert main([str(study), "--out=out", "--no-figures"]) == 0
+    top = (quiz / "out/report.html").read_text().partition('<section id="findings">')[0]
+    for text in (top, "".join(capsys.readouterr())):
+        assert "random_word k=2 is missing (seeds 0 to 2)." in text
+        assert "random_string k=2 is out of date and left out, as its prompts have" in text
+        assert str(damaged) in text
+        assert f"copies of records, and do not count: {study / 'backup'}" in text
+        assert re.search(r"incomplete: . cells? missing, 1 cell out of date and 1 record dam", text)
+        assert f"icl-study resume {study}" in text
 
 
 def test_a_choice_task_shows_its_levels_and_its_labels_even_in_blocks(quiz, capsys):
@@ -165,5 +253,8 @@ def test_a_choice_task_shows_its_levels_and_its_labels_even_in_blocks(quiz, caps
     assert levels_of(cell, BUILT_IN["macro_f1"]) == {}
     for text in (capsys.readouterr().out, (quiz / "study/report.html").read_text()):
         assert "50.0 by guessing (chance) and 75.0 with the commonest label" in text
+        assert "the likeliest choice after the prompt (method direct)" in text
+        assert "how often each label is predicted" in text
+        assert "gold at k=2 says “yes” for 100% of the questions" in text
     table = (quiz / "study/tables/labels.md").read_text()
     assert "| the right answers |  | 25.0 | 75.0 |\n| gold | 2 | 0.0 | 100.0 |" in table

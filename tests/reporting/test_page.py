@@ -2,16 +2,12 @@
 
 import contextlib
 import json
-import os
 import re
 import shutil
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
-import icl
 from icl.analysis.loading import load_study
 from icl.analysis.options import ReportOptions
 from icl.reporting.build import write_report
@@ -19,7 +15,6 @@ from tests.analysis.synthetic import write_cell
 from tests.reporting import planted
 
 SCRIPT = "</script><script>window.ran = true</script><img src=x onerror='window.ran = true'>"
-ROOT = Path(icl.__file__).parent.parent
 PILOT = ["perturbation=gold,random_word,repeat", "k=0,2", "limit=20", "model.window=90"]
 
 
@@ -197,7 +192,41 @@ def test_tables_and_figures_can_be_taken_from_the_page(visit, pilot):
     assert started.value.path().read_text().startswith("Perturbation,k=0,k=2,Difference")
 
 
-def test_a_copied_command_runs_as_it_stands_and_settles_its_comparison(visit, pilot, tmp_path):
+def test_every_control_is_reached_by_the_tab_key(visit, pilot):
+    page = visit(pilot / "study/report.html")
+    controls = page.locator("a, button, summary, select, input:not([type=radio]:not(:checked))")
+    page.evaluate("addEventListener('focusin', event => event.target.dataset.reached = '')")
+    for _ in range(shown := controls.locator("visible=true").count()):
+        page.keyboard.press("Tab")
+    assert page.locator("[data-reached]").count() == shown > 30
+
+
+def test_the_commands_under_reproduce_run_as_printed(visit, pilot):
+    page = visit(pilot / "study/report.html")
+    rebuild, sweep = (copied(page, each) for each in page.locator("#reproduce button").all())
+    before = (pilot / "study/summary.csv").read_text()
+    said = planted.run_in_shell(f"{sweep} report.figures=false && {rebuild} --no-figures", pilot)
+    assert "4 finished, 0 to run" in said
+    assert (pilot / "study/summary.csv").read_text() == before
+
+
+def test_a_rationale_is_shown_under_its_prompt(visit, tmp_path, report):
+    steps = "First a long way round,\nand then the long way back.\nSo"
+
+    def reason(index, row):
+        row |= {"em": float(not row["changed"]), "raw": f"{steps} {row['changed']}."}
+
+    for name in ("gold", "permute"):
+        write_cell(tmp_path, name, n=10, edit=reason)
+    page = visit(report().page)
+    for part in ("#flips summary", "#flips .prompts summary"):
+        page.locator(part).first.click()
+    page.wait_for_selector(".reply")
+    replies = page.locator(".reply").all_inner_texts()
+    assert replies == [f"Reply: {steps} {changed}." for changed in (0, 4)]
+
+
+def test_a_copied_command_runs_as_it_stands_and_settles_its_comparison(visit, pilot):
     """It comes last, as it changes the study."""
     page = visit(pilot / "study/report.html")
     line = page.locator(".findings:visible article > .lines > .line", has_text="repeat")
@@ -206,12 +235,8 @@ def test_a_copied_command_runs_as_it_stands_and_settles_its_comparison(visit, pi
     assert line.locator("small code").inner_text() == str(pilot)
     command = copied(page, line.locator("button"))
 
-    (tmp_path / "icl").write_text(f'#!/bin/sh\nexec "{sys.executable}" "{ROOT}/launch.py" "$@"\n')
-    (tmp_path / "icl").chmod(0o755)
-    variables = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}", "PYTHONPATH": str(ROOT)}
-    done = subprocess.run(command, shell=True, cwd=pilot, env=variables, capture_output=True)
-    assert done.returncode == 0, done.stderr.decode()
-
+    planted.run_in_shell(command, pilot)
     page.reload()
     assert line.locator(".verdict").all_inner_texts() == ["equivalent"]
+    assert page.locator(".findings:visible article").count() == 1  # with what the pilot had shown
     assert "the intervals allow for that stopping" in page.locator("#findings").inner_text()

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import accumulate
 from typing import Any, NamedTuple
 
-from icl.analysis.cells import CellResult, Panel
+from icl.analysis.cells import CellResult, Panel, group_by
 from icl.reporting.flips import Flip, Flips, Outcome
 from icl.reporting.page.prompt_pool import MOST_BYTES, PromptPool
 from icl.reporting.seed_effects import SeedEffect, SeedEffects
@@ -15,9 +16,11 @@ from icl.types import GOLD
 
 MOST_QUESTIONS, MOST_OF_A_CELL = 2000, 50  # flipped ones; tables/flips.csv has more
 MOST_SEEDS, AT_EACH_END = 12, 3  # of more seeds than this, only the extreme ones are listed
+MOST_LETTERS = 1_500_000  # of those questions and their answers, which may be whole summaries
 EXAMPLES_SHARE = 0.5  # of the room for prompts; flipped answers get the rest
 
-Sides = tuple[int, int]  # two prompts of the pool: the baseline's, and the cell's
+# Texts of the pool: the baseline's prompt and the cell's, then any replies to them.
+Sides = tuple[int, ...]
 
 
 class Example(NamedTuple):
@@ -30,15 +33,20 @@ class Evidence:
         self, panels: Sequence[Panel], seed_effects: Sequence[SeedEffects], flips: Sequence[Flips]
     ) -> None:
         self._pool = PromptPool()
-        self.examples = [example for panel in panels for example in self._examples(panel)]
+        examples = (example for panel in panels for example in self._examples(panel))
+        # Models that were given the same prompts need them only once.
+        alike = group_by(examples, lambda e: (e.cell.label.perturbation, e.sides or e.cell))
+        self.examples = [first for first, *_ in alike.values()]
         self.seeds = [
             (each, [(effect, self._example(effect.record)) for effect in _listed(each.effects)])
             for each in seed_effects
         ]
         self._parts = lru_cache(maxsize=64)(lambda key: read_prompts(self._records[key]))
         self._records: dict[int, Record] = {}
-        most = min(max(MOST_QUESTIONS // max(len(flips), 1), 2), MOST_OF_A_CELL)
-        self._flips = [self._cell(each, most, len(flips) - done) for done, each in enumerate(flips)]
+        self._flips = [
+            self._cell(each, _held(each.kept, len(flips)), len(flips) - done)
+            for done, each in enumerate(flips)
+        ]
 
     @property
     def data(self) -> dict[str, Any]:
@@ -66,9 +74,9 @@ class Evidence:
             return None
         return self._pool.add_text(example.gold_prompt), self._pool.add_text(example.prompt)
 
-    def _cell(self, flips: Flips, most: int, cells_left: int) -> dict[str, Any]:
+    def _cell(self, flips: Flips, kept: Sequence[Flip], cells_left: int) -> dict[str, Any]:
         """Each cell gets an equal share of the room that is left, for its largest changes first."""
-        cell, kept = flips.pair.cell, flips.kept[:most]
+        cell = flips.pair.cell
         limit = self._pool.size + (MOST_BYTES - self._pool.size) / cells_left
         sides: dict[tuple[int, int], Sides | None] = {}
         for turn in range(max((len(flip.outcomes) for flip in kept), default=0)):
@@ -101,7 +109,10 @@ class Evidence:
     def _sides(self, flip: Flip, outcome: Outcome) -> Sides | None:
         after = self._lines(outcome.record, flip.id, is_control=False)
         before = self._lines(outcome.baseline or outcome.record, flip.id, not outcome.baseline)
-        return (self._pool.add(before), self._pool.add(after)) if before and after else None
+        if not (before and after):
+            return None
+        replies = map(self._pool.add_text, outcome.replies or ())
+        return self._pool.add(before), self._pool.add(after), *replies
 
     def _lines(self, record: Record, question: str, is_control: bool) -> list[str] | None:
         self._records[id(record)] = record
@@ -111,6 +122,16 @@ class Evidence:
         example = record.about.example  # all that a record of the first release has
         is_example = example.id == question and not is_control
         return example.prompt.splitlines(keepends=True) if is_example else None
+
+
+def _held(flips: Sequence[Flip], cells: int) -> Sequence[Flip]:
+    """The first of one cell's flips, up to its share of the page."""
+    letters = accumulate(
+        len(flip.question + flip.answers) + sum(len(o.before + o.after) for o in flip.outcomes)
+        for flip in flips
+    )
+    fitting = sum(total <= MOST_LETTERS / cells for total in letters)
+    return flips[: max(min(MOST_QUESTIONS // cells, MOST_OF_A_CELL, fitting), 2)]
 
 
 def _outcome(outcome: Outcome, flips: Flips, sides: Sides | None) -> list[Any]:

@@ -1,4 +1,5 @@
 const AT_FIRST = 10;  // flipped questions
+const BRIEF = 90;  // letters of an answer, until its question is opened
 const element = id => document.getElementById(id);
 const all = selector => [...document.querySelectorAll(selector)];
 const plural = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
@@ -32,11 +33,21 @@ for (const link of all("a[data-svg]")) link.href = link.closest("figure").queryS
 
 // Flipped answers
 
+const byChange = tie => (a, b) => Math.abs(b.net) - Math.abs(a.net) || a.lost + a.gained - b.lost - b.gained || a[tie] - b[tie];
 const questions = data.cells.flatMap(cell => cell.questions.map(
   ([question, answers, lost, gained, seeds, net, outcomes], rank) => ({ cell, question, answers, lost, gained, seeds, net, outcomes, rank })
-)).sort((a, b) => Math.abs(b.net) - Math.abs(a.net) || a.lost + a.gained - b.lost - b.gained || a.rank - b.rank);
+)).sort(byChange("rank"));
+// Among equal changes, a question that is listed for another cell waits for those that are not.
+const timesListed = new Map();
+for (const each of questions) {
+  const key = each.question + each.answers;
+  each.turn = (timesListed.get(key) ?? 0) + 1;
+  timesListed.set(key, each.turn);
+}
+questions.sort(byChange("turn"));
 const direction = ({ net }) => net < 0 ? "lost" : net > 0 ? "gained" : "even";
-const quoted = text => text ? make("q", {}, text) : "(nothing)";
+const brief = text => text.length > BRIEF ? `${[...text].slice(0, BRIEF).join("")}…` : text;
+const quoted = text => text ? make("q", { className: text.length > BRIEF ? "long" : "" }, text) : "(nothing)";
 
 function outcomeOf(cell, [seed, change, before, after, sides, isControl]) {
   const words = [`Seed ${seed}, ${change}: `, quoted(before), " → ", quoted(after)];
@@ -50,12 +61,12 @@ function outcomeOf(cell, [seed, change, before, after, sides, isControl]) {
 function itemOf(each) {
   const { cell, lost, gained, seeds, outcomes } = each;
   const badge = { lost: "hurts", gained: "helps", even: "inconclusive" }[direction(each)];
-  const counts = [lost && `lost ${lost}`, gained && `gained ${gained}`].filter(Boolean).join(", ");
+  const counts = [lost && `lost at ${lost}`, gained && `gained at ${gained}`].filter(Boolean).join(", ");
   const mean = (each.net / seeds).toFixed(1).replace("-", "−").replace(/^\d/, "+$&");
   const record = `${cell.measure ? `${mean} ${cell.measure}: ` : ""}${counts} of ${plural(seeds, "seed")}`;
-  const summary = make("summary", {}, make("b", { className: badge }, record), " ", each.question,
-    make("small", {}, quoted(outcomes[0][2]), " → ", quoted(outcomes[0][3]), ` · ${cell.name}`));
-  const notes = [`Right answers: ${each.answers}. Each seed’s answer with ${cell.baseline} → with ${cell.perturbation}.`];
+  const summary = make("summary", {}, make("b", { className: badge }, record), " ", each.question || brief(each.answers.split(" | ")[0]),
+    make("small", {}, quoted(brief(outcomes[0][2])), " → ", quoted(brief(outcomes[0][3])), ` · ${cell.name}`));
+  const notes = [`Right answers: “${each.answers}”. Each seed’s answer with ${cell.baseline} → with ${cell.perturbation}.`];
   if (outcomes.length < seeds) notes.push(`Of its ${seeds} seeds, ${outcomes.length} are listed.`);
   if (!outcomes[0][4]) notes.push("The page does not hold its prompts; dry_run=true writes them.");
   const body = make("div", { className: "record" }, make("p", { className: "quiet" }, notes.join(" ")),
@@ -128,7 +139,10 @@ show();
 
 for (const table of all("table")) {
   const heads = [...table.tHead.rows[0].cells].map(head => head.textContent);
-  for (const entry of table.querySelectorAll("td")) entry.dataset.label = heads[entry.cellIndex];
+  for (const entry of table.querySelectorAll("td")) {
+    entry.dataset.label = heads[entry.cellIndex];
+    entry.classList.toggle("short", entry.textContent.length < 12);
+  }
 }
 
 function fitTables() {

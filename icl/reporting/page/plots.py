@@ -1,9 +1,11 @@
 """Where the marks of the page's small plots go, in percent of their width."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Sequence
+from statistics import fmean
 from typing import NamedTuple, Self
+
+from icl.analysis.cells import group_by
 
 BINS = 41
 PADDING = 5  # percent at each end, for the marks and labels there
@@ -37,5 +39,5 @@ class Axis(NamedTuple):
     def bars(self, values: Sequence[float]) -> dict[float, float]:
         """A histogram's heights, from 0 to 1. By square roots, so that a lone value still shows."""
         size = (self.high - self.low) / (BINS - 1)
-        counts = Counter(self.low + size * round((value - self.low) / size) for value in values)
-        return {at: math.sqrt(count / max(counts.values())) for at, count in counts.items()}
+        bins = group_by(values, lambda value: round((value - self.low) / size)).values()
+        return {fmean(own): math.sqrt(len(own) / max(map(len, bins))) for own in bins}

@@ -46,10 +46,11 @@ function marked(before, after) {
 }
 
 function sideBySide(numbers, names) {
-  const sides = marked(...numbers.map(linesOf)).map((pre, side) => {
+  const sides = marked(...numbers.slice(0, 2).map(linesOf)).map((pre, side) => {
     const button = make("button", { ariaLabel: `Copy the prompt of ${names[side]}` }, "Copy the prompt");
     button.dataset.copy = "pre";
-    return make("div", { className: "side" }, make("div", {}, make("strong", {}, names[side]), button), pre);
+    const reply = numbers.length > 2 ? [make("p", { className: "reply" }, make("strong", {}, "Reply: "), ...linesOf(numbers[2 + side]))] : [];
+    return make("div", { className: "side" }, make("div", {}, make("strong", {}, names[side]), button), pre, ...reply);
   });
   return make("div", { className: "sides" }, ...sides.slice(numbers[0] === numbers[1] ? 1 : 0));
 }

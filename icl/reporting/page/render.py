@@ -3,7 +3,6 @@
 import base64
 import json
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,12 +11,13 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from icl.analysis.analysis import Analysis
-from icl.analysis.cells import Study, group_by
-from icl.analysis.notes import Missing, OutOfDate
+from icl.analysis.cells import Panel, Study, group_by
+from icl.analysis.notes import Pilots
 from icl.reporting import commands, sentences, spelling, wording
 from icl.reporting.export import Table, as_csv, latex, markdown
 from icl.reporting.findings import Findings, Line
 from icl.reporting.flips import Flips
+from icl.reporting.next_steps import first_comparison
 from icl.reporting.page.evidence import MOST_SEEDS, Evidence
 from icl.reporting.page.plots import Axis
 from icl.reporting.pictures import Picture
@@ -26,7 +26,6 @@ from icl.stats.estimate import ALPHA
 from icl.stats.looks import LOOKS
 from icl.stats.verdicts import HEADLINES_SHARE
 from icl.storage.files import write_atomically
-from icl.storage.records import DamagedRecord
 
 VERDICT_WORDS = re.compile(r"(?<= )(helps?|hurts?|equivalent|inconclusive)(?=[ .,])")
 LETTERS_ON_PAPER = 125  # a wider table is printed as a list
@@ -58,7 +57,6 @@ def write_page(path: Path, page: Page) -> None:
         "say": wording.say,
     }
     environment.globals |= {
-        "Axis": Axis,
         "axis_of": _axis_of,
         "exports": lambda t: {"tex": latex(t), "md": markdown(t), "csv": as_csv(t)},
         "is_wide": _is_wide,
@@ -66,6 +64,7 @@ def write_page(path: Path, page: Page) -> None:
         "margin_of": page.analysis.options.margin_of,
         "against": sentences.against,
         "cost": wording.cost,
+        "chained": commands.chained,
         "spelling": spelling,
         "MOST_SEEDS": MOST_SEEDS,
     }
@@ -74,8 +73,12 @@ def write_page(path: Path, page: Page) -> None:
         **page._asdict(),
         **_provenance(study, folder),
         study=study,
+        seed_axes=_seed_axes(page),
         evidence=Evidence(study.panels, page.seed_effects, page.flips),
-        gap_counts=_gap_counts(study),
+        incomplete=wording.incomplete(study.gaps),
+        # A pilot is superseded by the very command that the page suggests, which is no fault.
+        pilots=[each for each in study.concerns if isinstance(each, Pilots)],
+        first_comparison=first_comparison(study),
         resume=commands.resume_command(study, folder),
         rebuild=commands.report_command(page.analysis, folder),
         sweeps=group_by(commands.sweep_commands(study), lambda command: command.working_dir),
@@ -96,19 +99,20 @@ def _provenance(study: Study, folder: Path) -> dict[str, Any]:
     return {"title": title, "facts": sorted(facts, key=str)}
 
 
-def _gap_counts(study: Study) -> list[str]:
-    kinds = Counter(map(type, study.gaps))
-    phrases = {Missing: ("cell", "missing"), OutOfDate: ("cell", "out of date")}
-    return [
-        f"{spelling.count(kinds[kind], noun)} {state}"
-        for kind, (noun, state) in {**phrases, DamagedRecord: ("record", "damaged")}.items()
-        if kinds[kind]
-    ]
-
-
 def _axis_of(lines: Sequence[Line], margin: float) -> Axis:
     estimates = filter(None, (line.comparison.headline.estimate for line in lines))
     return Axis.around((x for found in estimates for x in (found.mean, *found.interval)), margin)
+
+
+def _seed_axes(page: Page) -> dict[Panel, Axis]:
+    """One for each panel. On an axis of its own, any lowest seed would look ruinous."""
+    return {
+        panel: Axis.around(
+            (effect.difference for each in own for effect in each.effects),
+            page.analysis.options.margin_of(own[0].comparison.measure),
+        )
+        for panel, own in group_by(page.seed_effects, lambda each: each.comparison.panel).items()
+    }
 
 
 def _is_wide(table: Table) -> bool:

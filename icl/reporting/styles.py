@@ -5,7 +5,7 @@ from itertools import chain, cycle
 
 from icl.analysis.cells import Study, group_by
 from icl.analysis.labels import PAPER_ORDER, perturbation_order
-from icl.reporting.charts import Look
+from icl.reporting.charts import Style
 
 # Okabe and Ito's colours for the paper's perturbations, and Paul Tol's for the rest.
 PAPER_COLOURS = ("#555555", "#E69F00", "#0072B2", "#D55E00", "#CC79A7", "#009E73", "#56B4E9")
@@ -35,20 +35,20 @@ COLOURS = dict(zip(PAPER_ORDER, PAPER_COLOURS, strict=True)) | {
 USERS_COLOURS = ("#EE3377", "#33BBEE", "#009988", "#CC3311", "#EE7733")
 MARKERS, LINES = "osD^vP<>*", ("-", ":", "-.")
 
-Looks = Mapping[str, Look]
+Styles = Mapping[str, Style]
 
 
-def choose_looks(study: Study) -> Looks:
+def choose_styles(study: Study) -> Styles:
     """A colour for each perturbation. Its variants share it, and differ in marker and line."""
     labels = {name: [name] for name in COLOURS}
     cells = sorted(study.cells, key=lambda cell: perturbation_order(cell.perturbation))
     for name, own in group_by(cells, lambda cell: cell.perturbation).items():
         labels[name] = list(dict.fromkeys(cell.label.perturbation for cell in own))
-    looks = {}
+    styles = {}
     colours = chain(COLOURS.values(), cycle(USERS_COLOURS))
     for index, (name, colour) in enumerate(zip(labels, colours, strict=False)):
         for variant, label in enumerate(labels[name]):
             marker = MARKERS[(index + variant) % len(MARKERS)]
-            looks[label] = Look(colour, marker, LINES[variant % len(LINES)])
-        looks.setdefault(name, looks[labels[name][0]])
-    return looks
+            styles[label] = Style(colour, marker, LINES[variant % len(LINES)])
+        styles.setdefault(name, styles[labels[name][0]])
+    return styles
