@@ -17,7 +17,7 @@ def choose(*overrides, k=4, seed=0, queries=None):
 
 
 def shown_ids(*overrides, seed=0):
-    (prompt,) = Job(settings_of("model=openai", "k=6", "limit=1", *overrides)).prompts(seed)
+    ((prompt,),) = Job(settings_of("model=openai", "k=6", "limit=1", *overrides)).prompts(seed)
     return [demo.id for demo in prompt.head.shown]
 
 

@@ -68,4 +68,4 @@ def test_a_prompt_shows_the_longest_head_that_fits_and_no_more_than_gold(
 def test_the_rule_is_exact_with_real_tokenizers(model):
     job = Job(settings_of(*model, "model.window=400", "perturbation=repeat", "k=8", "limit=40"))
     check_against_trying_every_head(job.builder, job.questions, seed=0)
-    assert any(prompt.control for prompt in job.prompts(0))
+    assert any(prompt.control for lot in job.prompts(0) for prompt in lot)
