@@ -25,9 +25,11 @@ def advise(
     sizes = [size or BLOCK, *(larger for larger in (40, 160) if larger > (size or BLOCK))]
     if design := smallest_design(found, distance, family, available, sizes, measure.scale):
         return _priced(design, cells, available)
-    if found.looks == 1 and 2 * found.questions < available:
-        # A pilot's mean may be far from the truth, so it cannot show that settling would fail.
-        seeds = next_look(int(min(2 * available / sizes[0], LOOKS[-1])))
+    settled_seeds = found.seeds if found.looks > 1 else 0
+    if 2 * found.questions < available and settled_seeds < LOOKS[-1]:
+        # A small sample's mean and spread may be far from the truth, so it cannot show that
+        # settling on all of the questions would fail.
+        seeds = next_look(max(int(min(2 * available / sizes[0], LOOKS[-1])), settled_seeds))
         return replace(_priced(Design(seeds, sizes[0]), cells, available), is_a_guess=True)
     is_too_small = is_bound_by_questions(found, distance / 2, family, available)
     return OutOfReach(found.interval, int(available) if is_too_small else None)

@@ -97,8 +97,9 @@ def cautions(panel: Panel, comparisons: Sequence[Comparison], margin: float) -> 
         yield "No k=0 cell has these settings and questions, so gold's gain is unknown."
     if slight := next((c for c in comparisons if c.headline.gold_gain < margin), None):
         yield (
-            f"In {slight.measure.label}, gold gains less than the margin over no demonstrations. "
-            "There is too little to lose, so nothing is called equivalent to gold."
+            f"In {slight.measure.label}, gold gains less than the margin over no demonstrations, "
+            "as far as measured. There may be too little to lose, so nothing is called equivalent "
+            "to gold."
         )
     if short := [cell for cell in panel.cells if cell.is_short]:
         cell = max(short, key=lambda cell: (cell.k, cell.k_shown))

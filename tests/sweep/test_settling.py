@@ -135,6 +135,13 @@ def test_a_dataset_that_is_too_small_is_said_to_be(tmp_path):
     assert row.seeds <= 40 and "20 questions" in row.note
 
 
+def test_a_few_blocks_do_not_show_that_a_large_dataset_is_too_small(tmp_path):
+    grid = [*write_doors(tmp_path, 1000, per_passage=5), *GRID[:3], "model.noise=0", "max_seeds=4"]
+    row = headline(run(tmp_path, *grid), "insert")
+    assert (row.verdict, row.stopped) == ("inconclusive", "max_seeds")
+    assert "may need" in row.note and "too few" not in row.note
+
+
 def test_the_effect_of_k_and_of_the_model_are_pursued_on_request(tmp_path, settled):
     grid = [*settled[1], "perturbation=random_answer", "settle=em", "max_seeds=28"]
     for also, axis in (("k", "k=2,3"), ("models", "model.loss=0.3,0.31")):
