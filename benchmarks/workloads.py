@@ -21,6 +21,7 @@ MODELS = {"gpt2": "openai-community/gpt2", "smollm2_135m": "HuggingFaceTB/SmolLM
 class Usage(NamedTuple):
     seconds: float
     gigabytes: float  # peak resident memory
+    cpu_seconds: float
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -52,7 +53,8 @@ def measure_process(command: Sequence[str]) -> Usage:
             log.seek(0)
             raise SystemExit(log.read())
     unit = 1 if sys.platform == "darwin" else 1024
-    return Usage(time.perf_counter() - started, usage.ru_maxrss * unit / 1e9)
+    cpu_seconds = usage.ru_utime + usage.ru_stime
+    return Usage(time.perf_counter() - started, usage.ru_maxrss * unit / 1e9, cpu_seconds)
 
 
 def share_equal(first: Sequence[str], second: Sequence[str]) -> float:

@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from icl.backends.hf.blocks import Block, Blocks, within_window, written_slots
+from icl.backends.hf.blocks import Block, Blocks, plan_blocks, within_window, written_slots
+from icl.backends.hf.native import Kernel
 from icl.backends.hf.scheduler import Piece
 from icl.backends.hf.slots import Slots
+from icl.backends.hf.tiles import plan_tiles
 
 
 class UnsupportedModel(Exception):
@@ -59,9 +62,16 @@ class _Span(NamedTuple):
 
 
 class _Plan(NamedTuple):
-    written: Tensor
     trunks: list[_Span]  # empty if no rows share a trunk
     branches: list[_Span]
+
+
+class Method(NamedTuple):
+    """How attention is computed on a model's device."""
+
+    call_cost: int  # of one block, in cells of its mask
+    splits_trunks: bool
+    kernel: Kernel | None  # where it serves a layer, there are no blocks
 
 
 @dataclass
@@ -70,25 +80,49 @@ class Step:
 
     store: Store
     pieces: Sequence[Piece]
-    blocks: Blocks
+    method: Method
     windows: list[int | None] = field(default_factory=list)  # of the layers that have run
     _plans: dict[object, _Plan] = field(default_factory=dict)
+    _tiles: dict[int, list[NDArray[np.int64]]] = field(default_factory=dict)
+    _written: dict[torch.device, Tensor] = field(default_factory=dict)
 
     @cached_property
     def written(self) -> Slots:
         return written_slots(self.pieces)
 
+    @cached_property
+    def positions(self) -> Tensor:
+        spans = (range(len(p.slots) - len(p.tokens), len(p.slots)) for p in self.pieces)
+        return torch.tensor([position for span in spans for position in span])
+
+    def write(self, key: Tensor, value: Tensor, window: int | None) -> tuple[Tensor, Tensor]:
+        """Put the next layer's keys and values into the store, and return that layer's part."""
+        keys, values = self.store.layer(len(self.windows), key, value)
+        self.windows.append(window)
+        if key.device not in self._written:
+            self._written[key.device] = torch.from_numpy(self.written).to(key.device)
+        at = self._written[key.device]
+        return keys.index_copy_(1, at, key), values.index_copy_(1, at, value)
+
+    def tiles(self, group: int, tile_rows: int) -> list[NDArray[np.int64]]:
+        if group not in self._tiles:
+            self._tiles[group] = plan_tiles(self.pieces, group, tile_rows)
+        return self._tiles[group]
+
     def plan(self, like: Tensor, group: int, window: int | None) -> _Plan:
         """Layers of the same device, head grouping and window share one plan."""
         if (kind := (like.device, group, window)) not in self._plans:
-            blocks = within_window(self.blocks, self.pieces, window) if window else self.blocks
+            blocks = within_window(self._blocks, self.pieces, window) if window else self._blocks
             has_trunk = any(len(block.columns) for block in blocks.trunks)
             self._plans[kind] = _Plan(
-                torch.from_numpy(self.written).to(like.device),
                 [_span(block, like, group) for block in blocks.trunks if has_trunk],
                 [_span(block, like, group) for block in blocks.branches],
             )
         return self._plans[kind]
+
+    @cached_property
+    def _blocks(self) -> Blocks:
+        return plan_blocks(self.pieces, self.method.call_cost, self.method.splits_trunks)
 
 
 def tree_attention(
@@ -112,17 +146,20 @@ def tree_attention(
     dtype = query.dtype
     if query.is_cpu:  # torch's half-precision attention takes twice as long there
         query, key, value = query.float(), key.float(), value.float()
-    group = heads // key.shape[1]
-    plan = tree_step.plan(query, group, sliding_window)
-    keys, values = tree_step.store.layer(len(tree_step.windows), key[0], value[0])
-    tree_step.windows.append(sliding_window)
+    group, scale, kernel = heads // key.shape[1], scaling or size**-0.5, tree_step.method.kernel
     # Written first, so that a row may attend to a prefix that is computed in this very step.
-    keys.index_copy_(1, plan.written, key[0])
-    values.index_copy_(1, plan.written, value[0])
+    stored = tree_step.write(key[0], value[0], sliding_window)
+    if kernel and kernel.takes(value.shape[3]) and not softcap:
+        by_row, tiles = query[0].transpose(0, 1), tree_step.tiles(group, kernel.tile_rows)
+        output = kernel.attend(by_row, stored, tree_step.positions, tiles, scale, sliding_window)
+        return output[None].to(dtype), None
 
     # Heads that share keys become extra rows: [1, KV heads, rows * group, head size].
     folded = query.reshape(-1, group, rows, size).transpose(1, 2).reshape(1, -1, rows * group, size)
-    layer = _Layer(folded, keys, values, scaling or size**-0.5, softcap)
+    layer, plan = (
+        _Layer(folded, *stored, scale, softcap),
+        tree_step.plan(query, group, sliding_window),
+    )
     if plan.trunks or softcap:
         output, mass = layer.attend_with_mass(plan.branches)
     else:

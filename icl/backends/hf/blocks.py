@@ -44,7 +44,7 @@ class _Run(NamedTuple):
 def plan_blocks(pieces: Sequence[Piece], call_cost: int, split_trunks: bool = True) -> Blocks:
     """`call_cost` is the fixed cost of one block, in cells of its mask."""
     runs = list(_runs(pieces))
-    shared = [_shared(a.slots[: -a.rows], b.slots[: -b.rows]) for a, b in pairwise(runs)]
+    shared = [shared_slots(a.slots[: -a.rows], b.slots[: -b.rows]) for a, b in pairwise(runs)]
     trunks, branches = [], []
     for group, length in _by_trunk(runs, shared, call_cost) if split_trunks else [(runs, 0)]:
         trunks.append(Block(sum(run.rows for run in group), group[0].slots[:length]))
@@ -78,7 +78,7 @@ def written_slots(pieces: Sequence[Piece]) -> Slots:
     return np.concatenate([p.slots[len(p.slots) - len(p.tokens) :] for p in pieces])
 
 
-def _shared(first: Slots, second: Slots) -> int:
+def shared_slots(first: Slots, second: Slots) -> int:
     length = min(len(first), len(second))
     differing = np.flatnonzero(first[:length] != second[:length])
     return int(differing[0]) if len(differing) else length
@@ -114,7 +114,7 @@ def _merged(runs: Sequence[_Run], call_cost: int) -> list[list[_Run]]:
     groups: list[list[_Run]] = []
     rows = columns = 0
     for run in runs:
-        added = len(run.slots) - _shared(groups[-1][-1].slots, run.slots) if groups else 0
+        added = len(run.slots) - shared_slots(groups[-1][-1].slots, run.slots) if groups else 0
         apart = _cost(rows, columns) + _cost(run.rows, len(run.slots)) + call_cost
         if groups and _cost(rows + run.rows, columns + added) <= apart:
             groups[-1].append(run)

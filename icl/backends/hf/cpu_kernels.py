@@ -77,18 +77,18 @@ def prune_last_mlp(model: nn.Module) -> SomeRows | None:
 
 def use_fast_layers(model: Any) -> None:
     is_exact = model.dtype == torch.float32  # in half precision, one fused step rounds less
-    can_pack, head = _can_pack(model.dtype), model.get_output_embeddings()
+    packs, head = can_pack(model.dtype), model.get_output_embeddings()
     for parent in [module for module in model.modules() if any(module.children())]:
         for name, child in parent.named_children():
             if isinstance(child, NewGELUActivation):
                 setattr(parent, name, SigmoidGelu() if is_exact else nn.GELU("tanh"))
-            elif can_pack and type(child) is nn.Linear:
+            elif packs and type(child) is nn.Linear:
                 is_centred = child is head and not is_exact
                 packed = (
                     CentredHead(child) if is_centred else PackedLinear(child.weight, child.bias)
                 )
                 setattr(parent, name, packed)
-            elif can_pack and type(child) is Conv1D:
+            elif packs and type(child) is Conv1D:
                 setattr(parent, name, PackedLinear(child.weight.T, child.bias))
     # What is left still points into the checkpoint's mapped file, and would keep it all in memory.
     for parameter in model.parameters():
@@ -98,7 +98,7 @@ def use_fast_layers(model: Any) -> None:
 def product_rate(dtype: torch.dtype) -> float:
     """Operations a second of a linear layer on this CPU, on the kernel that a model would get."""
     rows, weight = torch.ones(128, 1024, dtype=dtype), torch.ones(1024, 1024, dtype=dtype)
-    layer = PackedLinear(weight, None) if _can_pack(dtype) else lambda rows: rows @ weight.T
+    layer = PackedLinear(weight, None) if can_pack(dtype) else lambda rows: rows @ weight.T
     seconds = []
     for _ in range(4):
         started = time.perf_counter()
@@ -107,7 +107,7 @@ def product_rate(dtype: torch.dtype) -> float:
     return 2 * len(rows) * weight.numel() / min(seconds)
 
 
-def _can_pack(dtype: torch.dtype) -> bool:
+def can_pack(dtype: torch.dtype) -> bool:
     is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
     if not (is_x86 and torch.backends.mkldnn.is_available()):
         return False

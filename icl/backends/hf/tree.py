@@ -9,13 +9,13 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface
 
-from icl.backends.hf.attention import Step, Store, UnsupportedModel, tree_attention
-from icl.backends.hf.blocks import plan_blocks
+from icl.backends.hf.attention import Method, Step, Store, UnsupportedModel, tree_attention
 from icl.backends.hf.continuation import Continuation
 from icl.backends.hf.cpu_kernels import prune_last_mlp, use_fast_layers
 from icl.backends.hf.decoder import TRIAL_FAULTS, Decoder
 from icl.backends.hf.devices import free_bytes, is_out_of_memory
 from icl.backends.hf.families import sliding_windows
+from icl.backends.hf.native import compiled_kernel
 from icl.backends.hf.prefixes import TokenText, to_ids
 from icl.backends.hf.scheduler import Piece, Scheduler
 from icl.backends.hf.slots import SlotTree
@@ -38,8 +38,9 @@ class TreeDecoder(Decoder):
         """Takes over the model, which then serves nothing else. Raises `UnsupportedModel`."""
         on_cpu = model.device.type == "cpu"
         super().__init__(model, batch_size or (512 if on_cpu else 4096))
-        self._call_cost = 2_000 if on_cpu else 200_000
         self._is_tuned = on_cpu and not hasattr(model, "hf_device_map")
+        kernel = compiled_kernel() if self._is_tuned else None
+        self._method = Method(2_000 if on_cpu else 200_000, self._is_tuned, kernel)
         self._memory: _Memory | None = None
         expected = {Continuation((p,), 1): self._plain_logits(p) for p in self._trial_prompts()}
         AttentionInterface.register("icl_tree", tree_attention)
@@ -57,7 +58,7 @@ class TreeDecoder(Decoder):
             batch_size = min(batch_size, _MOST_MASK_CELLS // longest)
         scheduler = Scheduler(work, memory.tree, batch_size)
         while pieces := scheduler.next_step():
-            _advance(pieces, *self._forward(self._step(memory.store, pieces)))
+            _advance(pieces, *self._forward(Step(memory.store, pieces, self._method)))
             for piece in pieces:
                 if piece.owner.finished:
                     scheduler.release(piece.owner)
@@ -77,17 +78,10 @@ class TreeDecoder(Decoder):
                 memory.store.grow(capacity)
         return memory
 
-    def _step(self, store: Store, pieces: Sequence[Piece]) -> Step:
-        return Step(store, pieces, plan_blocks(pieces, self._call_cost, self._is_tuned))
-
     @torch.inference_mode()
     def _forward(self, step: Step) -> tuple[Tensor, list[int]]:
         """Logits, and the row of them for each slot that the pieces want, in order."""
-        tokens: list[int] = []
-        positions: list[int] = []
-        for piece in step.pieces:
-            tokens += piece.tokens
-            positions += range(len(piece.slots) - len(piece.tokens), len(piece.slots))
+        tokens = [token for piece in step.pieces for token in piece.tokens]
         row_of = np.zeros(step.store.capacity, dtype=np.int64)
         row_of[step.written] = np.arange(len(tokens))
         wanted = np.concatenate([p.slots[len(p.slots) - p.wanted :] for p in step.pieces])
@@ -97,7 +91,7 @@ class TreeDecoder(Decoder):
         with sdpa_kernel(list(_KERNELS)):
             output = self._model(
                 input_ids=torch.tensor([tokens], device=self._model.device),
-                position_ids=torch.tensor([positions], device=self._model.device),
+                position_ids=step.positions[None].to(self._model.device, copy=True),
                 # No tensor: accelerate would move it to the first GPU, and the last one reads it.
                 logits_to_keep=kept.tolist(),
                 use_cache=False,
@@ -113,7 +107,8 @@ class TreeDecoder(Decoder):
 
     def _verify(self, expected: dict[Continuation, Tensor]) -> Store:
         """Try a small tree, so that an architecture unknown to us is never served wrongly."""
-        step = self._step(Store(64), Scheduler(list(expected), SlotTree(64), 64).next_step())
+        pieces = Scheduler(list(expected), SlotTree(64), 64).next_step()
+        step = Step(Store(64), pieces, self._method)
         try:
             logits, rows = self._forward(step)
         except TRIAL_FAULTS as fault:

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from icl.backends.hf import estimate, loading, tree
+from icl.backends.hf.cpu_kernels import CentredHead, can_pack
 from icl.backends.hf.plain import PlainDecoder
 from tests.backends.hf.tiny import (
     LLAMA_LIKE,
@@ -25,6 +26,7 @@ SERVED = {
     "gpt2": {**SMALL, "scale_attn_by_inverse_layer_idx": True},
     "llama": LLAMA_LIKE,
     "gpt_neox": {**SMALL, "intermediate_size": 64},
+    "qwen2": {**LLAMA_LIKE, "hidden_size": 24},  # the compiled kernel takes no heads of size 6
     "qwen3": {**LLAMA_LIKE, "head_dim": 8},
     "phi": LLAMA_LIKE,
     "opt": {**SMALL, "ffn_dim": 64, "word_embed_proj_dim": 32},
@@ -60,6 +62,14 @@ def test_a_family_is_served_exactly_or_falls_back_with_one_line(tmp_path, caplog
     requests = REQUESTS[2:] if family in SERVED else [*REQUESTS[:3], REQUESTS[-1]]
     assert answers(backend, requests) == expected_answers(model, requests)
     assert caplog.text.count("runs on plain generate") == (family in FALLING_BACK)
+
+
+@pytest.mark.parametrize("family", ["gpt2", "llama", "phi3", "gemma3_text"])
+def test_without_a_compiler_torch_attends_to_the_same_effect(tmp_path, monkeypatch, family):
+    monkeypatch.setattr(tree, "compiled_kernel", lambda: None)
+    model = tiny_model(family, **SERVED[family])
+    backend = backend_of(save(model, tmp_path))
+    assert answers(backend, REQUESTS[2:]) == expected_answers(model, REQUESTS[2:])
 
 
 def test_a_sliding_window_holds_across_steps_and_calls(tmp_path):
@@ -127,6 +137,17 @@ def test_bfloat16_stays_near_float32_and_warns_where_it_is_slower(
     assert half.identity() != exact.identity()
     assert "plain generate" not in caplog.text
     assert ("3.0 times as long in bfloat16" in caplog.text) == (seconds > 1)
+
+
+def test_half_precision_logits_far_from_zero_keep_their_differences():
+    torch.manual_seed(0)
+    head, hidden = torch.nn.Linear(64, 100, bias=False), torch.randn(8, 64).bfloat16()
+    head.weight.data[:, 0], hidden[:, 0] = 1, -100  # as in GPT-2
+    exact = hidden.float() @ head.bfloat16().weight.float().T
+    assert (head(hidden) - exact).abs().max() > 0.2
+    if not can_pack(torch.bfloat16):
+        pytest.skip("oneDNN has no bfloat16 on this CPU")
+    assert (CentredHead(head)(hidden) - exact).abs().max() < 0.02
 
 
 def test_the_time_estimate_counts_the_weights_that_each_token_passes(tmp_path, monkeypatch):

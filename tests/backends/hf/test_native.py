@@ -1,0 +1,74 @@
+import platform
+import shutil
+import sys
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from icl.backends.hf.attention import Method, Step, Store, tree_attention
+from icl.backends.hf.continuation import Continuation
+from icl.backends.hf.native import compile_kernel
+from icl.backends.hf.prefixes import to_ids
+from icl.backends.hf.scheduler import Scheduler
+from icl.backends.hf.slots import SlotTree
+
+# The kernel has a shape for each width of vector. These flags narrow the machine's own.
+NARROWER = ["-mno-avx512f", "-mno-avx"] if platform.machine() == "x86_64" else []
+# Lines on both sides of the lengths at which the planner and the kernel change their ways.
+LINES = [letter * length for letter, length in zip("abcde", (1, 7, 33, 64, 90), strict=True)]
+PROMPTS = st.lists(st.lists(st.sampled_from(LINES), min_size=1, max_size=4), min_size=1, max_size=6)
+KV_HEADS, KEY_SIZE, VALUE_SIZE = 2, 12, 16
+
+
+@pytest.fixture(scope="module", params=["-O2", *NARROWER])
+def kernel(request):
+    if sys.platform != "linux" or not shutil.which("cc"):
+        pytest.skip("the kernel needs Linux and a C compiler")
+    compiled = compile_kernel(["cc", "-march=native", request.param])
+    assert compiled
+    return compiled
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(PROMPTS, st.sampled_from([1, 3]), st.sampled_from([None, 1, 40]), st.sampled_from([50, 999]))
+def test_each_row_attends_to_its_own_prompt_alone(kernel, prompts, group, window, step_rows):
+    torch.manual_seed(0)
+    shapes = (KV_HEADS * group, KEY_SIZE), (KV_HEADS, KEY_SIZE), (KV_HEADS, VALUE_SIZE)
+    tables = [3 * torch.randn(heads, len(LINES), 360, size) for heads, size in shapes]
+
+    def states(tokens, positions):
+        """A query, key and value for each token, which depend on it and on its position."""
+        return [table[None, :, torch.tensor(tokens).long() - ord("a"), positions] for table in tables]
+
+    work = [Continuation(("".join(lines),), 1) for lines in prompts]
+    scheduler, store, unread = Scheduler(work, SlotTree(2200), step_rows), Store(2200), len(work)
+    while unread:
+        step = Step(store, scheduler.next_step(), Method(0, True, kernel))
+        tokens = [token for piece in step.pieces for token in piece.tokens]
+        inputs = states(tokens, step.positions)
+        found, _ = tree_attention(None, *inputs, None, sliding_window=window, tree_step=step)
+        by_piece = found[0].split([len(piece.tokens) for piece in step.pieces])
+        for piece, rows in zip(step.pieces, by_piece, strict=True):
+            at = torch.arange(len(piece.slots))
+            own = [each.double() for each in states(to_ids(piece.owner.prompt[0][: len(at)]), at)]
+            distance = at[len(at) - len(rows) :, None] - at
+            expected = torch.nn.functional.scaled_dot_product_attention(
+                own[0][:, :, len(at) - len(rows) :],
+                *own[1:],
+                (distance >= 0) & (distance < (window or len(at))),
+                enable_gqa=True,
+            )
+            torch.testing.assert_close(
+                rows.double(), expected[0].transpose(0, 1), atol=5e-5, rtol=0
+            )
+            if piece.wanted:
+                scheduler.release(piece.owner)
+                unread -= 1
+
+
+@pytest.mark.parametrize("compiler", ["no-such-compiler", "false"])
+def test_a_missing_or_failing_compiler_costs_one_warning(caplog, compiler):
+    assert compile_kernel([compiler]) is None
+    assert f"{compiler} could not compile the attention kernel" in caplog.text
