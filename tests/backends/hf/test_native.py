@@ -40,7 +40,9 @@ def test_each_row_attends_to_its_own_prompt_alone(kernel, prompts, group, window
 
     def states(tokens, positions):
         """A query, key and value for each token, which depend on it and on its position."""
-        return [table[None, :, torch.tensor(tokens).long() - ord("a"), positions] for table in tables]
+        return [
+            table[None, :, torch.tensor(tokens).long() - ord("a"), positions] for table in tables
+        ]
 
     work = [Continuation(("".join(lines),), 1) for lines in prompts]
     scheduler, store, unread = Scheduler(work, SlotTree(2200), step_rows), Store(2200), len(work)

@@ -17,7 +17,9 @@ def requests_of(*overrides):
     jobs = [
         Job(settings_of(*overrides, *ON_CPU, f"k={k}", "limit=5", "logprob=true")) for k in (0, 2)
     ]
-    return jobs[0].settings.model, [p.request for job in jobs for lot in job.prompts(0) for p in lot]
+    return jobs[0].settings.model, [
+        p.request for job in jobs for lot in job.prompts(0) for p in lot
+    ]
 
 
 @pytest.mark.parametrize("option", ["gpt2", "smollm2_135m"])
