@@ -57,9 +57,9 @@ def without_overlap(
     leaks = [leak for gist in twins for leak in _leaks(twins[gist], asked[gist], language)]
     if leaks:
         log.warning(
-            "%d of the pool's %d examples are also evaluation questions, such as %.80r. "
+            "%d of the pool's %d examples are also evaluation questions, such as %r. "
             "They are never used as demonstrations.",
-            *(len(leaks), len(pool), leaks[0].question or leaks[0].context),
+            *(len(leaks), len(pool), (leaks[0].question or leaks[0].context or "")[:80]),
         )
     leaked = {leak.id for leak in leaks}
     return [example for example in pool if example.id not in leaked]

@@ -94,8 +94,9 @@ def _rows(chart: Chart) -> Figure:
     if chart.baseline:
         plot.axvspan(-chart.margin, chart.margin, color="#eeeeee", zorder=0)
         plot.axvline(0, color="black", linewidth=0.7, zorder=1)
-    for name, level in chart.levels.items():
-        plot.axvline(level, **_level(name))
+    for label, level in chart.levels.items():
+        plot.axvline(level, **_level(label))
+    plot.autoscale(axis="x")  # a level at the very edge would hide behind the axis
     return figure
 
 
@@ -133,6 +134,7 @@ def _curves(chart: Chart) -> Figure:
     plot.grid(axis="y")
     for name, level in chart.levels.items():
         plot.axhline(level, **_level(name))
+    plot.autoscale(axis="y")
     return figure
 
 

@@ -108,7 +108,7 @@ def _floats(table: Table) -> Iterator[str]:
     kind = "table*" if width > LETTERS_IN_A_COLUMN else "table"
     label = rf"\label{{{table.label}}}" if table.label else ""
     for number, rows in enumerate(_pages(table)):
-        body = []
+        body: list[str] = []
         for row in rows:
             if table.is_heading(row):
                 heading = rf"\multicolumn{{{columns}}}{{l}}{{\textit{{{_escape(row[0])}}}}} \\"

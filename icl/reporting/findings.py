@@ -46,7 +46,7 @@ class Line(NamedTuple):
     def meaning(self) -> str:
         """Which way two variants differ."""
         if isinstance(self.comparison, Between) and self.verdict == "differs":
-            return sentences.between_sentence(self.comparison)
+            return sentences.between_sentence([self.comparison])
         return ""
 
     @property
@@ -109,6 +109,7 @@ class NextStep(NamedTuple):
     verdicts: int
     commands: list[Command]
     cost: str
+    doubtful: int  # verdicts that may stay open all the same
 
     def __str__(self) -> str:
         return chained(self.commands)
@@ -193,7 +194,7 @@ def _next_step(analysis: Analysis, lines: Sequence[Line]) -> NextStep | None:
                 commands += grids_for(line.comparison, analysis)
     needs = [line.need for line in pursued if line.need]
     price = cost(*needs) if len(needs) == len(pursued) else ""
-    return NextStep(len(pursued), together(commands), price)
+    return NextStep(len(pursued), together(commands), price, sum(n.is_a_guess for n in needs))
 
 
 def _lines(sections: Iterable[Section]) -> list[Line]:
@@ -298,7 +299,12 @@ def _variants(
 
 def _differences(between: Sequence[Section]) -> list[str]:
     """The differences between variants that were shown: first those in an effect."""
-    found = [(line, each.title) for each in between for line in each.lines if line.meaning]
-    found.sort(key=lambda both: (GOLD, NO_DEMOS, None).index(both[0].comparison.baseline))
-    texts = [f"{line.meaning}{f' ({title})' * (len(between) > 1)}." for line, title in found]
-    return texts[:MOST_IN_SUMMARY]
+    found = []
+    for section in between:
+        compared = (line.comparison for line in section.lines if line.meaning)
+        shown = (each for each in compared if isinstance(each, Between))
+        where = f" ({section.title})" * (len(between) > 1)
+        for alike in group_by(shown, sentences.direction).values():
+            rank = (GOLD, NO_DEMOS, None).index(alike[0].baseline)
+            found.append((rank, f"{sentences.between_sentence(alike)}{where}."))
+    return [text for _, text in sorted(found, key=lambda both: both[0])][:MOST_IN_SUMMARY]

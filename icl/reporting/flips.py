@@ -75,7 +75,7 @@ def _flips(pair: Pair, measure: Measure, most_answers: int) -> Flips:
     questions, place = np.unique(questions_of(differences.keys), return_inverse=True)
     asked, net = np.bincount(place), np.round(np.bincount(place, changes), 9)
     lost, gained = np.bincount(place, changes < 0), np.bincount(place, changes > 0)
-    ranked = _ranked(net, lost + gained)
+    ranked = _ranked(net.astype(float), (lost + gained).astype(float))
     sizes = np.cumsum(np.minimum(asked[ranked], MOST_SEEDS))
     wanted = ranked[: max(int((sizes <= most_answers).sum()), 1)].tolist()
 

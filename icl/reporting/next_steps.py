@@ -57,10 +57,11 @@ def grids_for(comparison: Comparison | Between, analysis: Analysis) -> list[Comm
 def first_comparison(study: Study) -> Command:
     """For a study without a verdict: a grid that adds gold and no demonstrations to its cell."""
     cell = study.panels[0].any_cell
-    job = job_of(cell.first.record, study.grids)
-    other = "permute" if cell.perturbation in (GOLD, NO_DEMOS) else None
-    job = _unperturbed(job).with_values(perturbation=filter(None, [GOLD, other]))
-    return job.with_values(k=[0, cell.k or USUAL_K])
+    names = [GOLD]
+    if cell.perturbation in (GOLD, NO_DEMOS):
+        names.append("random_label" if cell.first.predicted else "permute")
+    job = _unperturbed(job_of(cell.first.record, study.grids))
+    return job.with_values(perturbation=names, k=[0, cell.k or USUAL_K])
 
 
 def together(commands: Iterable[Command]) -> list[Command]:

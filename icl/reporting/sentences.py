@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 from icl.analysis.between import Between
 from icl.analysis.cells import CellResult, Panel, group_by
@@ -15,7 +16,7 @@ from icl.reporting.spelling import BASELINES, count, listing, number, span
 from icl.reporting.subjects import ks_of, subject_of
 from icl.stats.verdicts import Verdict
 from icl.tasks.measure import Measure
-from icl.types import GOLD, NO_DEMOS
+from icl.types import GOLD
 
 DIFFERENT = (Verdict.HELPS, Verdict.HURTS)
 MOST_NAMED = 3  # settings in one sentence; more are counted
@@ -74,19 +75,36 @@ def summary(comparisons: Sequence[Comparison]) -> Iterator[str]:
         yield f"{subject} {', '.join([*most, f'and {last}' if most else last])}."
 
 
-def between_sentence(between: Between) -> str:
-    """For a difference that was shown, such as "permute hurts more with large than with small"."""
-    ours, theirs, name = between.variant, between.reference, between.perturbation
+class Direction(NamedTuple):
+    """Which way two variants differ."""
+
+    baseline: str | None
+    verb: str  # help or hurt, for an effect
+    more: str  # the variant with the higher score, or the stronger effect
+    less: str
+
+
+def direction(between: Between) -> Direction:
+    ours, theirs = between.variant, between.reference
     assert between.headline.estimate
     gap = between.headline.estimate.mean
     if between.baseline is None:
-        given = "Without demonstrations" if name == NO_DEMOS else f"With {name}"
-        return f"{given}, {ours} scores {'above' if gap > 0 else 'below'} {theirs}"
+        return Direction(None, "score", *((ours, theirs) if gap > 0 else (theirs, ours)))
     their_effect = fmean(_other_effect(pair, between.measure) for pair in between.headline.pairs)
     effects = {ours: their_effect + gap, theirs: their_effect}
     weaker, stronger = sorted(effects, key=lambda variant: abs(effects[variant]))
-    verb = "hurts" if effects[stronger] < 0 else "helps"
-    return f"{name} {verb} more with {stronger} than with {weaker}"
+    verb = "hurt" if effects[stronger] < 0 else "help"
+    return Direction(between.baseline, verb, stronger, weaker)
+
+
+def between_sentence(alike: Sequence[Between]) -> str:
+    """For differences of one direction, such as "permute hurts more with large than with small"."""
+    baseline, verb, more, less = direction(alike[0])
+    names = list(dict.fromkeys(each.perturbation for each in alike))
+    if baseline is None:
+        given = listing(f"with {BASELINES.get(name, name)}" for name in names)
+        return f"{more} scores above {less} {given}"
+    return f"{listing(names)} {verb}{'s' * (len(names) == 1)} more with {more} than with {less}"
 
 
 def cautions(panel: Panel, comparisons: Sequence[Comparison], margin: float) -> Iterator[str]:

@@ -152,7 +152,8 @@ def flips_table(study: Study, flips: Sequence[Flips]) -> pd.DataFrame:
         names, flags = identity(each.pair.cell), cell_flags(each.pair.cell)
         for flip in sorted(each.kept, key=lambda flip: -abs(flip.net * flip.seeds)):
             for outcome in (outcome for outcome in flip.outcomes if outcome.change):
-                row = {"seed": outcome.seed, "change": "gained" if outcome.change > 0 else "lost"}
+                change = "gained" if outcome.change > 0 else "lost"
+                row: Row = {"seed": outcome.seed, "change": change}
                 row |= {"id": flip.id, "question": flip.question, "answers": flip.answers}
                 row |= {"before": outcome.before, "after": outcome.after, "flags": flags}
                 row |= {"measure": each.measure.name, "net": flip.net, "seeds": flip.seeds}

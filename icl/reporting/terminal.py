@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from icl.analysis.cells import Panel
     from icl.analysis.comparisons import Comparison
     from icl.reporting.build import Report
+    from icl.reporting.commands import Command
     from icl.reporting.findings import Line
     from icl.tasks.measure import Measure
 
@@ -176,16 +177,24 @@ def _show_terms(report: "Report") -> None:
 
 
 def _show_conclusion(report: "Report") -> None:
+    from icl.reporting.next_steps import first_comparison
     from icl.reporting.spelling import count
     from icl.reporting.wording import incomplete
 
     findings, gaps = report.by_measure[0], report.analysis.study.gaps
     if step := findings.next_step:
         cost = f" (roughly {step.cost})" if step.cost else ""
-        folder = step.commands[0].working_dir or "the folder where the study was run"
-        stdout.print(f"\nTo settle {count(step.verdicts, 'open verdict')}{cost}, in {folder}:")
-        stdout.print(str(step))
+        _show_commands(f"To settle {count(step.verdicts, 'open verdict')}{cost}", step.commands)
+    elif not (findings.lines or gaps):
+        _show_commands("For a verdict, add cells", [first_comparison(report.analysis.study)])
     if gaps:
         stdout.print(f"\n{incomplete(gaps)}.", style="bold yellow")
     if findings.lines:
         stdout.print("", *findings.summary, sep="\n", style="bold")
+
+
+def _show_commands(purpose: str, commands: Sequence["Command"]) -> None:
+    from icl.reporting.commands import chained
+
+    folder = commands[0].working_dir or "the folder where the study was run"
+    stdout.print(f"\n{purpose}, in {folder}:\n{chained(commands)}")

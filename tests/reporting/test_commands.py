@@ -13,7 +13,6 @@ from icl.analysis.loading import load_study
 from icl.analysis.options import ReportOptions
 from icl.reporting.commands import Command, hydra_value, merged, shell_word, sweep_commands
 from icl.reporting.findings import all_findings
-from icl.reporting.next_steps import first_comparison
 from tests.analysis.synthetic import write_cell
 from tests.reporting import planted
 
@@ -100,10 +99,11 @@ def test_a_small_pilot_is_not_told_that_the_whole_dataset_is_too_small(tmp_path,
     for name in ("gold", "permute"):
         cell = {"questions_available": 400}
         write_cell(tmp_path, name, n=30, cell=cell, edit=half_gain_and_half_lose)
-    (line,) = report().by_measure[0].lines
+    (line,) = (built := report()).by_measure[0].lines
     assert line.commands
+    assert "1 of them may stay open" in built.page.read_text()
     assert line.need.seeds * line.need.questions_per_seed >= 400
-    assert "it may stay open" in line.remarks
+    assert "the cost is a guess" in line.remarks
 
 
 def test_a_dataset_that_is_too_small_gets_plain_words_and_no_command(tmp_path, report):
@@ -118,9 +118,9 @@ def test_a_dataset_that_is_too_small_gets_plain_words_and_no_command(tmp_path, r
     )
 
 
-def test_a_study_without_a_verdict_gets_the_grid_that_gives_one(quiz):
+def test_a_study_without_a_verdict_ends_with_the_grid_that_gives_one(quiz, capsys):
     planted.run("k=2", "limit=6")
-    planted.run_here([first_comparison(load_study([quiz / "study"]))])
+    planted.run_here(capsys.readouterr().out.splitlines()[-1:])
     assert [line.name for line in findings_of(quiz).lines if line.verdict] == ["gold", "permute"]
 
 

@@ -6,8 +6,10 @@ from icl.analysis.analysis import Analysis
 from icl.analysis.loading import load_study
 from icl.analysis.options import ReportOptions
 from icl.reporting import drawing
+from icl.reporting.charts import Chart, Point, Series, Style
 from icl.reporting.figures import figures_of
 from icl.reporting.styles import choose_styles
+from icl.tasks.catalogue import BUILT_IN
 from tests.analysis.synthetic import write_cell
 
 
@@ -62,6 +64,14 @@ def test_the_forests_no_demos_line_is_at_the_k_of_its_rows(tmp_path, report):
     em = report().summary.set_index(["perturbation", "k"]).em
     line = charts_of(tmp_path)["differences", "tiny on quiz"].levels["no demonstrations"]
     assert line == pytest.approx(em["no_demos", 0] - em["gold", 2])
+
+
+@pytest.mark.parametrize("x_label", ["", "k"])
+def test_a_level_just_beyond_an_interval_is_not_hidden_behind_the_axis(x_label):
+    series = [Series("gold", Style("red", "o", "-"), {0: Point(50, 30, 70)})]
+    chart = Chart("", BUILT_IN["logprob"], series, {"chance": 28.1}, "", 0, x_label, {0: "4"})
+    (plot,) = (drawing._curves if x_label else drawing._rows)(chart).axes
+    assert (plot.get_ylim() if x_label else plot.get_xlim())[0] < 27
 
 
 @pytest.mark.parametrize("k", [0, 4])

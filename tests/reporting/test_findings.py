@@ -74,6 +74,17 @@ def test_a_difference_of_differences_is_said_in_plain_words(tmp_path, report, bi
     assert float(effect["difference"]) == pytest.approx(small - big, abs=8)
 
 
+def test_differences_that_point_the_same_way_share_a_sentence(tmp_path, report):
+    for model, scores in {"a": (10, 50, 50, 50), "b": (40, 80, 40, 40)}.items():
+        for name, score in zip(("no_demos", "gold", "permute", "mine"), scores, strict=True):
+            k = 0 if name == "no_demos" else 4
+            write_cell(tmp_path, name, k, score, settings={"model": model}, seeds=range(5))
+    assert report().by_measure[0].summary[-2:] == [
+        "permute and mine hurt more with b than with a.",
+        "b scores above a with no demonstrations and with gold.",
+    ]
+
+
 @pytest.mark.parametrize(
     ("key", "values", "names"),
     [
