@@ -1,6 +1,7 @@
 """The final answer of a worked solution, and whether two answers are the same."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from fractions import Fraction
 
@@ -80,4 +81,5 @@ def _trimmed(answer: str) -> str:
 
 
 def _comparable(answer: str) -> str:
-    return re.sub(r"\A\((\w)\)\Z", r"\1", "".join(_trimmed(answer).casefold().split()))
+    folded = unicodedata.normalize("NFC", _trimmed(answer).casefold())
+    return re.sub(r"\A\((\w)\)\Z", r"\1", "".join(folded.split()))

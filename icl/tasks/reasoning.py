@@ -17,8 +17,11 @@ from icl.types import Dataset, Demonstration, Example, Need, Request
 
 log = logging.getLogger(__name__)
 
-# Such as "1.250,5", "1 250" or "18 apples". They are not guessed at, since "1,2" may be a list.
-_LIKE_A_NUMBER = re.compile(r"[-$€£]*\d[\d.,'\s]*(?<!\s)(\s+(?:[^\W\d]+|[$€£]))?")
+# Such as "1.250,5", "1 250", "18 apples", or an accountant's "(3)" and "3-". They are not guessed
+# at, since "1,2" may be a list.
+_LIKE_A_NUMBER = re.compile(
+    r"[-\u2212$€£]*\d[\d.,'\uff0e\s]*(?<!\s)(-|\s+(?:[^\W\d]+|[$€£]))?|\([$€£]?\d+(\.\d+)?\)"
+)
 
 
 def _is_right(answer: Answer) -> float:

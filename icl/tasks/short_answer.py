@@ -1,8 +1,9 @@
 """The model writes one line, scored by exact match and F1 as the official SQuAD 2.0 script does."""
 
 import logging
+import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -44,6 +45,25 @@ def _f1(predicted: str, gold: str) -> float:
     predicted_words, gold_words = predicted.split(), gold.split()
     shared = (Counter(predicted_words) & Counter(gold_words)).total()
     return 2 * shared / (len(predicted_words) + len(gold_words))
+
+
+def doubt_about_accents(pairs: Iterable[tuple[str, Sequence[str]]], language: str) -> str | None:
+    """A sentence, if a prediction differs from its gold answers only in how Unicode spells it.
+
+    The official scripts count it as wrong, and so do we, but nobody can see why.
+    """
+
+    def composed(text: str) -> str:
+        return normalize(unicodedata.normalize("NFC", text), language)
+
+    for prediction, golds in pairs:
+        is_same = normalize(prediction, language) in (normalize(gold, language) for gold in golds)
+        if not is_same and composed(prediction) in map(composed, golds):
+            return (
+                "some predictions count as wrong only because Unicode has two ways to write an "
+                "accent, and their gold answers use the other. Convert the text to the form NFC."
+            )
+    return None
 
 
 def _scores(answer: Answer) -> dict[str, float]:
@@ -89,4 +109,7 @@ class ShortAnswer(Task):
                 "over a tenth of one seed's replies hold a gold answer that their prediction "
                 "lacks. Read `raw` in its record, and say where the answer is with task.pattern."
             )
+        pairs = ((row.prediction or "", row.answers) for row in rows)
+        if doubt := doubt_about_accents(pairs, dataset.language):
+            found.append(doubt)
         return found

@@ -66,6 +66,8 @@ def test_a_final_answer_may_be_text_and_its_line_the_users_own():
         ("9" * 5000, "9", False),
         ("(b)", "B", True),
         ("x + 1", "x+1", True),
+        ("caf\u00e9", "cafe\u0301", True),
+        ("-18", "\u2212\uff11\uff18", True),
         ("x-1", "x+1", False),
         ("", ".", False),
     ],
@@ -79,7 +81,8 @@ def test_numbers_are_compared_as_numbers(prediction, gold, is_same):
     ("gold", "is_doubtful"),
     [
         *((gold, True) for gold in ("1250,5", "1.250,5", "1\xa0250", "18 apples", "12,50 €")),
-        *((gold, False) for gold in ("1,250.5", "$18", "2x", "Apollo 11")),
+        *((gold, True) for gold in ("(3)", "3-", "\u22122,5", "\uff12\uff0e\uff15")),
+        *((gold, False) for gold in ("1,250.5", "$18", "2x", "Apollo 11", "(1, 2)")),
     ],
 )
 def test_a_number_that_would_be_compared_as_text_is_noticed(gold, is_doubtful, caplog):

@@ -79,6 +79,12 @@ def test_short_answers_are_compared_by_the_datas_own_rules():
         assert scored(builder, lambda request: Completion("Jay Z"))[1][0].further["em"] == em
 
 
+def test_gold_answers_in_another_unicode_form_than_the_models_are_noticed():
+    builder = builder_of("k=0", dataset=with_answers("Jose\u0301"))
+    _, rows = scored(builder, lambda request: Completion("Jos\u00e9"))
+    assert "NFC" in builder.task.warnings(rows, builder.dataset, False, 0)[0]
+
+
 def test_a_metric_may_be_named_like_a_measure_of_another_task_only():
     metric = "+metrics.accuracy=examples.contains.contains"
     assert list(settings_of(metric).metrics) == ["accuracy"]
