@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from icl.errors import did_you_mean, require
 from icl.hashing import fingerprint, generator
 from icl.prompting.sparing import quota
-from icl.prompting.words import english_words
+from icl.prompting.words import english_words, fingerprint_of_lists
 from icl.text import normalize
 from icl.types import Dataset, Demonstration, Example, Need
 
@@ -188,7 +188,7 @@ class Perturbation:
     def words_fingerprint(self) -> str | None:
         paths = [leaf.options["words"] for leaf in self._leaves() if "words" in leaf.options]
         uses_list = self.function.__module__.startswith("icl.") and paths
-        return fingerprint([english_words(path) for path in paths]) if uses_list else None
+        return fingerprint_of_lists(tuple(map(english_words, paths))) if uses_list else None
 
     def _change(self, demos: Sequence[Demonstration], scene: Scene) -> list[Demonstration]:
         own_name = getattr(self.function, "__name__", self.name)

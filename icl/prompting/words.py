@@ -6,6 +6,7 @@ from pathlib import Path
 from icl.data.encoding import decode
 from icl.data.files import file_stamp, read_bytes
 from icl.errors import UserError, require
+from icl.hashing import fingerprint
 from icl.text import normalize
 
 _BUNDLED = Path(__file__).parent.parent / "assets" / "words.txt"
@@ -18,6 +19,11 @@ def english_words(path: str | None = None) -> tuple[str, ...]:
     """
     file = Path(path).expanduser() if path else _BUNDLED
     return _words(file, file_stamp(file))
+
+
+@lru_cache(maxsize=16)  # each job asks, and a list is slow to serialise
+def fingerprint_of_lists(lists: tuple[tuple[str, ...], ...]) -> str:
+    return fingerprint(lists)
 
 
 @lru_cache(maxsize=16)
