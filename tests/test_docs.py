@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+from dataclasses import fields
 
 import pytest
 
@@ -90,3 +91,11 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
 def test_every_option_is_in_the_manual(group, page):
     text = (ROOT / f"docs/{page}.md").read_text()
     assert [name for name in options_of(group) if f"`{name}`" not in text] == []
+
+
+@pytest.mark.parametrize("name", icl.__all__)
+def test_every_public_name_is_in_the_manual_with_its_fields(name):
+    table = (ROOT / "docs/extending.md").read_text().partition("## The public API")[2]
+    (described,) = re.findall(rf"^\|[^|\n]*`{name}`[^|\n]*\|(.*)\|", table, re.M)
+    if listed := re.findall(r"`(\w+)`", described):
+        assert set(listed) == {each.name for each in fields(getattr(icl, name))}
