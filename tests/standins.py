@@ -81,7 +81,7 @@ class Sglang(Vllm):
 
 
 class LlamaCpp(StandIn):
-    """It was started with a repetition penalty. Its parallel requests share one context."""
+    """It was started with penalties and samplers on. Its parallel requests share one context."""
 
     def pages(self) -> dict[str, object]:
         meta = {"n_params": self.size // 4, "size": self.size, "n_ctx": self.context}
@@ -93,7 +93,8 @@ class LlamaCpp(StandIn):
             return error(400, f"request ({length} tokens) exceeds the available context size")
         if length * self.in_flight >= self.context:
             return error(500, "Context size has been exceeded.")
-        text = self.greedy_if(call.body.get("repeat_penalty", 1.1) == 1, call.prompt)
+        off = {"repeat_penalty": 1, "dry_multiplier": 0, "xtc_probability": 0, "typical_p": 1}
+        text = self.greedy_if(call.body.items() >= off.items(), call.prompt)
         limit = call.body.get("max_completion_tokens") or call.body["max_tokens"]
         body = self.written(call, call.prompt, text, min(limit, self.context - length))
         return Reply(body | {"model": self.name})

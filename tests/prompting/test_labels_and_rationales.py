@@ -53,6 +53,10 @@ def test_a_demonstrations_label_does_not_depend_on_k(name):
     assert answers(name, 3, DEMOS[:5]) == answers(name, 3)[:5]
 
 
+def test_each_demonstration_draws_its_own_random_label():
+    assert set(answers("random_label", 0) + answers("random_label", 1)) == set(LABELS)
+
+
 def test_random_labels_that_all_come_out_right_are_still_evidence():
     assert is_spared({"perturbation": "random_label", "perturbation.rate": 1.0}, 2)
     assert not is_spared({"perturbation": "flip_label", "perturbation.rate": 1.0}, 2)

@@ -9,6 +9,7 @@ from icl.prompting.window import Window
 from icl.sweep.job import Job
 from tests.options import perturbation_of, settings_of
 from tests.prompting.strategies import datasets, seeds
+from tests.tasks.asking import builder_of
 
 
 def measure(requests):
@@ -51,6 +52,16 @@ def test_a_prompt_shows_the_longest_head_that_fits_and_no_more_than_gold(
         dataset, chosen.selection, perturbation_of(name), chosen.prompt, 6, window
     )
     check_against_trying_every_head(builder, dataset.questions, seed)
+
+
+def test_shorter_demonstrations_are_no_more_than_gold_where_the_next_just_fails_to_fit():
+    gold = builder_of("k=2")
+    query = gold.dataset.questions[0]
+    (whole,) = measure([gold.build([query], 0)[0].request])
+    shorter = replace(gold, perturbation=perturbation_of("no_context"))
+    for size, count in ((whole - 1, 1), (whole, 2)):
+        (prompt,) = replace(shorter, window=Window(size, measure)).build([query], 0)
+        assert len(prompt.head.shown) == count
 
 
 @pytest.mark.parametrize(

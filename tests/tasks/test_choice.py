@@ -261,6 +261,32 @@ def test_the_channel_puts_the_answer_and_its_label_first_in_any_format(template,
     assert (request.prompt, request.target, request.generate) == (prompt, target, False)
 
 
+def test_calibration_leaves_out_the_passage_too():
+    rows = [Example(f"e{i}", "Q?", ("a",), "A passage.", ("a", "b")) for i in range(2)]
+    dataset = Dataset("given", rows[:1], rows[1:], "", open_book=True)
+    builder = with_task(dataset, "prompt=label", method="calibrated")
+    assert [request.prompt for request in builder.requests(builder.page([]), rows[1])[2::2]] == [
+        f"Context: {text}\nText: {text}\nLabel:" for text in ("N/A", "", "[MASK]")
+    ]
+
+
+def test_a_letter_names_an_option_but_not_a_label_that_all_rows_share():
+    def predicted(dataset):
+        return Choice(name="choice").answer_given("B", dataset.questions[-1], dataset).prediction
+
+    assert (predicted(OPTIONS), predicted(REVIEWS)) == ("bb", "")
+
+
+def test_a_question_with_two_right_labels_has_no_class_for_macro_f1():
+    both = replace(REVIEWS, questions=[replace(REVIEWS.questions[0], answers=LABELS[:2])])
+    assert [measure.name for measure in Choice(name="choice").measures(both)] == ["accuracy"]
+
+
+def test_settings_that_the_method_does_not_use_make_no_other_cell():
+    plain = Choice(name="choice")
+    assert replace(plain, stop=".", pattern="x").fitted(REVIEWS, Model()) == plain
+
+
 def test_the_choices_are_part_of_a_prompts_fingerprint():
     builder, query = with_task(OPTIONS), OPTIONS.questions[0]
     one, other = builder.build([query, replace(query, choices=("a", "c"))], 0)

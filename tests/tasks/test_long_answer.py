@@ -53,3 +53,18 @@ def test_a_document_needs_no_question_and_a_reply_spans_lines_until_the_next_one
     assert row.prediction == "One.\nTwo."
     default = replace(builder, format=builder_of().format)
     assert default.request([], query).prompt == f"Context: {query.context}\nAnswer:"
+
+
+def test_a_chat_model_loses_its_echo_of_the_label():
+    builder = builder_of("dataset=sample_long_answer", "k=2", chat=True)
+    reply = Completion("<think>Hm.</think>Summary: One.")
+    assert scored(builder, lambda request: reply)[1][0].prediction == "One."
+
+
+@pytest.mark.parametrize(("chat", "prediction"), [(True, "One.\n\nTwo."), (False, "One.")])
+def test_without_labels_a_blank_line_ends_only_a_base_models_reply(chat, prediction):
+    builder = builder_of("dataset=sample_long_answer", "k=2", chat=chat)
+    builder = replace(builder, format=replace(builder.format, template="{context}\n{answer}"))
+    assert (
+        scored(builder, lambda request: Completion("One.\n\nTwo."))[1][0].prediction == prediction
+    )

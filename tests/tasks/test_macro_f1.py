@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import f1_score
 
 from benchmarks.macro_f1 import WORLDS, coverage
-from icl.tasks.macro_f1 import macro_f1_values
+from icl.tasks.macro_f1 import macro_f1_values, rare_class_variance
 
 
 def by_scikit_learn(pairs, weights=None):
@@ -24,6 +24,12 @@ def test_a_questions_influence_is_the_derivative_by_its_weight():
     whole, step = by_scikit_learn(pairs), 1e-6
     slopes = [(by_scikit_learn(pairs, 1 + step * row) - whole) / step for row in np.eye(9)]
     assert macro_f1_values(pairs) == pytest.approx(whole + 9 * np.array(slopes), abs=1e-4)
+
+
+def test_rare_classes_add_the_standard_error_that_the_manual_gives_for_trec():
+    counts = (9, 94, 138, 65, 81, 113)
+    golds = [label for label, count in zip("abcdef", counts, strict=True) for _ in range(count)]
+    assert 100 * rare_class_variance(golds) ** 0.5 == pytest.approx(2.4, abs=0.05)
 
 
 @pytest.mark.parametrize("world", ["two even classes", "a class of 2%, seldom found"])

@@ -104,6 +104,14 @@ def test_a_demonstration_shows_its_steps_and_a_reply_ends_at_the_next_example():
     assert (row.prediction, row.further["accuracy"]) == (f"{query.answers[0]}.0", 1)
 
 
+def test_one_reply_in_ten_that_is_cut_off_is_too_many_for_a_chat_model_only():
+    builder = builder_of(*SAMPLE)
+    _, (row,) = scored(builder, lambda request: Completion("So 1."), builder.dataset.questions[:1])
+    rows = [row] * 9 + [row.model_copy(update={"finish": "length"})]
+    assert "max_new_tokens" in builder.task.warnings(rows, builder.dataset, True, 2)[0]
+    assert builder.task.warnings(rows, builder.dataset, False, 2) == []
+
+
 def test_the_task_brings_a_budget_and_a_system_message_that_the_user_may_change():
     chosen = settings_of(*SAMPLE)
     assert (chosen.model.max_new_tokens, "few words" in chosen.prompt.system) == (400, False)

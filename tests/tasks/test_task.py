@@ -42,6 +42,8 @@ def test_data_for_another_task_gets_its_name(answers, task, caplog):
 def test_short_answers_get_no_notice():
     assert sign_of_another_task(builder_of().dataset, 32) is None
     assert sign_of_another_task(with_answers("a", "b", "c"), 32) is None
+    aliased = [Example(str(i), "Q?", ("word " * 40, str(i))) for i in range(20)]
+    assert sign_of_another_task(Dataset("given", [], aliased, "", open_book=False), 32) is None
 
 
 def test_stop_strings_and_a_pattern_find_an_answer_on_a_later_line_and_are_another_cell():

@@ -58,6 +58,13 @@ def test_the_unspelled_first_bytes_of_a_character_belong_to_the_target():
     assert (answer.logprob, answer.tokens_target) == (-0.5, 2)
 
 
+def test_a_token_that_hides_the_prompts_last_bytes_is_not_taken_for_the_target():
+    with Vllm() as server, pytest.raises(UserError, match="one token"):
+        server.tokenize = lambda text: ["It", "<e6>", "<98af>" + text[3:]]
+        server.spell = lambda token: re.sub("<98af>", "", token.replace("<e6>", "\ufffd"))
+        ask(at(server), Request("It是", target="x", generate=False))
+
+
 def test_a_token_that_spans_the_join_is_refused():
     with Vllm() as server, pytest.raises(UserError, match="one token"):
         ask(at(server), Request("The river:", target="Ansa", generate=False))
