@@ -35,12 +35,18 @@ def lm_eval(model: str, batch_size: int) -> Engine:
     return score
 
 
-def timed(engine: Engine, prompts: Sequence[str]) -> tuple[float, list[float]]:
-    """The engine is warmed up first, on a prompt that shares nothing with these."""
+def timed(name: str, engine: Engine, prompts: Sequence[str]) -> tuple[float, list[float]]:
+    """Processor seconds a question, and the scores.
+
+    The engine is warmed up first, on a prompt that shares nothing with these.
+    """
     engine([("A prompt to load the weights with:", label) for label in LABELS])
-    started = time.perf_counter()
+    wall, processor = time.perf_counter(), time.process_time()
     scores = engine([(prompt, label) for prompt in prompts for label in LABELS])
-    return time.perf_counter() - started, scores
+    wall, processor = time.perf_counter() - wall, time.process_time() - processor
+    took = f"{wall:.1f} s, and {processor:.1f} s of processor time"
+    print(f"{name}: {len(prompts)} questions in {took}", flush=True)
+    return processor / len(prompts), scores
 
 
 def chosen(scores: Sequence[float]) -> list[str]:
@@ -50,15 +56,19 @@ def chosen(scores: Sequence[float]) -> list[str]:
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--size", type=int, default=872, help="questions (default: all)")
+    # The harness shares no work between questions, so a sample gives its time for one.
+    arguments.add_argument("--every", type=int, default=1, help="the harness takes each nth only")
     arguments.add_argument("--batch-size", type=int, default=4, help="of the harness")
     given = arguments.parse_args()
     cell = ("dataset=sst2", "k=16", "seeds=0", f"limit={given.size}", f"data_dir={given.data_dir}")
     prompts = prompts_of(*cell)
-    our_seconds, ours = timed(icl(MODELS["gpt2"]), prompts)
-    their_seconds, theirs = timed(lm_eval(MODELS["gpt2"], given.batch_size), prompts)
+    our_seconds, ours = timed("icl", icl(MODELS["gpt2"]), prompts)
+    harness = lm_eval(MODELS["gpt2"], given.batch_size)
+    their_seconds, theirs = timed("lm-eval", harness, prompts[:: given.every])
+    ours = [score for i, score in enumerate(ours) if i // len(LABELS) % given.every == 0]
     gap = max(abs(one - other) for one, other in zip(ours, theirs, strict=True))
     print(
-        f"{len(prompts)} questions: icl {our_seconds:.1f} s, lm-eval {their_seconds:.1f} s, "
-        f"{their_seconds / our_seconds:.1f} times as fast. Equal choices: "
-        f"{share_equal(chosen(ours), chosen(theirs)):.1%}; scores differ by at most {gap:.0e}."
+        f"{their_seconds / our_seconds:.1f} times as fast, by processor time a question. Equal "
+        f"choices: {share_equal(chosen(ours), chosen(theirs)):.1%}; scores differ by at most "
+        f"{gap:.0e}."
     )
