@@ -4,12 +4,15 @@ import inspect
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
+
+from icl.backends.hf.native import Kernel
 
 
 class PackedLinear(nn.Module):
@@ -23,6 +26,24 @@ class PackedLinear(nn.Module):
     def forward(self, hidden: Tensor) -> Tensor:
         linear: Callable[..., Tensor] = torch.ops.mkldnn._linear_pointwise
         return linear(hidden, self.packed, self.bias, "none", [], "")
+
+
+class PanelLinear(nn.Module):
+    """A linear layer in float32, on the kernel in panels.c."""
+
+    def __init__(self, kernel: Kernel, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        self._kernel, (self._out_size, in_size) = kernel, weight.shape
+        columns = weight.detach().split(width := kernel.panel_columns)
+        self._panels = weight.new_zeros(len(columns), in_size, width)
+        for panel, own in zip(self._panels.unbind(), columns, strict=True):
+            panel[:, : len(own)] = own.T
+        self._bias = weight.new_zeros(len(columns) * width)
+        if bias is not None:
+            self._bias[: len(bias)] = bias.detach()
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return self._kernel.multiply(hidden, self._panels, self._bias, self._out_size)
 
 
 class CentredHead(nn.Module):
@@ -75,32 +96,36 @@ def prune_last_mlp(model: nn.Module) -> SomeRows | None:
     return pruned
 
 
-def use_fast_layers(model: Any) -> None:
+def use_fast_layers(model: Any, kernel: Kernel | None) -> None:
     is_exact = model.dtype == torch.float32  # in half precision, one fused step rounds less
     packs, head = can_pack(model.dtype), model.get_output_embeddings()
+    linear: Callable[[Tensor, Tensor | None], nn.Module] = PackedLinear
+    # Its sums need the 32 registers of AVX-512.
+    if kernel and is_exact and torch.backends.cpu.get_cpu_capability() == "AVX512":
+        linear = partial(PanelLinear, kernel)
     for parent in [module for module in model.modules() if any(module.children())]:
         for name, child in parent.named_children():
             if isinstance(child, NewGELUActivation):
                 setattr(parent, name, SigmoidGelu() if is_exact else nn.GELU("tanh"))
             elif packs and type(child) is nn.Linear:
                 is_centred = child is head and not is_exact
-                packed = (
-                    CentredHead(child) if is_centred else PackedLinear(child.weight, child.bias)
-                )
+                packed = CentredHead(child) if is_centred else linear(child.weight, child.bias)
                 setattr(parent, name, packed)
             elif packs and type(child) is Conv1D:
-                setattr(parent, name, PackedLinear(child.weight.T, child.bias))
+                setattr(parent, name, linear(child.weight.T, child.bias))
     # What is left still points into the checkpoint's mapped file, and would keep it all in memory.
     for parameter in model.parameters():
         parameter.data = parameter.data.clone()
 
 
 def product_rate(dtype: torch.dtype) -> float:
-    """Operations a second of a linear layer on this CPU, on the kernel that a model would get."""
+    """Operations a second of a linear layer on this CPU."""
     rows, weight = torch.ones(128, 1024, dtype=dtype), torch.ones(1024, 1024, dtype=dtype)
-    layer = PackedLinear(weight, None) if can_pack(dtype) else lambda rows: rows @ weight.T
-    seconds = []
-    for _ in range(4):
+    layer: Callable[[Tensor], Tensor] = partial(nn.functional.linear, weight=weight)
+    if can_pack(dtype):
+        layer = PackedLinear(weight, None)
+    seconds: list[float] = []
+    while len(seconds) < 3 or sum(seconds) < 0.1:  # on a busy machine, most are interrupted
         started = time.perf_counter()
         layer(rows)
         seconds.append(time.perf_counter() - started)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import chain, combinations, islice
 from pathlib import Path
+from typing import Any
 
 from icl.errors import ModelError
 from icl.hashing import fingerprint
@@ -120,7 +121,8 @@ def _has_wrapped_keys(path: Path, stamp: object) -> bool:
     if path.suffix == ".safetensors":
         from safetensors import safe_open
 
-        keys = safe_open(path, "numpy").keys()
+        file: Any = safe_open(path, "numpy")
+        keys = file.keys()
     else:
         import torch
 

@@ -44,7 +44,7 @@ class Source(NamedTuple):
         if revision == self.revision:
             return True
         if self.folder:
-            return revision in folders.former_revisions(self.folder)
+            return str(revision) in folders.former_revisions(self.folder)
         is_commit = re.fullmatch("[0-9a-f]{40}", str(revision))
         return bool(is_commit) and _commits_agree(self.name, self.revision, str(revision))
 

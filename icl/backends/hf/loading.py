@@ -2,6 +2,7 @@
 
 import gc
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from icl.backends.hf.cpu_kernels import product_rate
 from icl.backends.hf.decoder import Decoder
 from icl.backends.hf.devices import require_device, share_cores
 from icl.backends.hf.families import tree_obstacle
+from icl.backends.hf.native import compiled_kernel
 from icl.backends.hf.plain import PlainDecoder
 from icl.backends.hf.tree import TreeDecoder
 from icl.backends.hf.weights import read_model
@@ -36,7 +38,10 @@ def load(options: "LoadOptions") -> LoadedModel:
     share_cores()
     if options.device == "cpu" and options.dtype != "float32":
         _warn_if_slower(options.dtype)
-    model = _read(options)
+    with ThreadPoolExecutor(1) as meanwhile:
+        if options.use_tree and options.device == "cpu" and not options.device_map:
+            meanwhile.submit(compiled_kernel)
+        model = _read(options)
     ends = model.generation_config.eos_token_id
     facts = (
         frozenset([ends] if isinstance(ends, int) else ends or ()),

@@ -1,6 +1,6 @@
-"""Compile and call the attention kernel in tiles.c.
+"""Compile and call the kernels in tiles.c and panels.c.
 
-It is compiled in each process, for that machine's own CPU, since a cluster's nodes may differ.
+They are compiled in each process, for that machine's own CPU, since a cluster's nodes may differ.
 """
 
 import ctypes
@@ -21,7 +21,7 @@ from torch import Tensor
 
 log = logging.getLogger(__name__)
 
-_SOURCE = Path(__file__).with_name("tiles.c")
+_SOURCES = [str(Path(__file__).with_name(name)) for name in ("tiles.c", "panels.c")]
 _FLAGS = ("-O2", "-ffp-contract=fast", "-fopenmp", "-shared", "-fPIC")
 _NO_WINDOW = 2**31 - 1
 _NO_MASS = -1e30  # finite, so that a row whose window hides a whole tile gets no NaN
@@ -37,6 +37,12 @@ class _Layer(ctypes.Structure):
     )
 
 
+class _Product(ctypes.Structure):
+    """`Product` in panels.c."""
+
+    _fields_ = (("arrays", ctypes.c_void_p * 4), ("sizes", ctypes.c_int64 * 3))
+
+
 class Kernel:
     def __init__(self, library: ctypes.CDLL) -> None:
         self._attend = library.attend
@@ -44,6 +50,21 @@ class Kernel:
         self._attend.restype = None
         self._band = ctypes.c_int.in_dll(library, "band").value
         self.tile_rows = ctypes.c_int.in_dll(library, "tile_rows").value
+        self._multiply = library.multiply
+        self._multiply.argtypes = ctypes.POINTER(_Product), ctypes.c_int
+        self._multiply.restype = None
+        self.panel_columns = ctypes.c_int.in_dll(library, "panel_columns").value
+
+    def multiply(self, hidden: Tensor, panels: Tensor, bias: Tensor, out_size: int) -> Tensor:
+        """`panels` is [panels, in size, panel columns], and `bias` fills as many columns."""
+        in_size = panels.shape[1]
+        if hidden.dtype != torch.float32 or hidden.shape[-1] != in_size:  # C would not notice
+            raise RuntimeError(f"A layer of {in_size} floats got {hidden.dtype} {hidden.shape}.")
+        hidden, output = hidden.contiguous(), hidden.new_empty(*hidden.shape[:-1], out_size)
+        arrays = hidden.data_ptr(), panels.data_ptr(), bias.data_ptr(), output.data_ptr()
+        sizes = hidden.numel() // in_size, in_size, out_size
+        self._multiply(_Product(arrays, sizes), torch.get_num_threads())
+        return output
 
     def takes(self, value_size: int) -> bool:
         return value_size % self._band == 0
@@ -73,7 +94,7 @@ class Kernel:
 
 @cache
 def compiled_kernel() -> Kernel | None:
-    """None where it cannot be built, and torch's attention must do."""
+    """None where it cannot be built, and torch's own kernels must do."""
     if sys.platform != "linux":  # elsewhere, a second OpenMP library beside torch's can abort
         return None
     return compile_kernel([*shlex.split(os.environ.get("CC") or "cc"), "-march=native"])
@@ -82,13 +103,13 @@ def compiled_kernel() -> Kernel | None:
 def compile_kernel(compiler: Sequence[str]) -> Kernel | None:
     try:
         with tempfile.TemporaryDirectory() as folder:
-            library = f"{folder}/tiles.so"
-            command = [*compiler, *_FLAGS, str(_SOURCE), "-o", library, "-lm"]
+            library = f"{folder}/kernels.so"
+            command = [*compiler, *_FLAGS, *_SOURCES, "-o", library, "-lm"]
             subprocess.run(command, check=True, capture_output=True, timeout=120)
             return Kernel(ctypes.CDLL(library))
     except (OSError, subprocess.SubprocessError):
         log.warning(
-            "%s could not compile the attention kernel, so local models will be slower. "
+            "%s could not compile the CPU kernels, so local models will be slower. "
             "Install gcc, or name a C compiler with OpenMP in the variable CC.",
             compiler[0],
         )

@@ -5,24 +5,13 @@
 // compiles and calls this file, and tiles.py plans its work.
 
 #include <math.h>
-#include <stdint.h>
 
-#if defined(__AVX512F__)
-enum { LANES = 16, VECTORS = 3 };
-#elif defined(__AVX__)
-enum { LANES = 8, VECTORS = 1 };  // it has only 16 registers
-#else
-enum { LANES = 4, VECTORS = 3 };
-#endif
+#include "vectors.h"
+
+enum { VECTORS = LANES == 8 ? 1 : 3 };  // AVX has only 16 registers
 enum { BAND = 8, CHUNK = 64 };  // BAND * VECTORS sums stay in registers, and a chunk in L1
 enum { AHEAD = 2 * BAND };      // keys are fetched this many columns before their use
 
-#define INLINE static inline __attribute__((always_inline))
-#define EACH(index, count) for (int index = 0; index < (count); index++)
-#define UNROLLED _Pragma("GCC unroll 8") EACH
-
-typedef float Floats __attribute__((vector_size(4 * LANES)));
-typedef int32_t Ints __attribute__((vector_size(4 * LANES)));
 typedef Floats Rows[VECTORS];  // one number for each row of a tile
 
 // Heads that share keys count as extra rows: a tile's row r is the step's row r / group.

@@ -47,7 +47,7 @@ class TreeDecoder(Decoder):
         model.set_attn_implementation("icl_tree")
         self._last_mlp = None
         if self._is_tuned:
-            use_fast_layers(model)
+            use_fast_layers(model, kernel)
             self._last_mlp = prune_last_mlp(model)
         self._slot_bytes = self._verify(expected).bytes_per_slot()
 

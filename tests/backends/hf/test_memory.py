@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from icl.backends.hf import devices, tree
+from icl.backends.hf import devices, environment, tree
 from icl.backends.hf.tree import TreeDecoder
 from icl.errors import ModelError
 from icl.types import Request
@@ -107,10 +107,20 @@ def test_little_free_memory_means_waves_and_the_same_answers(model, name, monkey
 )
 def test_local_workers_divide_the_cores(monkeypatch, workers, own, threads):
     chosen = []
-    environment = {"ICL_WORKERS": str(workers)} | ({"OMP_NUM_THREADS": own} if own else {})
-    monkeypatch.setattr(devices.os, "environ", environment)
+    variables = {"ICL_WORKERS": str(workers)} | ({"OMP_NUM_THREADS": own} if own else {})
+    monkeypatch.setattr(devices.os, "environ", variables)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 8)
     monkeypatch.setattr(torch, "set_num_threads", chosen.append)
     devices.share_cores()
     devices.share_cores()  # a second model must not divide them again
     assert chosen == threads
+
+
+@pytest.mark.parametrize(
+    ("own", "spins"),
+    [({}, "3000"), ({"GOMP_SPINCOUNT": "9"}, "9"), ({"OMP_WAIT_POLICY": "active"}, None)],
+)
+def test_threads_spin_briefly_unless_the_user_chose_otherwise(monkeypatch, own, spins):
+    monkeypatch.setattr(environment.os, "environ", variables := dict(own))
+    backend_of("any")
+    assert variables.get("GOMP_SPINCOUNT") == spins

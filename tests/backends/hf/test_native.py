@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from icl.backends.hf.attention import Method, Step, Store, tree_attention
 from icl.backends.hf.continuation import Continuation
+from icl.backends.hf.cpu_kernels import PanelLinear
 from icl.backends.hf.native import compile_kernel
 from icl.backends.hf.prefixes import to_ids
 from icl.backends.hf.scheduler import Scheduler
@@ -70,7 +71,21 @@ def test_each_row_attends_to_its_own_prompt_alone(kernel, prompts, group, window
                 unread -= 1
 
 
+@pytest.mark.parametrize(("in_size", "out_size"), [(1, 1), (24, 64), (800, 131)])
+def test_a_linear_layer_is_exact_and_a_row_does_not_depend_on_the_others(kernel, in_size, out_size):
+    torch.manual_seed(0)
+    plain, hidden = torch.nn.Linear(in_size, out_size), torch.randn(in_size, 530).T[None]
+    layer = PanelLinear(kernel, plain.weight, plain.bias)
+    whole = layer(hidden)
+    torch.testing.assert_close(whole, plain(hidden), atol=1e-5, rtol=0)
+    for rows in range(8):
+        assert torch.equal(layer(hidden[0, 510:][:rows]), whole[0, 510:][:rows])
+    for wrong in (hidden.double(), hidden[..., 1:]):
+        with pytest.raises(RuntimeError, match=f"A layer of {in_size} floats"):
+            layer(wrong)
+
+
 @pytest.mark.parametrize("compiler", ["no-such-compiler", "false"])
 def test_a_missing_or_failing_compiler_costs_one_warning(caplog, compiler):
     assert compile_kernel([compiler]) is None
-    assert f"{compiler} could not compile the attention kernel" in caplog.text
+    assert f"{compiler} could not compile the CPU kernels" in caplog.text
