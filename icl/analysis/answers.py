@@ -1,8 +1,10 @@
 """Records as arrays with one entry per answer, which are paired by seed and question id."""
 
+import gc
 import sys
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -102,6 +104,19 @@ def measures_of(record: Record) -> list[Measure]:
     return measures
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """A record's rows hold no cycles. Searching them for some took a third of the reading."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collecting()
 def read_draw(record: Record, numbering: Numbering) -> Draw:
     """Keeps no text but labels, as a whole study's would not fit in memory."""
     about, rows = record.about, [row for row in record.predictions() if row.prediction is not None]

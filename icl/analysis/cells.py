@@ -8,7 +8,7 @@ from functools import cached_property
 from statistics import fmean, stdev
 from typing import TypeVar
 
-from icl.analysis.answers import Answers, Draw, as_numbers, as_sample, joined
+from icl.analysis.answers import Answers, Draw, as_numbers, as_sample, joined, questions_of
 from icl.analysis.labels import CellSettings, Label
 from icl.analysis.notes import Concern, Gap, Remark
 from icl.stats.estimate import Estimate, Sample, estimate
@@ -95,6 +95,18 @@ class CellResult:
     def answers(self) -> dict[Measure, Answers]:
         measures = dict.fromkeys(each for draw in self.draws.values() for each in draw.answers)
         return {m: joined([self.draws[s].answers[m] for s in self.seeds(m)]) for m in measures}
+
+    @cached_property
+    def holders(self) -> dict[Measure, dict[int, Draw]]:
+        """For each question, by its number, the first draw that answered it."""
+        return {
+            measure: {
+                question: self.draws[seed]
+                for seed in reversed(self.seeds(measure))
+                for question in questions_of(self.draws[seed].answers[measure].keys).tolist()
+            }
+            for measure in self.answers
+        }
 
     @cached_property
     def scores(self) -> dict[Measure, Estimate]:

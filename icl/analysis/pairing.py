@@ -40,9 +40,9 @@ class Pair:
         """
         ours, theirs = ({seed: c.draws[seed] for seed in c.seeds(measure)} for c in self.cells)
         if theirs and self.baseline.k == 0:
-            theirs = _serving(ours, theirs, measure)
+            theirs = _serving(ours, self.baseline, measure)
         elif ours and self.cell.k == 0:
-            ours = _serving(theirs, ours, measure)
+            ours = _serving(theirs, self.cell, measure)
         return {seed: (ours[seed], theirs[seed]) for seed in sorted(ours) if seed in theirs}
 
     def sources(self, measure: Measure) -> Hashable:
@@ -140,17 +140,10 @@ def _matches(keys: Ints, among: Ints) -> tuple[Ints, Ints]:
     return here, there[here]
 
 
-def _serving(
-    seeded: dict[int, Draw], zero_shot: dict[int, Draw], measure: Measure
-) -> dict[int, Draw]:
-    holders = {
-        question: draw
-        for draw in reversed(zero_shot.values())
-        for question in questions_of(draw.answers[measure].keys).tolist()
-    }
-    serving = {}
+def _serving(seeded: dict[int, Draw], zero_shot: CellResult, measure: Measure) -> dict[int, Draw]:
+    holders, serving = zero_shot.holders[measure], {}
     for seed, draw in seeded.items():
-        found = map(holders.get, questions_of(draw.answers[measure].keys).tolist())
+        found = map(holders.get, map(int, questions_of(draw.answers[measure].keys)))
         if holder := next(filter(None, found), None):
             serving[seed] = holder
     return serving

@@ -6,11 +6,11 @@ complete does the old one move to `superseded/`.
 
 import json
 import shutil
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
-from itertools import count
+from itertools import count, filterfalse
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -54,8 +54,7 @@ class Record:
     def predictions(self) -> list[Prediction]:
         """Raises `DamagedRecord` unless the lines are whole and agree with metrics.json."""
         try:
-            with (self.folder / PREDICTIONS).open("rb") as lines:
-                rows = [_parse_line(line) for line in lines if not line.isspace()]
+            rows = list(map(_parse_line, self._lines()))
         except (OSError, ValueError) as error:
             raise DamagedRecord(self.folder, _fault(PREDICTIONS, error)) from error
         if fault := _disagreement(rows, self.totals):
@@ -67,9 +66,12 @@ class Record:
         if self.totals.unanswered:
             answered = [row for row in self.predictions() if row.prediction is not None]
             return {place: answered[place] for place in places}
-        with (self.folder / PREDICTIONS).open("rb") as file:
-            lines = [line for line in file if not line.isspace()]
+        lines = self._lines()
         return {place: _parse_line(lines[place]) for place in places}
+
+    def _lines(self) -> list[bytes]:
+        with (self.folder / PREDICTIONS).open("rb", buffering=1 << 18) as file:
+            return list(filterfalse(bytes.isspace, file))
 
     def prompt_parts(self) -> bytes | None:
         path = self.folder / PROMPT_PARTS
@@ -177,9 +179,13 @@ def _set_aside(folder: Path) -> None:
     folder.rename(next(place / str(n) for n in count(1) if not (place / str(n)).exists()))
 
 
+# What model_validate_json calls. Its wrapper adds a quarter to the time of a large study's lines.
+_validate_line: Callable[[bytes], Prediction] = Prediction.__pydantic_validator__.validate_json
+
+
 def _parse_line(line: bytes) -> Prediction:
     try:
-        return Prediction.model_validate_json(line)
+        return _validate_line(line)
     except ValidationError:
         # Python's parser is slower, but also takes half a surrogate pair, which models can write.
         return Prediction.model_validate(json.loads(line))
