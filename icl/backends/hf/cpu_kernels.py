@@ -100,8 +100,7 @@ def use_fast_layers(model: Any, kernel: Kernel | None) -> None:
     is_exact = model.dtype == torch.float32  # in half precision, one fused step rounds less
     packs, head = can_pack(model.dtype), model.get_output_embeddings()
     linear: Callable[[Tensor, Tensor | None], nn.Module] = PackedLinear
-    # Its sums need the 32 registers of AVX-512.
-    if kernel and is_exact and torch.backends.cpu.get_cpu_capability() == "AVX512":
+    if kernel and is_exact:
         linear = partial(PanelLinear, kernel)
     for parent in [module for module in model.modules() if any(module.children())]:
         for name, child in parent.named_children():

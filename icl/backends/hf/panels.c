@@ -8,7 +8,8 @@
 
 #include "vectors.h"
 
-enum { BAND = 6, VECTORS = 4, PANEL = LANES * VECTORS };  // BAND * VECTORS sums stay in registers
+enum { BAND = 6, VECTORS = LANES == 16 ? 4 : 2 };  // BAND * VECTORS sums stay in registers
+enum { PANEL = LANES * VECTORS };
 enum { SLICE = 768, BLOCK = 86 * BAND };  // a slice of a panel and a block's sums stay in L2
 enum { LINE = 64 };                       // bytes of a cache line
 
