@@ -8,18 +8,19 @@ from dataclasses import fields
 import pytest
 
 import icl
-from icl import report
+from icl import report, study
 from icl.cli import notebook
 from icl.sweep.rounds import Tally
 from tests.options import options_of
+from tests.planted import headline
 from tests.scripted import CONF, ROOT, run
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 NEEDS_MORE = re.compile(r"\b(model|dataset|data_dir|experiment|logprob)\b")
 
 
-def commands(program):
-    blocks = (re.findall(r"```sh\n(.*?)```", page.read_text(), re.S) for page in PAGES)
+def commands(program, pages=PAGES):
+    blocks = (re.findall(r"```sh\n(.*?)```", page.read_text(), re.S) for page in pages)
     text = "".join(block for found in blocks for block in found).replace("\\\n", "")
     lines = (shlex.split(line, comments=True) for line in text.splitlines())
     return list(dict.fromkeys(shlex.join(words[1:]) for words in lines if words[:1] == [program]))
@@ -56,16 +57,36 @@ def test_a_sweep_of_the_manual_runs_or_composes(command, own_folder, monkeypatch
         assert composed
     else:
         small = ["model=scripted", "limit=3", "wandb.mode=disabled", "report.figures=false"]
-        assert len(icl.run(*overrides, *small, config_dir=config_dir)) > 0
+        summary = icl.run(*overrides, *small, config_dir=config_dir)
+        assert any(own_folder.rglob("prompts.jsonl")) if "dry_run=true" in command else len(summary)
 
 
 @pytest.mark.parametrize("command", commands("icl-report"))
 def test_a_report_command_of_the_manual_runs(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for study, prompt in (("mine", "default"), ("other", "short")):
-        grid = (f"prompt={prompt}", "perturbation=gold,permute", "limit=6")
-        run(tmp_path, *grid, f"output_dir=outputs/{study}")
+    for name, prompt in (("mine", "default"), ("other", "short")):
+        grid = (f"prompt={prompt}", "model.name=gpt2,gpt2-large", "limit=6")
+        run(tmp_path, *grid, f"output_dir=outputs/{name}")
     assert report.main([*shlex.split(command), "--no-figures"]) == 0
+
+
+@pytest.mark.parametrize("command", [c for c in commands("icl-study") if "outputs/mine" in c])
+def test_a_study_command_of_the_manual_runs(command, own_folder):
+    run(own_folder, "perturbation=gold,permute", "limit=6", "output_dir=outputs/mine")
+    assert study.main(shlex.split(command)) == 0
+
+
+def test_the_tutorial_leads_from_a_file_to_settled_verdicts_and_a_table(own_folder):
+    """A model with planted effects stands in for the real one."""
+    rows = (f"What opens door {number}?,c{number}\n" for number in range(1000))
+    (own_folder / "quiz.csv").write_text("question,answer\n" + "".join(rows))
+    for command in commands("icl", [ROOT / "docs/tutorial.md"]):
+        overrides = re.sub(r"\bmodel=\w+", "model=planted", command).removeprefix("-m ").split()
+        icl.run(*overrides, "wandb.mode=disabled", "report.figures=false", config_dir="plain")
+    headlines = icl.load("outputs/quiz").headlines
+    verdicts = [headline(headlines, name, "f1").verdict for name in ("gold", "permute")]
+    assert verdicts == ["helps", "hurts"]
+    assert r"\toprule" in (own_folder / "outputs/quiz/tables/main.tex").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
