@@ -11,13 +11,15 @@ if [ ! -x .venv/bin/python ]; then
   "$python" -m venv .venv
 fi
 export PATH="$PWD/.venv/bin:$PATH"
+# Modules are compiled on first use and kept. Compiling all that is installed would take minutes.
+unset PYTHONDONTWRITEBYTECODE
 
 # install FILE: installs a requirements file, unless it is unchanged since the last time.
 install() {
   local stamp=".venv/installed-${1//\//-}"
   if ! cat "$1" requirements.txt pyproject.toml | cmp -s - "$stamp"; then
     echo "Installing $1 into .venv ..." >&2
-    python -m pip install --quiet --requirement "$1" --editable .
+    python -m pip install --quiet --no-compile --requirement "$1" --editable .
     cat "$1" requirements.txt pyproject.toml > "$stamp"
   fi
 }

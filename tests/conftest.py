@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -20,6 +21,13 @@ def no_credentials(monkeypatch, tmp_path_factory):
     for name in ("NETRC", "WANDB_CONFIG_DIR", "WANDB_CACHE_DIR"):
         monkeypatch.setenv(name, str(home / name.lower()))
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def quick_collections():
+    """Each change of model collects garbage, which need not search torch's own objects."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -226,7 +226,7 @@ def _subject(
         line = Line(each.perturbation, sentences.against(each), each, commands)
         by_title.setdefault(heading, []).append(line)
 
-    margin, cautions = analysis.options.margin_of(measure), []
+    margin, cautions = analysis.options.margin_of(measure), list[str]()
     for panel in panels:
         own = [c for c in comparisons if c.panel is panel and c not in old]
         if own or not any(c.panel is panel for c in old):

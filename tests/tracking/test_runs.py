@@ -139,8 +139,9 @@ def test_the_environment_can_turn_auto_off_but_cannot_merge_runs(tmp_path, monke
 def test_a_failure_warns_once_and_keeps_the_results(tmp_path, caplog):
     (tmp_path / "wandb").write_text("a file where W&B's folder should be")
     records = [make_record(tmp_path, seed=seed) for seed in (0, 1)]
+    tracker = Tracker(tmp_path)
     for record in records:
-        Tracker(tmp_path).log_record(record, AUTO)
+        tracker.log_record(record, AUTO)
     assert len(warnings(caplog)) == 1
     assert "icl-wandb upload" in caplog.text
     assert [read_record(record.folder) for record in records] == records

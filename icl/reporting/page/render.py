@@ -4,10 +4,11 @@ import base64
 import json
 import re
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from icl.analysis.analysis import Analysis
@@ -42,7 +43,8 @@ class Page(NamedTuple):
     faults: Sequence[str]  # of the report itself
 
 
-def write_page(path: Path, page: Page) -> None:
+@cache
+def _template() -> Template:
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -61,18 +63,22 @@ def write_page(path: Path, page: Page) -> None:
         "exports": lambda t: {"tex": latex(t), "md": markdown(t), "csv": as_csv(t)},
         "is_wide": _is_wide,
         "group_by_subject": lambda pictures: group_by(pictures, lambda each: each.subject),
-        "margin_of": page.analysis.options.margin_of,
         "against": sentences.against,
         "cost": wording.cost,
         "chained": commands.chained,
         "spelling": spelling,
         "MOST_SEEDS": MOST_SEEDS,
     }
+    return environment.get_template("report.html.j2")
+
+
+def write_page(path: Path, page: Page) -> None:
     study, folder = page.analysis.study, path.parent
-    pieces = environment.get_template("report.html.j2").generate(
+    pieces = _template().generate(
         **page._asdict(),
         **_provenance(study, folder),
         study=study,
+        margin_of=page.analysis.options.margin_of,
         seed_axes=_seed_axes(page),
         evidence=Evidence(study.panels, page.seed_effects, page.flips),
         incomplete=wording.incomplete(study.gaps),

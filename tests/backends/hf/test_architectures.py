@@ -87,7 +87,7 @@ def test_the_trial_catches_what_the_configuration_does_not_reveal(tmp_path, capl
 
 
 def test_the_trial_catches_wrong_logits(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr(tree, "use_fast_layers", lambda model: model.model.norm.weight.data.mul_(2))
+    monkeypatch.setattr(tree, "use_fast_layers", lambda m, _: m.model.norm.weight.data.mul_(2))
     model = tiny_model()
     assert answers(backend_of(save(model, tmp_path))) == expected_answers(model)
     assert "other logits on a tree" in caplog.text
