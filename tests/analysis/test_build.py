@@ -74,11 +74,11 @@ def test_differences_use_the_seeds_that_both_cells_have(tmp_path, report):
 def test_a_matched_control_stands_in_for_gold(tmp_path, report):
     def control_half(index, question):
         if index % 2:
-            question["control"] = {"prediction": "cut", "em": 0.0, "f1": 0.0}
+            question["control"] = {"prediction": "cut", "em": float(index % 4 == 1), "f1": 0.0}
 
     write_cell(tmp_path, score=100)
     write_cell(tmp_path, "repeat", score=0, edit=control_half)
-    assert row(report().summary, "repeat").em_vs_gold == pytest.approx(-50)
+    assert row(report().summary, "repeat").em_vs_gold == pytest.approx(-75)
 
 
 def test_excluded_questions_are_left_out_of_both_sides(tmp_path, report):
@@ -291,6 +291,14 @@ def test_each_wrong_answer_counts_under_one_kind_of_mistake(tmp_path, report):
     with (tmp_path / "tables/mistakes.csv").open() as file:
         shares = next(csv.DictReader(file))
     assert [float(shares[kind]) for kind in kinds] == pytest.approx([100 / 6] * 6)
+
+
+def test_a_prediction_that_was_blanked_is_damage_and_no_excluded_question(tmp_path, report):
+    write_cell(tmp_path, n=4, seeds=[0, 1])
+    path = next(tmp_path.rglob("seed0/predictions.jsonl"))
+    first, *rest = path.read_text().splitlines()
+    path.write_text("\n".join([json.dumps(json.loads(first) | {"prediction": None}), *rest]))
+    assert said(report(), "has 3 predictions, and should have 4")
 
 
 def test_a_damaged_record_is_named_and_the_rest_is_reported(tmp_path, report):

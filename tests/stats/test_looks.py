@@ -23,6 +23,8 @@ def test_each_look_gets_its_share_of_the_error_rate():
     found = replace(pilot(per_seed=30, seeds=1000), mean=3)
     watched = allowing_for_looks(found)
     assert watched.p_different() == pytest.approx(len(LOOKS) * found.p_different(), rel=0.01)
+    at_the_edge = replace(watched, mean=watched.interval[1] - watched.mean)
+    assert at_the_edge.p_different() == pytest.approx(0.05)
 
 
 def test_twenty_seeds_that_agree_do_not_rule_out_a_ruinous_one():

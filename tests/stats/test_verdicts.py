@@ -25,6 +25,8 @@ def test_holm_steps_down():
         (-5, 1, "hurts"),
         (0, 0.5, "equivalent"),
         (0, 3, "inconclusive"),
+        (-1.5, 1, "inconclusive"),
+        (1.5, 1, "inconclusive"),
         (-1, 0.1, "hurts"),
     ],
 )
@@ -37,6 +39,13 @@ def test_a_larger_family_asks_for_more_evidence_but_a_repeated_comparison_does_n
     a, b = Branch("a", ["a"]), Branch("b", ["b"])
     assert verdicts([a, a], estimates)["a"] == "helps"
     assert verdicts([a, b], estimates)["a"] == "inconclusive"
+
+
+def test_the_headlines_keep_their_share_however_many_cells_lie_beneath():
+    cells = [f"k={k}" for k in range(9)]
+    estimates = {"a": found(3), **dict.fromkeys(cells, found(0))}
+    decision = decide([Branch("a", cells)], estimates, margin=2)["a"]
+    assert decision.p == pytest.approx(found(3).p_different() / 0.8)
 
 
 def test_weighted_holm_hands_on_the_weight_of_what_it_rejects():
