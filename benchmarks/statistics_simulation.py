@@ -1,6 +1,6 @@
 """Checks the report's intervals and verdicts on simulated studies whose truth is known.
 
-    python benchmarks/statistics_simulation.py [--studies 1000]
+    python -m benchmarks.statistics_simulation [--studies 1000]
 
 A study is the paper's grid: gold and five perturbations at five values of k, on 1,000 questions
 in passages of five. The first `hurting` perturbations lower EM by `effect` points at their `ks`
