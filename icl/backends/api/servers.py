@@ -112,7 +112,7 @@ class _Listing(BaseModel):
     data: list[_Card] = []
 
 
-class _Properties(BaseModel):
+class _Properties(BaseModel, protected_namespaces=()):
     model_path: str = ""
 
 
