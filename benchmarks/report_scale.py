@@ -37,7 +37,7 @@ def main() -> None:
         usage = measure_process([sys.executable, "-m", "icl.report", name])
         cells = len(Path(name, "summary.csv").read_text().splitlines()) - 1
         size = Path(name, "report.html").stat().st_size / 1e6
-    print(f"{cells} cells: {usage.seconds:.1f} s, {usage.gigabytes:.2f} GB, a page of {size:.1f} MB")
+    print(f"{cells} cells: {usage.seconds:.1f} s, {usage.gigabytes:.2f} GB, page {size:.1f} MB")
 
 
 if __name__ == "__main__":
