@@ -4,10 +4,12 @@ import signal
 import subprocess
 import sys
 import time
+import weakref
 
 import pytest
 
 from icl.storage.search import find_records
+from icl.sweep.ctrl_c import heeding_ctrl_c
 from tests.planted import write_doors
 from tests.scripted import ROOT, command, environment, launch, predictions, run, scores
 from tests.tracking.offline import read_runs
@@ -92,6 +94,16 @@ def test_ctrl_c_counts_even_where_a_library_hides_it(tmp_path, fault):
     """OmegaConf does this when it is interrupted while it merges two configs."""
     with pytest.raises(KeyboardInterrupt):
         run(tmp_path, *GRID, f"model.fault={fault}")
+
+
+def test_ctrl_c_in_a_finalizer_prints_nothing_and_other_faults_still_show(monkeypatch):
+    shown = []
+    monkeypatch.setattr(sys, "unraisablehook", shown.append)
+    with pytest.raises(KeyboardInterrupt), heeding_ctrl_c():
+        weakref.finalize(set(), signal.raise_signal, signal.SIGINT)
+        weakref.finalize(set(), int, "no number")
+    assert [each.exc_type for each in shown] == [ValueError]
+    assert sys.unraisablehook == shown.append
 
 
 def test_a_reader_that_leaves_does_not_stop_the_sweep(tmp_path, unbroken):
