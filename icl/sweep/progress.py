@@ -13,7 +13,8 @@ from icl.sweep.board import Board, State
 from icl.sweep.terminal import note
 
 _POLL_SECONDS = 0.5
-_LINE_SECONDS = 30  # how often a log file hears of a running cell
+_LINE_SECONDS = 30  # how often a log file hears of a running sweep
+_ENOUGH_TO_FORECAST = 0.05  # of the answers; the first ones also wait for the model to load
 
 
 @contextmanager
@@ -53,7 +54,8 @@ class _Watcher:
         self._done = dict.fromkeys(jobs, 0)
         self._open = set(jobs)
         self._cells: dict[int, progress.TaskID] = {}
-        self._sweep = self.bars.add_task("Sweep", total=sum(self._sizes.values()))
+        self._total = sum(self._sizes.values())
+        self._sweep = self.bars.add_task("Sweep", total=self._total)
         self._started = self._last_line = time.monotonic()
 
     def update(self) -> None:
@@ -69,14 +71,15 @@ class _Watcher:
                 self._open.remove(number)
                 self.bars.remove_task(self._cells[number])
                 self._line(f"{name}: {status.state}")
-            elif time.monotonic() - self._last_line > _LINE_SECONDS:
-                self._line(f"{name}: {status.done} of {self._sizes[number]} answers")
+        # A local model answers several cells at once, so one cell's count would mislead.
+        if self._open and time.monotonic() - self._last_line > _LINE_SECONDS:
+            self._line(f"{sum(self._done.values()):,} of {self._total:,} answers")
 
     def _line(self, text: str) -> None:
         """Without a terminal there are no bars, so progress comes as lines."""
         self._last_line, done = time.monotonic(), sum(self._done.values())
-        if self._open and done:
-            left = (self._last_line - self._started) * (sum(self._sizes.values()) - done) / done
+        if self._open and done > _ENOUGH_TO_FORECAST * self._total:
+            left = (self._last_line - self._started) * (self._total - done) / done
             text += f" (sweep: about {timedelta(seconds=round(left))} left)"
         if not stderr.is_terminal:
             note(f"[{len(self._jobs) - len(self._open)}/{len(self._jobs)}] {text}")
