@@ -13,6 +13,7 @@ from icl.errors import UserError, require
 HEADER_WITHIN = 50  # lines of titles and notes that may stand above the header
 _SEPARATORS = "\t,;|"
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")  # str.splitlines knows too many breaks
+_FENCE = "```"  # ends a table that was copied from Markdown; its opening one counts as a title
 
 Records = Iterator[tuple[str, list[str]]]
 
@@ -32,7 +33,7 @@ def table_rows(name: str, header: list[str], records: Records) -> RawRows:
     # A repeated name stays apart, so that using it can be reported.
     names = [cell + " " * names[:index].count(cell) for index, cell in enumerate(names)]
     for where, cells in records:
-        if "".join(cells).strip() and cells != header:
+        if "".join(cells).strip() not in ("", _FENCE) and cells != header:
             yield where, dict(zip(names, cells + [""] * (len(names) - len(cells)), strict=False))
 
 

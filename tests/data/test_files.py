@@ -29,6 +29,7 @@ ROW = '{"question": "Wo?", "answer": "Köln"}'
         PLAIN.replace("\n", "\r"),
         PLAIN + "question,answer\n",
         'My 5" quiz, 2024\n\n Question | ANSWER |notes\n||\nWo?|Köln|x\n',
+        f"Here is your quiz:\n\n```csv\n{PLAIN}```\n",
         "sep=;\nquestion;answer\nWo?;Köln;;\n",
         ',Question Text,Gold Answer\n0, "Wo?", "Köln"\n',
         "Wo?\t['Köln']\n",
