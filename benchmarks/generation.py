@@ -14,7 +14,8 @@ from transformers import AutoModelForCausalLM
 from benchmarks import engines
 from benchmarks.workloads import MODELS, parser, prompts_of, share_equal
 from icl.backends.hf.backend import HuggingFaceBackend
-from icl.backends.hf.cpu_kernels import PackedLinear
+from icl.backends.hf.cpu_kernels import fast_linear
+from icl.backends.hf.native import compiled_kernel
 from icl.types import Request
 
 Maker = Callable[[], engines.Engine]
@@ -23,9 +24,9 @@ WORKLOADS = (("nq", 4, 128), ("nq", 16, 128), ("squad", 1, 35), ("squad", 4, 35)
 
 
 def peak_flops() -> float:
-    """The best float32 rate of a large product, on the fastest kernel that we know here."""
+    """The best float32 rate of a large product, on the kernel that icl itself uses."""
     rows, weight = torch.randn(1024, 768), torch.randn(3072, 768)
-    layer, seconds = PackedLinear(weight, None), []
+    layer, seconds = fast_linear(torch.float32, compiled_kernel())(weight, None), []
     for _ in range(50):
         started = time.perf_counter()
         layer(rows)

@@ -1,21 +1,16 @@
 """Hundreds of demonstrations: the tokens that a sweep over k computes, and memory at k=500."""
 
-import json
 import tempfile
-from pathlib import Path
 
 import torch
 from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 
-from benchmarks.workloads import LAUNCH, MODELS, Usage, measure_process, parser
+from benchmarks.workloads import MODELS, Usage, measure_sweep, parser
 
 
 def sweep(*grid: str) -> tuple[Usage, int]:
     """What one process took, and the tokens computed as its records state them."""
-    with tempfile.TemporaryDirectory() as folder:
-        places = [f"output_dir={folder}/study", f"cache_dir={folder}/cache", "wandb.mode=disabled"]
-        usage = measure_process([*LAUNCH, "-m", *grid, "seeds=0", *places])
-        records = [json.loads(path.read_text()) for path in Path(folder).rglob("metrics.json")]
+    usage, records = measure_sweep(*grid, "seeds=0")
     return usage, sum(record["tokens_computed"] for record in records)
 
 

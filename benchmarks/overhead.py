@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.workloads import LAUNCH, Usage, measure_process, parser
+from benchmarks.workloads import Usage, measure_sweep, parser
 from icl import Backend, Completion, Request
 
 PERTURBATIONS = "gold,permute,random_word,random_string,insert"
@@ -20,19 +20,14 @@ class LastWord(Backend):
             yield request, Completion(request.prompt.split()[-2])
 
 
-def measure(*overrides: str) -> tuple[Usage, int]:
-    """What one process took, with an empty cache, and how many records it wrote."""
-    with tempfile.TemporaryDirectory() as name:
-        options = Path(name, "conf", "model")
-        options.mkdir(parents=True)
-        (options / "instant.yaml").write_text(
-            "_target_: benchmarks.overhead.LastWord\nname: last\n"
-        )
-        places = [f"output_dir={name}/study", f"cache_dir={name}/cache"]
-        usage = measure_process(
-            [*LAUNCH, "-m", f"--config-dir={options.parent}", *overrides, *places]
-        )
-        return usage, len(list(Path(name).rglob("metrics.json")))
+def measure_instant(*overrides: str) -> tuple[Usage, int]:
+    """What a sweep of that model took, and how many records it wrote."""
+    with tempfile.TemporaryDirectory() as folder:
+        option = Path(folder, "model", "instant.yaml")
+        option.parent.mkdir()
+        option.write_text("_target_: benchmarks.overhead.LastWord\nname: last\n")
+        usage, records = measure_sweep(f"--config-dir={folder}", "model=instant", *overrides)
+    return usage, len(records)
 
 
 def numbers(start: int, stop: int) -> str:
@@ -42,7 +37,7 @@ def numbers(start: int, stop: int) -> str:
 if __name__ == "__main__":
     given = parser(__doc__).parse_args()
     grid = [f"perturbation={PERTURBATIONS}", f"k={numbers(1, 11)}", f"seeds={numbers(0, 20)}"]
-    usage, records = measure("model=instant", *grid, "limit=4", "wandb.mode=disabled")
+    usage, records = measure_instant(*grid, "limit=4")
     print(f"{records} jobs and their report: {usage.cpu_seconds:.1f} CPU s", flush=True)
-    usage, _ = measure("experiment=paper", "dry_run=cost", f"data_dir={given.data_dir}")
+    usage, _ = measure_sweep("experiment=paper", "dry_run=cost", f"data_dir={given.data_dir}")
     print(f"experiment=paper dry_run=cost: {usage.seconds:.1f} s, {usage.gigabytes:.2f} GB")

@@ -57,5 +57,13 @@ def measure_process(command: Sequence[str]) -> Usage:
     return Usage(time.perf_counter() - started, usage.ru_maxrss * unit / 1e9, cpu_seconds)
 
 
+def measure_sweep(*overrides: str) -> tuple[Usage, list[dict[str, Any]]]:
+    """What one process took, with an empty cache and no W&B, and the totals of its records."""
+    with tempfile.TemporaryDirectory() as folder:
+        places = [f"output_dir={folder}/study", f"cache_dir={folder}/cache", "wandb.mode=disabled"]
+        usage = measure_process([*LAUNCH, "-m", *overrides, *places])
+        return usage, [json.loads(path.read_text()) for path in Path(folder).rglob("metrics.json")]
+
+
 def share_equal(first: Sequence[str], second: Sequence[str]) -> float:
     return sum(a == b for a, b in zip(first, second, strict=True)) / len(first)

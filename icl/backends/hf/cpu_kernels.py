@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
-from icl.backends.hf.native import Kernel
+from icl.backends.hf.native import Kernel, compiled_kernel
 
 
 class PackedLinear(nn.Module):
@@ -96,12 +96,17 @@ def prune_last_mlp(model: nn.Module) -> SomeRows | None:
     return pruned
 
 
+def fast_linear(
+    dtype: torch.dtype, kernel: Kernel | None
+) -> Callable[[Tensor, Tensor | None], nn.Module]:
+    """What makes a linear layer from its weight and bias, where `can_pack(dtype)`."""
+    return partial(PanelLinear, kernel) if kernel and dtype == torch.float32 else PackedLinear
+
+
 def use_fast_layers(model: Any, kernel: Kernel | None) -> None:
     is_exact = model.dtype == torch.float32  # in half precision, one fused step rounds less
     packs, head = can_pack(model.dtype), model.get_output_embeddings()
-    linear: Callable[[Tensor, Tensor | None], nn.Module] = PackedLinear
-    if kernel and is_exact:
-        linear = partial(PanelLinear, kernel)
+    linear = fast_linear(model.dtype, kernel)
     for parent in [module for module in model.modules() if any(module.children())]:
         for name, child in parent.named_children():
             if isinstance(child, NewGELUActivation):
@@ -122,7 +127,7 @@ def product_rate(dtype: torch.dtype) -> float:
     rows, weight = torch.ones(128, 1024, dtype=dtype), torch.ones(1024, 1024, dtype=dtype)
     layer: Callable[[Tensor], Tensor] = partial(nn.functional.linear, weight=weight)
     if can_pack(dtype):
-        layer = PackedLinear(weight, None)
+        layer = fast_linear(dtype, compiled_kernel())(weight, None)
     seconds: list[float] = []
     while len(seconds) < 3 or sum(seconds) < 0.1:  # on a busy machine, most are interrupted
         started = time.perf_counter()
