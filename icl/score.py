@@ -16,7 +16,6 @@ from icl.data.options import USUAL_NAMES, AnswerForm
 from icl.data.source import warn_if_unspaced
 from icl.errors import UserError, require
 from icl.tasks.catalogue import TASKS
-from icl.tasks.short_answer import ShortAnswer, doubt_about_accents
 from icl.tasks.task import Task
 from icl.text import Normalization
 from icl.types import Dataset, Example
@@ -80,8 +79,7 @@ def score_predictions(
             "No answer was found in %d replies, such as that to %r. They count as wrong.",
             *(len(lost), lost[0].example.id),
         )
-    pairs = ((each.prediction, each.example.answers) for each in answers)
-    if isinstance(task, ShortAnswer) and (doubt := doubt_about_accents(pairs, dataset.language)):
+    for doubt in task.doubts(((a.prediction, a.example.answers) for a in answers), dataset):
         log.warning("%s", doubt)
     return {
         **{measure.name: measure.mean(answers) for measure in task.measures(dataset)},

@@ -47,7 +47,7 @@ def _f1(predicted: str, gold: str) -> float:
     return 2 * shared / (len(predicted_words) + len(gold_words))
 
 
-def doubt_about_accents(pairs: Iterable[tuple[str, Sequence[str]]], language: str) -> str | None:
+def _doubt_about_accents(pairs: Iterable[tuple[str, Sequence[str]]], language: str) -> str | None:
     """A sentence, if a prediction differs from its gold answers only in how Unicode spells it.
 
     The official scripts count it as wrong, and so do we, but nobody can see why.
@@ -57,6 +57,8 @@ def doubt_about_accents(pairs: Iterable[tuple[str, Sequence[str]]], language: st
         return normalize(unicodedata.normalize("NFC", text), language)
 
     for prediction, golds in pairs:
+        if all(unicodedata.is_normalized("NFC", text) for text in (prediction, *golds)):
+            continue
         is_same = normalize(prediction, language) in (normalize(gold, language) for gold in golds)
         if not is_same and composed(prediction) in map(composed, golds):
             return (
@@ -98,6 +100,9 @@ class ShortAnswer(Task):
         """It is scored as it stands, as the official scripts do."""
         return Answer(example, dataset, text, Completion(text))
 
+    def doubts(self, pairs: Iterable[tuple[str, Sequence[str]]], dataset: Dataset) -> list[str]:
+        return [doubt] if (doubt := _doubt_about_accents(pairs, dataset.language)) else []
+
     def warnings(self, rows: Sequence[Line], dataset: Dataset, is_chat: bool, k: int) -> list[str]:
         def is_lost(row: Line) -> bool:
             said = row.prediction or ""
@@ -109,7 +114,4 @@ class ShortAnswer(Task):
                 "over a tenth of one seed's replies hold a gold answer that their prediction "
                 "lacks. Read `raw` in its record, and say where the answer is with task.pattern."
             )
-        pairs = ((row.prediction or "", row.answers) for row in rows)
-        if doubt := doubt_about_accents(pairs, dataset.language):
-            found.append(doubt)
         return found

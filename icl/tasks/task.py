@@ -1,6 +1,6 @@
 """What a task is: what is asked of the model, and how its reply becomes a prediction."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from statistics import fmean
@@ -192,9 +192,13 @@ class Task:
         """More fields for metrics.json, from the answered lines."""
         return {}
 
+    def doubts(self, pairs: Iterable[tuple[str, Sequence[str]]], dataset: Dataset) -> list[str]:
+        """Why some of these predictions, each with its gold answers, may be scored unfairly."""
+        return []
+
     def warnings(self, rows: Sequence[Line], dataset: Dataset, is_chat: bool, k: int) -> list[str]:
         """What looks odd in one seed's answered lines."""
-        found = []
+        found = self.doubts(((row.prediction or "", row.answers) for row in rows), dataset)
         if fmean(not row.prediction for row in rows) > 0.2:
             found.append("over a fifth of one seed's answers are empty. See `raw` in its record.")
         # A base model that is shown no demonstrations rambles. That is a result and not a fault.
