@@ -12,11 +12,12 @@ from icl.analysis.options import ReportOptions
 from icl.reporting import tables
 from icl.reporting.commands import resume_command
 from icl.reporting.export import Table, latex, markdown, write_csv
-from icl.reporting.findings import Findings, all_findings
+from icl.reporting.findings import all_findings
 from icl.reporting.flips import find_flips
 from icl.reporting.main_table import main_table
 from icl.reporting.page.render import Page, write_page
 from icl.reporting.pictures import draw_figures
+from icl.reporting.sections import Findings
 from icl.reporting.seed_effects import find_seed_effects
 from icl.reporting.views import readable_tables
 from icl.reporting.wording import say

@@ -1,140 +1,27 @@
-"""The headlines, arranged as the terminal and the page both show them."""
+"""Arrange a study's comparisons into sections, with their summary and the next step."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from icl.analysis.analysis import Analysis
 from icl.analysis.between import Between
 from icl.analysis.cells import CellResult, Panel, group_by
 from icl.analysis.comparisons import SMALLER_K, Comparison
 from icl.analysis.labels import perturbation_order
-from icl.analysis.notes import Note, OutOfReach, Remark, WouldSettle
+from icl.analysis.notes import Note, OutOfReach
 from icl.analysis.variants import GROUPS
 from icl.reporting import sentences
-from icl.reporting.commands import Command, chained
 from icl.reporting.design import design_of, levels_in_words
-from icl.reporting.next_steps import grids_for, need_of, settling_commands, together
-from icl.reporting.spelling import count, difference, listing, with_interval
-from icl.reporting.subjects import ks_of, outdone, subject_of
-from icl.reporting.wording import A_GUESS, cost, say
+from icl.reporting.next_steps import grids_for, settling_commands, together
+from icl.reporting.sections import Findings, Line, NextStep, Section, lines_of
+from icl.reporting.spelling import listing, with_interval
+from icl.reporting.subjects import outdone, subject_of
+from icl.reporting.wording import cost
 from icl.stats.verdicts import Verdict
-from icl.storage.manifest import Stop
 from icl.tasks.measure import Measure
 from icl.types import GOLD, NO_DEMOS
 
 MOST_IN_SUMMARY = 3  # differences between variants
 OUTDONE = "Other runs of the same comparisons"
-
-
-class Line(NamedTuple):
-    """One headline."""
-
-    name: str
-    against: str
-    comparison: Comparison | Between
-    commands: Sequence[Command]  # that would settle it
-
-    @property
-    def verdict(self) -> str:
-        """Between two variants, helps and hurts would mislead."""
-        verdict = self.comparison.headline.verdict
-        is_between = isinstance(self.comparison, Between)
-        return "differs" if is_between and verdict in sentences.DIFFERENT else verdict or ""
-
-    @property
-    def meaning(self) -> str:
-        """Which way two variants differ."""
-        if isinstance(self.comparison, Between) and self.verdict == "differs":
-            return sentences.between_sentence([self.comparison])
-        return ""
-
-    @property
-    def difference(self) -> str:
-        return difference(self.comparison.headline, self.comparison.measure)
-
-    @property
-    def ks(self) -> str:
-        """Empty where its name or its baseline already says."""
-        ks = ks_of(self.comparison)
-        if self.comparison.baseline == SMALLER_K or ks == [0]:
-            return ""
-        return f"{'mean over' if ks[1:] else 'at'} k={','.join(map(str, ks))}"
-
-    @property
-    def sample(self) -> str:
-        found = self.comparison.headline.estimate
-        return (
-            f"{count(found.seeds, 'seed')}, {count(found.questions, 'question')}" if found else ""
-        )
-
-    @property
-    def need(self) -> WouldSettle | None:
-        return need_of(self.comparison.headline)
-
-    @property
-    def remarks(self) -> str:
-        """Its notes, but for its cost and for those that the panel's cautions explain."""
-        comparison, found = self.comparison, self.comparison.headline.estimate
-        notes = [n for n in comparison.headline.notes if n not in (Remark.ONE_DRAW, self.need)]
-        texts = ["gold gains too little" if n is Remark.NO_GAIN else say(n) for n in notes]
-        if self.verdict == Verdict.INCONCLUSIVE:
-            if found and found.interval[0] * found.interval[1] > 0:
-                texts.insert(0, "clear of 0, but not once corrected for the number of comparisons")
-            if self.need and self.need.is_a_guess:
-                texts.append(A_GUESS)
-            is_main = isinstance(comparison, Comparison) and comparison.is_main
-            stop = comparison.headline.pairs[0].cell.stopped
-            if is_main and stop and stop is not Stop.SETTLED:
-                texts.insert(0, say(stop))
-        return "; ".join(texts)
-
-
-@dataclass(frozen=True)
-class Section:
-    """The headlines of a model on a dataset, or between some variants, in one measure."""
-
-    title: str
-    measure: Measure
-    design: str
-    lines: list[Line]
-    more: dict[str, list[Line]]  # lesser questions, by their title
-    cautions: list[str]
-    scores: str = ""
-
-
-class NextStep(NamedTuple):
-    """What settles all of the open headlines."""
-
-    verdicts: int
-    commands: list[Command]
-    cost: str
-    doubtful: int  # verdicts that may stay open all the same
-
-    def __str__(self) -> str:
-        return chained(self.commands)
-
-
-@dataclass(frozen=True)
-class Findings:
-    measure: Measure | None  # None where each panel has its own leading measure
-    summary: list[str]
-    panels: list[Section]
-    between: list[Section]
-    next_step: NextStep | None
-
-    @property
-    def lines(self) -> list[Line]:
-        return _lines([*self.panels, *self.between])
-
-    @property
-    def open_lines(self) -> list[Line]:
-        return [line for line in self.lines if line.verdict == Verdict.INCONCLUSIVE]
-
-    def sentences(self) -> Iterator[str]:
-        yield from self.summary
-        for section in (*self.panels, *self.between):
-            yield from (f"{section.title}: {each}" for each in section.cautions or [section.design])
 
 
 def all_findings(analysis: Analysis) -> list[Findings]:
@@ -158,7 +45,7 @@ def _findings(analysis: Analysis, wanted: Measure | None) -> Findings:
         _subject(analysis, title, measure, own, [c for c in comparisons if c.panel in own])
         for (title, measure), own in subjects(across=None).items()
     ]
-    headlines = [x.comparison for x in _lines(panels) if isinstance(x.comparison, Comparison)]
+    headlines = [x.comparison for x in lines_of(panels) if isinstance(x.comparison, Comparison)]
 
     between = [
         _variants(analysis, group, title, measure, own, headlines)
@@ -172,9 +59,9 @@ def _findings(analysis: Analysis, wanted: Measure | None) -> Findings:
         summary.append("There are too few questions to settle what is open.")
     if not summary:
         summary = [f"{each.title}: {each.scores}" for each in panels[:MOST_IN_SUMMARY]]
-        if not any(line.verdict for line in _lines(between)):
+        if not any(line.verdict for line in lines_of(between)):
             summary.append("There is no verdict yet. One needs two cells that can be compared.")
-    step = _next_step(analysis, _lines([*panels, *between]))
+    step = _next_step(analysis, lines_of([*panels, *between]))
     return Findings(wanted, summary, panels, between, step)
 
 
@@ -195,10 +82,6 @@ def _next_step(analysis: Analysis, lines: Sequence[Line]) -> NextStep | None:
     needs = [line.need for line in pursued if line.need]
     price = cost(*needs) if len(needs) == len(pursued) else ""
     return NextStep(len(pursued), together(commands), price, sum(n.is_a_guess for n in needs))
-
-
-def _lines(sections: Iterable[Section]) -> list[Line]:
-    return [line for section in sections for line in section.lines]
 
 
 def _blames_the_data(note: Note) -> bool:

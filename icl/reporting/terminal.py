@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from icl.analysis.comparisons import Comparison
     from icl.reporting.build import Report
     from icl.reporting.commands import Command
-    from icl.reporting.findings import Line
+    from icl.reporting.sections import Line
     from icl.tasks.measure import Measure
 
 MOST_WARNINGS = 20

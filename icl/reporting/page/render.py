@@ -16,12 +16,12 @@ from icl.analysis.cells import Panel, Study, group_by
 from icl.analysis.notes import Pilots
 from icl.reporting import commands, sentences, spelling, wording
 from icl.reporting.export import Table, as_csv, latex, markdown
-from icl.reporting.findings import Findings, Line
 from icl.reporting.flips import Flips
 from icl.reporting.next_steps import first_comparison
 from icl.reporting.page.evidence import MOST_SEEDS, Evidence
 from icl.reporting.page.plots import Axis
 from icl.reporting.pictures import Picture
+from icl.reporting.sections import Findings, Line
 from icl.reporting.seed_effects import SeedEffects
 from icl.stats.estimate import ALPHA
 from icl.stats.looks import LOOKS
