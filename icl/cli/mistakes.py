@@ -14,6 +14,11 @@ from icl.sweep import terminal
 from icl.sweep.ctrl_c import heeding_ctrl_c
 
 _LAUNCHER_EXTRAS = {"joblib": "joblib", "submitit_slurm": "slurm", "submitit_local": "slurm"}
+# For a hub name or a path that was typed in place of a preset.
+_NAMES_ELSEWHERE = {
+    "model": "model=hf model.name={0}",
+    "dataset": "dataset=file dataset.eval={0}, or for the hub, dataset=hub dataset.name={0}",
+}
 
 
 @contextmanager
@@ -42,6 +47,10 @@ def _explain(error: Exception) -> UserError:
         group, _, option = error.missing_cfg_file.rpartition("/")
         if group == "hydra/launcher" and option in _LAUNCHER_EXTRAS:
             return missing_extra(_LAUNCHER_EXTRAS[option], f"hydra/launcher={option}")
+        kind, _, typed = error.missing_cfg_file.partition("/")
+        if kind in _NAMES_ELSEWHERE and ("/" in typed or (kind == "dataset" and "." in typed)):
+            fix = _NAMES_ELSEWHERE[kind].format(typed)
+            return UserError(f"Unknown {kind} '{typed}': that is no preset. Write {fix}")
         options = [name for name in error.options or () if not name.startswith("_")]
         return UserError(f"Unknown {group or 'config'} '{option}'. {did_you_mean(option, options)}")
     if isinstance(error, MissingMandatoryValue):

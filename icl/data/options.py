@@ -105,6 +105,8 @@ class ReadOptions:
         wanted, columns = self.named(role) or role, list(columns)
         names = [repr(name.strip()[:40])[1:-1] for name in columns if name.strip()][:40]
         fix = f"Name the {role}'s column with dataset.{role}_column=NAME."
+        if role == "question" and not (self.answer_column or self.find("answer", columns)):
+            fix += " Name the answer's too, with dataset.answer_column=NAME."
         if self.shape is Shape.LONG_ANSWER and wanted == "question":
             fix += " For a document with no question, set dataset.context_column."
         if fitting := [shape for shape in Shape if self._fits_only_as(shape, columns)]:

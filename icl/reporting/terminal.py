@@ -58,6 +58,7 @@ def show_report(report: "Report", tokens_computed: int) -> None:
     for warning in first_warnings(report.warnings):
         logging.getLogger(__name__).warning("%s", warning)
     stdout.print(f"\n{tokens_computed:,} tokens computed. The files are in {report.page.parent}")
+    stdout.print("The LaTeX and Markdown tables are in its tables/.")
     show_headlines(report)
 
 

@@ -58,6 +58,9 @@ def show_plan(
 ) -> None:
     for reason in skipped:
         note(f"Skipped: {reason}")
+    for data in dict.fromkeys(job.dataset for job, _ in asked):
+        sizes = f"{len(data.questions):,} to ask, and {len(data.pool):,} for demonstrations"
+        note(f"Questions in {data.name}: {sizes}.")
     cells, to_run = (len({job.cell.id for job, _ in each}) for each in (asked, left))
     note(f"Cells: {cells} in the grid, {cells - to_run} finished, {to_run} to run.")
 

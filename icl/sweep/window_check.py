@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from icl.errors import UserError
+from icl.hashing import fingerprint
 from icl.storage.files import write_atomically
 from icl.sweep.job import Job
 
@@ -11,10 +12,7 @@ _IDS_IN_A_MESSAGE = 100
 
 def require_queries_fit(jobs: Sequence[Job]) -> None:
     """The way out names every too-long question of the whole grid, so that cells stay paired."""
-    kinds = {
-        (job.dataset, id(job.builder.window), job.settings.prompt, job.settings.limit): job
-        for job in jobs
-    }
+    kinds = {_what_sets_lengths(job): job for job in jobs}
     stuck = [job for job in kinds.values() if _too_long(job, len(job.questions))]
     if not stuck:
         return
@@ -33,6 +31,11 @@ def require_queries_fit(jobs: Sequence[Job]) -> None:
         f"is never cut. To leave out all {len(ids)} such questions, on the record, add:\n"
         f'  "dataset.exclude={value}"'
     )
+
+
+def _what_sets_lengths(job: Job) -> tuple[object, ...]:
+    settings, task = job.settings, fingerprint(job.task.settings())
+    return job.dataset, id(job.builder.window), settings.prompt, settings.limit, task
 
 
 def _too_long(job: Job, limit: int | None) -> list[str]:

@@ -170,6 +170,7 @@ def test_another_script_needs_its_encoding_named(tmp_path, text, encoding):
         ('{"question": "Q", "answer": {"first": "a"}}', "dataset.answer_column"),
         ('{"story": "P", "questions": ["Q"], "answers": ["a"]}', "the question is not text"),
         (f'{{"train": [{ROW}], "test": [{ROW}]}}', "several sets"),
+        ("Ask,Key\nWho?,me\n", "question_column=NAME. Name the answer's too"),
         ("question,A,B,C,correct\nQ,x,y,z,B\n", "no column 'answer'"),
         (gzip.compress(PLAIN.encode(), mtime=0)[:-9], "damaged gzip"),
         (b"\xd0\xcf\x11\xe0 an old workbook", "Excel (.xlsx)"),

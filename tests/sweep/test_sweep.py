@@ -127,6 +127,26 @@ def test_a_query_that_cannot_fit_is_named_with_an_override_that_works(tmp_path):
     assert find_records(tmp_path)[0].about.settings["dataset.exclude"] == ["eval2"]
 
 
+def test_a_query_must_fit_with_every_method_of_the_grid(tmp_path):
+    """Only `generate` lists the options in the prompt."""
+    options = ",".join(f"option {letter} " * 5 for letter in "abcd")
+    rows = "".join(f"Which {number}?,{options},A\n" for number in range(5))
+    (tmp_path / "quiz.csv").write_text("question,A,B,C,D,answer\n" + rows)
+    grid = ["dataset=file", f"dataset.eval={tmp_path / 'quiz.csv'}", "task=choice", "k=0"]
+    grid += ["model=gpt2", "model.window=40", "model.max_new_tokens=4", "dry_run=true"]
+    run(tmp_path, *grid, "task.method=direct")
+    with pytest.raises(UserError, match="even alone"):
+        run(tmp_path, *grid, "task.method=generate,direct")
+
+
+def test_a_sweep_says_how_its_data_was_split(tmp_path, capsys):
+    rows = "".join(f"Who is {number}?,n{number}\n\n" for number in range(10))
+    (tmp_path / "quiz.csv").write_text("question,answer\n" + rows)
+    run(tmp_path, "dataset=file", f"dataset.eval={tmp_path / 'quiz.csv'}", "k=0,1", "seeds=0")
+    said = "Questions in quiz.csv: 8 to ask, and 2 for demonstrations."
+    assert capsys.readouterr().err.count(said) == 1
+
+
 def test_a_failed_request_is_never_scored_and_only_it_is_asked_again(tmp_path):
     data = [*write_data(tmp_path), "k=0,1", "seeds=0"]
     with pytest.raises(UserError, match="1 of 4 requests failed"):
@@ -240,6 +260,9 @@ def test_a_cell_that_does_not_apply_is_skipped_in_a_grid_and_refused_alone(tmp_p
         ("logprob=true,false", "cannot be swept"),
         ("model=gpt2 model.max_new_tokens=1024", "leaves no room for a prompt"),
         ("model=hf", "Set model.name"),
+        ("model=org/tiny-1.5", r"Write model=hf model.name=org/tiny-1\.5"),
+        ("dataset=quiz.csv", "Write dataset=file dataset.eval=quiz.csv"),
+        ("dataset=org/quiz", "dataset=hub dataset.name=org/quiz"),
         ("logprob=true", "cannot give log-probabilities"),
         ("max_cost=1", "price_in"),
         ("experiment=demo,paper", "one runs at a time"),

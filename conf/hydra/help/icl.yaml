@@ -15,6 +15,7 @@ template: |
   icl model=hf model.name=HuggingFaceTB/SmolLM2-360M
   icl model=openai model.name=my-model model.base_url=http://127.0.0.1:8000/v1 model.api=completions
   icl dataset=file dataset.train=pool.csv dataset.eval=questions.jsonl
+  icl dataset=file dataset.eval=quiz.xlsx dataset.question_column=Ask dataset.answer_column=Key
 
   == Groups (group=option; k takes any whole number; a leading _ marks a shared part) ==
   $APP_CONFIG_GROUPS
