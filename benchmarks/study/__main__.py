@@ -10,7 +10,7 @@ from icl.reporting.drawing import drawing
 
 if __name__ == "__main__":
     arguments = argparse.ArgumentParser(prog="python -m benchmarks.study", description=__doc__)
-    arguments.add_argument("--outputs", type=Path, help="first collect the six studies from here")
+    arguments.add_argument("--outputs", type=Path, help="first copy the tables of the studies here")
     arguments.add_argument("--folder", type=Path, default=PUBLISHED, help="in place of docs/study")
     given = arguments.parse_args()
     if given.outputs:

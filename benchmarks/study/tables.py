@@ -1,5 +1,6 @@
 """The study's published tables, and the effects in them."""
 
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,19 +40,20 @@ class Effect:
 
 
 def collect(outputs: Path, folder: Path) -> None:
-    """Join each table of the six studies into one file. No question or answer is in them."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in FILES:
-        frames = {study: pd.read_csv(outputs / study / name) for study in STUDIES}
-        joined = pd.concat(frames, names=["study"]).reset_index("study").convert_dtypes()
-        joined.to_csv(folder / Path(name).name, index=False, float_format="%.6g")
+    """Copy the tables of each study in `outputs`. No question or answer is in them."""
+    found = [study for study in STUDIES if (outputs / study).is_dir()]
+    if not found:
+        raise FileNotFoundError(f"{outputs} holds none of the studies {', '.join(STUDIES)}.")
+    for study in found:
+        (folder / study).mkdir(parents=True, exist_ok=True)
+        for name in FILES:
+            shutil.copy(outputs / study / name, folder / study)
 
 
 class Tables:
     def __init__(self, folder: Path) -> None:
-        self.cells = pd.read_csv(folder / "summary.csv")
-        frames = [pd.read_csv(folder / name) for name in ("headlines.csv", "k_effects.csv")]
-        self.effects = pd.concat(frames).fillna({"note": ""})
+        self.cells = _joined(folder, "summary.csv")
+        self.effects = _joined(folder, "headlines.csv", "k_effects.csv").fillna({"note": ""})
 
     def effect(
         self, model: str, dataset: str, perturbation: str, baseline: str, measure: str, **more: str
@@ -63,6 +65,10 @@ class Tables:
     def demonstrations_shown(self, model: str, dataset: str, k: int) -> float:
         row = _only_row(self.cells, model=model, dataset=dataset, perturbation="gold", k=k)
         return float(row.k_shown)
+
+
+def _joined(folder: Path, *names: str) -> pd.DataFrame:
+    return pd.concat(pd.read_csv(folder / study / name) for study in STUDIES for name in names)
 
 
 def _only_row(frame: pd.DataFrame, **values: object) -> pd.Series:

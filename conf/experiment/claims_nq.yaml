@@ -1,5 +1,5 @@
 # @package _global_
-# The NQ half of docs/study.md.
+# The NQ half of the pilot that docs/study-design.md names.
 study: claims
 limit: 80
 seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]

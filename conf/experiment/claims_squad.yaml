@@ -1,5 +1,5 @@
 # @package _global_
-# The SQuAD half of docs/study.md, which adds `perturbation=gold k=4,16` in a second run.
+# The SQuAD half of the pilot that docs/study-design.md names.
 study: claims
 limit: 80
 seeds: [0, 1, 2, 3, 4]

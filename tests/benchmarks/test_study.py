@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.study.carry_over import mean_of_dependent, mean_of_independent
 from benchmarks.study.claims import Outcome, barely_loses, does_not_gain, gains, judge_claim, loses
-from benchmarks.study.tables import Effect
+from benchmarks.study.tables import FILES, Effect, collect
 from icl.analysis.notes import Remark
 from icl.reporting.wording import REMARKS
 
@@ -47,3 +47,18 @@ def test_only_independent_errors_shrink_in_a_mean():
     effects = [Effect(1, -2, 3), Effect(3, 0, 7)]
     assert mean_of_independent(effects) == Effect(2, -0.5, 4.5)
     assert mean_of_dependent(effects) == Effect(2, -1.5, 5.5)
+
+
+def test_only_a_studys_tables_are_published_and_never_its_answers(tmp_path):
+    study, published = tmp_path / "outputs" / "labels", tmp_path / "published"
+    (study / "tables").mkdir(parents=True)
+    for name in (*FILES, "records.jsonl", "report.html"):
+        (study / name).write_text(name)
+    collect(study.parent, published)
+    names = sorted(path.name for path in (published / "labels").iterdir())
+    assert names == ["headlines.csv", "k_effects.csv", "summary.csv"]
+
+
+def test_a_folder_without_the_studies_is_named(tmp_path):
+    with pytest.raises(FileNotFoundError, match="holds none of the studies"):
+        collect(tmp_path, tmp_path / "published")
