@@ -12,7 +12,7 @@ from icl.analysis.variants import GROUPS
 from icl.reporting import sentences
 from icl.reporting.design import design_of, levels_in_words
 from icl.reporting.next_steps import grids_for, settling_commands, together
-from icl.reporting.sections import Findings, Line, NextStep, Section, lines_of
+from icl.reporting.sections import MORE_DEMOS, Findings, Line, NextStep, Section, lines_of
 from icl.reporting.spelling import listing, with_interval
 from icl.reporting.subjects import outdone, subject_of
 from icl.reporting.wording import cost
@@ -102,7 +102,7 @@ def _subject(
         if each in old:
             heading = OUTDONE
         elif each.baseline == SMALLER_K:
-            heading = "Do more demonstrations help?"
+            heading = MORE_DEMOS
         elif each.baseline == NO_DEMOS and each.perturbation in has_gold:
             heading = "Are perturbed demonstrations better than none?"
         commands = [] if each in old else settling_commands(each, analysis)
@@ -117,7 +117,8 @@ def _subject(
     cells = [cell for panel in panels for cell in panel.all_cells]
     largest = max(panels, key=lambda p: sum(t.n for cell in p.all_cells for t in cell.totals))
     design = design_of(cells)
-    lines, scores = by_title.pop("", []), _scores(largest, measure)
+    # Where only k varies, its effect is the question that was asked.
+    lines, scores = by_title.pop("", []) or by_title.pop(MORE_DEMOS, []), _scores(largest, measure)
     return Section(title, measure, design, lines, by_title, list(dict.fromkeys(cautions)), scores)
 
 

@@ -17,6 +17,8 @@ from icl.stats.verdicts import Verdict
 from icl.storage.manifest import Stop
 from icl.tasks.measure import Measure
 
+MORE_DEMOS = "Do more demonstrations help?"
+
 
 class Line(NamedTuple):
     """One headline."""

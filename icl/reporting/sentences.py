@@ -58,6 +58,9 @@ def summary(comparisons: Sequence[Comparison]) -> Iterator[str]:
     for alike in sorted(group_by(by_name, outcome).values(), key=interest):
         names = [own[0].perturbation for own in alike]
         subject = "Gold demonstrations" if names == [GOLD] else listing(names)
+        is_plural = names == [GOLD] or len(names) > 1
+        if is_about_k := alike[0][0].baseline == SMALLER_K:
+            subject, is_plural = f"For {listing(names)}, the largest k", False
         by_verdict = group_by((c for own in alike for c in own), lambda c: c.headline.verdict)
         tried = {places[c.panel] for c in alike[0]}
         # One place has two verdicts where two runs had other values of k.
@@ -68,8 +71,8 @@ def summary(comparisons: Sequence[Comparison]) -> Iterator[str]:
             where = _where([places[c.panel] for c in own], set(places.values()), noun)
             if needs_k:
                 where += f" at k={','.join(map(str, sorted({k for c in own for k in ks_of(c)})))}"
-            clauses.append(_claim(verdict, own, names == [GOLD] or len(names) > 1) + where)
-        if names == [GOLD] and list(by_verdict) == [Verdict.INCONCLUSIVE]:
+            clauses.append(_claim(verdict, own, is_plural) + where)
+        if names == [GOLD] and not is_about_k and list(by_verdict) == [Verdict.INCONCLUSIVE]:
             subject, clauses = "The gain from gold demonstrations", [f"is inconclusive{where}"]
         *most, last = clauses
         yield f"{subject} {', '.join([*most, f'and {last}' if most else last])}."
@@ -189,7 +192,7 @@ def _top_share(counts: Counter[str]) -> float:
 
 def _claim(verdict: Verdict, own: Sequence[Comparison], is_plural: bool) -> str:
     first, be = own[0], "are" if is_plural else "is"
-    baseline = BASELINES[first.baseline]
+    baseline = "the smallest" if first.baseline == SMALLER_K else BASELINES[first.baseline]
     if verdict is Verdict.INCONCLUSIVE:
         return f"{be} inconclusive"
     if verdict is Verdict.EQUIVALENT:

@@ -71,7 +71,9 @@ def first_warnings(warnings: Sequence[str]) -> list[str]:
 
 
 def show_details(report: "Report") -> None:
-    """The scores, and the headlines in the measures that do not lead."""
+    """The scores, the headlines in the measures that do not lead, and the effect of k."""
+    from icl.reporting.sections import MORE_DEMOS
+
     for panel in report.analysis.study.panels:
         _show_scores(panel, report.analysis.leading_measure(panel))
     for table in report.labels:
@@ -81,6 +83,9 @@ def show_details(report: "Report") -> None:
     for section in (section for each in others for section in each.panels):
         if section.lines and (section.title, section.measure) not in shown:
             _show_lines(f"{section.title}: differences in {section.measure.label}", section.lines)
+    for section in leading.panels:
+        if lines := section.more.get(MORE_DEMOS):
+            _show_lines(f"{section.title}: the effect of k in {section.measure.label}", lines)
 
 
 def show_headlines(report: "Report") -> None:

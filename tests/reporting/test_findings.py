@@ -55,6 +55,35 @@ def test_the_summary_groups_perturbations_by_verdict_and_ends_the_terminal(
 
 
 @pytest.mark.parametrize(
+    ("score", "margin", "verdict", "claim"),
+    [
+        (80, 5, "helps", r"helps by \d\d\.\d points of EM against the smallest"),
+        (50, 10, "equivalent", "is equivalent to the smallest"),
+        (50, 1, "inconclusive", "is inconclusive"),
+    ],
+)
+def test_where_only_k_varies_its_effect_is_the_headline(
+    tmp_path, report, capsys, score, margin, verdict, claim
+):
+    write_cell(tmp_path, k=2, score=50, **EIGHT)
+    write_cell(tmp_path, k=16, score=score, **EIGHT)
+    show_report(report(measure="em", margin=margin), 0)
+    said = capsys.readouterr().out
+    assert re.search(rf"headlines in EM, k=16 against k=2\n.*\n.*\ngold .*\] +{verdict} ", said)
+    assert re.search(rf"^For gold, the largest k {claim}\.$", said, re.MULTILINE)
+    assert "For a verdict, add cells" not in said
+
+
+def test_the_terminal_has_the_effect_of_k_beside_other_headlines(tmp_path, report, capsys):
+    for k, score in {0: 20, 2: 80, 16: 50}.items():
+        write_cell(tmp_path, k=k, score=score, **EIGHT)
+    show_report(report(measure="em"), 0)
+    details, headlines = capsys.readouterr().out.split("headlines in EM")
+    assert re.search(r"the effect of k in EM, k=16 against k=2\n.*\n.*\ngold .*\] +hurts ", details)
+    assert "Gold demonstrations help" in headlines
+
+
+@pytest.mark.parametrize(
     ("big", "small", "sentence"),
     [
         (20, 50, "permute hurts more with big than with small."),
