@@ -108,8 +108,7 @@ class Settler:
             return Stop.DATA
         if self._out_of_money and any(_id(cell) in self._priced() for cell in cells):
             return Stop.MAX_COST
-        drawn = [len(cell.draws) for cell in cells if cell.k]
-        return Stop.MAX_SEEDS if drawn and self._is_capped(pursuit, min(drawn)) else None
+        return Stop.MAX_SEEDS if self._is_capped(pursuit, _paired_seeds(cells)) else None
 
     def _is_capped(self, pursuit: Pursuit, seeds: int) -> bool:
         """Gold may have reached the cap for others' sake, while no_demos still lacks questions."""
@@ -126,7 +125,7 @@ class Settler:
             if any(_id(cell) in self._failed | frozen for cell in own):
                 continue
             # A headline leaves out a k that has fewer seeds than the others, so they keep level.
-            level = max(len(part.pairs[0].cell.draws) for part in pursuit.parts)
+            level = max(_paired_seeds(part.cells) for part in pursuit.parts)
             level = (
                 min(level, cap) if len(pursuit.parts) > 1 and isinstance(pursuit, Comparison) else 0
             )
@@ -182,6 +181,11 @@ def _cells(pursuit: Pursuit) -> list[CellResult]:
     """For the effect of k, the headline's two cells. Else those of every k."""
     parts = [pursuit.headline] if pursuit.baseline == SMALLER_K else pursuit.parts
     return list(dict.fromkeys(cell for part in parts for cell in part.cells))
+
+
+def _paired_seeds(cells: Sequence[CellResult]) -> int:
+    """A cell without demonstrations serves any number of seeds."""
+    return min((len(cell.draws) for cell in cells if cell.k), default=0)
 
 
 def _id(cell: CellResult) -> str:

@@ -150,6 +150,13 @@ def test_the_effect_of_k_and_of_the_model_are_pursued_on_request(tmp_path, settl
         assert set(pursued.query("k > 0").seeds) == {28}
 
 
+def test_gold_stays_behind_a_perturbation_that_is_only_open_against_no_demos(tmp_path, settled):
+    grid = [*settled[1], "perturbation=random_answer", "k=2,3", "settle=em", "max_seeds=28"]
+    found = run(tmp_path, *grid, "model.loss=0.4", "settle_also=[no_demos]", table="summary")
+    seeds = found.groupby("perturbation").seeds.agg(set).to_dict()
+    assert seeds == {"no_demos": {28}, "gold": {20}, "random_answer": {28}}
+
+
 def test_settling_supersedes_the_crossed_cells_that_left_it_open(tmp_path, settled):
     grid = [*settled[1], "perturbation=gold,random_answer", "k=0,2"]
     assert headline(run(tmp_path, *grid, "limit=6"), "random_answer").verdict == "inconclusive"
