@@ -65,7 +65,7 @@ def draw_claims(tables: Tables, path: Path) -> None:
 
 def _interval(plot: Axes, row: int, model: str, effect: Effect) -> None:
     y, colour = row + SHIFTS[model], COLOURS[model]
-    plot.plot([effect.low, effect.high], [y, y], color=colour, linewidth=1.2)
+    plot.plot([effect.low, effect.high], [y, y], color=colour, linewidth=1.2, solid_capstyle="butt")
     plot.plot(effect.difference, y, color=colour, marker=MARKERS[model], markersize=4)
 
 

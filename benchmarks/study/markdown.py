@@ -46,7 +46,7 @@ def effects(tables: Tables, model: str) -> str:
                 _effect(logprob, 2),
             ]
             rows.append(about + figures)
-    header = ["Claim", "Data", "Difference", "Seeds", "F1", "The part", "EM", "Log-probability"]
+    header = ["Claim", "Data", "Difference", "Seeds", "F1", "Outcome", "EM", "Log-probability"]
     return _table(header, rows)
 
 

@@ -4,7 +4,8 @@ import pytest
 
 from benchmarks.study.carry_over import mean_of_dependent, mean_of_independent
 from benchmarks.study.claims import Outcome, barely_loses, does_not_gain, gains, judge_claim, loses
-from benchmarks.study.tables import FILES, Effect, collect
+from benchmarks.study.markdown import all_tables
+from benchmarks.study.tables import FILES, PUBLISHED, Effect, Tables, collect
 from icl.analysis.notes import Remark
 from icl.reporting.wording import REMARKS
 
@@ -62,3 +63,8 @@ def test_only_a_studys_tables_are_published_and_never_its_answers(tmp_path):
 def test_a_folder_without_the_studies_is_named(tmp_path):
     with pytest.raises(FileNotFoundError, match="holds none of the studies"):
         collect(tmp_path, tmp_path / "published")
+
+
+def test_the_manual_has_the_tables_that_the_published_files_give():
+    page = PUBLISHED.with_suffix(".md").read_text(encoding="utf-8")
+    assert [table for table in all_tables(Tables(PUBLISHED)) if table not in page] == []
