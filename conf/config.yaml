@@ -36,6 +36,7 @@ wandb:
   project: ${oc.env:WANDB_PROJECT,icl}
   entity: null
   tags: []  # empty is WANDB_TAGS
+  texts: false  # true also logs the questions, answers and prompts of your own data
 
 report:
   measure: null  # the measure that leads; null is that of settle, or else the task's main one

@@ -17,8 +17,7 @@ from icl.data.source import warn_if_unspaced
 from icl.errors import UserError, require
 from icl.tasks.catalogue import TASKS
 from icl.tasks.task import Task
-from icl.text import Normalization
-from icl.types import Dataset, Example
+from icl.types import Dataset, Example, Normalization
 
 log = logging.getLogger(__name__)
 

@@ -4,10 +4,10 @@ import re
 import string
 import unicodedata
 from functools import lru_cache
-from typing import Literal
+
+from icl.types import Normalization
 
 Span = tuple[int, int]
-Normalization = Literal["squad", "trivia_qa"]  # whose official script an answer is compared by
 
 # The articles that MLQA's evaluation removes; English is the official SQuAD script's list.
 _ARTICLES = {

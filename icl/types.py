@@ -8,6 +8,8 @@ from typing import Any, Literal, NamedTuple
 
 NO_DEMOS = "no_demos"
 GOLD = "gold"
+# How short answers are compared: by a benchmark's official script, or by our rules for any text.
+Normalization = Literal["general", "squad", "trivia_qa"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +49,7 @@ class Dataset:
     open_book: bool
     language: str = "en"
     no_answer: str | None = None  # what stands for "unanswerable", if the data has such questions
-    normalization: Literal["squad", "trivia_qa"] = "squad"  # whose script compares short answers
+    normalization: Normalization = "squad"
 
     @cached_property
     def has_questions(self) -> bool:
@@ -100,6 +102,7 @@ class Completion:
     served_by: str | None = None  # the model's name as a server reported it
     sampled: bool = False  # it was not asked for at temperature 0
     tokens_target: int = 0  # the length of the target, where only its log-probability was asked for
+    answered_at: float = 0.0  # seconds since 1970; the sweep sets it
 
 
 @dataclass(frozen=True, slots=True)

@@ -126,8 +126,11 @@ def read_draw(record: Record, numbering: Numbering) -> Draw:
     has_control = np.array([row.control is not None for row in rows], dtype=bool)
     is_idle = np.zeros(len(rows), dtype=bool)
     if about.perturbation not in (GOLD, NO_DEMOS):
-        spared = {shown: is_spared(about.settings, shown) for shown in {r.k_shown for r in rows}}
-        is_idle[:] = [not row.changed and not spared[row.k_shown] for row in rows]
+        spared = {k: is_spared(about.settings, about.config, k) for k in {r.k_shown for r in rows}}
+        is_idle[:] = [
+            not (row.changed or spared[row.k_shown]) if row.is_idle is None else row.is_idle
+            for row in rows
+        ]
     answers = {}
     for measure in measures_of(record):
         scores = _scores(measure, rows, of_controls=False)

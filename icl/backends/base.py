@@ -1,10 +1,12 @@
 """What the rest of the project needs from a model."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from icl.backends.purse import Purse
 from icl.errors import require
 from icl.hashing import fingerprint
 from icl.tasks.extraction import spent_on_reasoning, was_ended_too_soon
@@ -41,6 +43,22 @@ class Backend(ABC):
 
         Raises `ModelError` for a fault that the model's other cells would meet too.
         """
+
+    def complete_within(
+        self, requests: Sequence[Request], purse: Purse
+    ) -> Iterator[tuple[Request, Completion | Failure]]:
+        """`complete`, with each request paid for. Raises `OutOfMoney` where the purse ends."""
+        if purse.cap == math.inf or not self.price(1, 1):
+            yield from self.complete(requests)
+            return
+        for request, length in zip(requests, self.prompt_tokens(requests), strict=True):
+            written = self.max_new_tokens if request.generate else 1
+            with purse.paying(self.price(length, written) or 0.0) as bill:
+                replies = list(self.complete([request]))
+                for _, reply in replies:
+                    if isinstance(reply, Completion) and reply.tokens_prompt:
+                        bill.amount = self.price(reply.tokens_prompt, reply.tokens_generated) or 0.0
+            yield from replies
 
     def settings(self) -> dict[str, Any]:
         """The settings that define a cell, with every "auto" resolved."""

@@ -10,8 +10,7 @@ from icl.data.examples import to_examples
 from icl.data.local import read_files
 from icl.data.source import Source, Splits, full_path
 from icl.errors import UserError, require
-from icl.text import Normalization
-from icl.types import Example
+from icl.types import Example, Normalization
 
 log = logging.getLogger(__name__)
 

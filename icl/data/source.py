@@ -17,8 +17,8 @@ from icl.data.options import ReadOptions, Shape
 from icl.data.splits import hold_out, passages_in_order, without_overlap
 from icl.errors import UserError, require
 from icl.hashing import fingerprint
-from icl.text import Normalization, is_unspaced, unspaced_share
-from icl.types import Dataset, Example, added_setting, defining_fields
+from icl.text import is_unspaced, unspaced_share
+from icl.types import Dataset, Example, Normalization, added_setting, defining_fields
 
 log = logging.getLogger(__name__)
 

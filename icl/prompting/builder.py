@@ -35,6 +35,7 @@ class Head:
     changed: int
     tokens: int  # what they add to a prompt, not counting tokens that merge where they join
     page: FormattedPage
+    is_idle: bool = False  # the perturbation could not act on these, so they are no evidence
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ def quota(rate: float, shown: int) -> int:
     return int(Fraction(str(rate)) * shown + Fraction(1, 2))
 
 
-def is_spared(settings: Mapping[str, Any], shown: int) -> bool:
+def is_spared(settings: Mapping[str, Any], config: Mapping[str, Any], shown: int) -> bool:
     """Whether an unchanged prompt with so many demonstrations is an outcome of the perturbation.
 
     If not, the perturbation could not act there, and the prompt is no evidence about it.

@@ -53,6 +53,9 @@ CHANGES = {
     Change.DATA: "the data has",
     Change.PROMPTS: "its prompts have",
     Change.READING: "the way a reply is read or scored has",
+    Change.METRIC: "the function of one of its metrics has",
+    Change.SNAPSHOT: "the snapshot behind the model's name has",
+    Change.ROOM: "the room for replies that were cut before their answer has",
 }
 STOPS = {
     Stop.SETTLED: "settled",

@@ -41,6 +41,9 @@ class Change(StrEnum):
     DATA = "data"
     PROMPTS = "prompts"
     READING = "reading"  # how a reply becomes a prediction
+    METRIC = "metric"  # the function behind one of the user's metrics
+    SNAPSHOT = "snapshot"  # the model that a server answers with under one name
+    ROOM = "room"  # replies that were cut before their answer now get more
 
 
 @dataclass(frozen=True)

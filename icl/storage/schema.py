@@ -99,6 +99,7 @@ class Totals(Scores):
     controls: int
     empty: float = 0.0
     cut_off: float = 0.0
+    cut: int = 0  # how many of the `n` replies ran out of room before their answer
     tokens_prompt: int = 0
     tokens_generated: int = 0
     sampled: float = 0.0
@@ -112,6 +113,7 @@ class Control(Scores):
 
     prediction: str
     raw: str | None = None
+    is_cut: bool = False
 
 
 class Prediction(Scores):
@@ -130,3 +132,5 @@ class Prediction(Scores):
     copied: bool
     in_passage: bool | None
     passage: str
+    is_cut: bool = False  # the reply ran out of room before its answer, so its score says nothing
+    is_idle: bool | None = None  # the perturbation could not act on this prompt; None if not known

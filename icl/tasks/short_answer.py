@@ -12,8 +12,8 @@ from icl.tasks.extraction import has_lost_answer
 from icl.tasks.measure import Answer, Line, Measure
 from icl.tasks.task import ANY_CHAT, Task
 from icl.tasks.wrong_task import sign_of_another_task
-from icl.text import Normalization, normalize
-from icl.types import Completion, Dataset, Example
+from icl.text import normalize
+from icl.types import Completion, Dataset, Example, Normalization
 
 log = logging.getLogger(__name__)
 

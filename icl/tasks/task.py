@@ -175,6 +175,10 @@ class Task:
         """The prediction that a reply stands for."""
         return extract_prediction(text, request)
 
+    def is_cut(self, reply: Completion, request: Request) -> bool:
+        """Whether the reply ran out of room before its answer, so that more could change it."""
+        return False
+
     def answer_again(
         self, question: Question, reply: Completion, stored: Mapping[str, Any]
     ) -> Answer:
