@@ -18,6 +18,14 @@ class Bill:
     """What one request cost. It stays at its worst case unless the sender learns better."""
 
     amount: float
+    is_settled: bool = False
+
+    def settle(self, amount: float) -> None:
+        """The request was answered, and so shows what others will cost."""
+        self.amount, self.is_settled = amount, True
+
+    def waive(self) -> None:
+        self.amount = 0.0
 
 
 class Purse:
@@ -28,7 +36,7 @@ class Purse:
         self.spent = 0.0
         self._held = 0.0  # for the requests in flight
         self._in_flight = 0
-        self._paid = 0  # requests
+        self._settled = 0  # requests
         self._overrun = 0.0  # the most that a request has cost beyond its worst case
         self._changed = threading.Condition()
 
@@ -53,12 +61,13 @@ class Purse:
         finally:
             with self._changed:
                 self._held, self._in_flight = self._held - held, self._in_flight - 1
-                self.spent, self._paid = self.spent + bill.amount, self._paid + 1
+                self.spent += bill.amount
+                self._settled += bill.is_settled
                 self._overrun = max(self._overrun, bill.amount - worst)
                 self._changed.notify_all()
 
     def _has_room_beside(self, worst: float) -> bool:
-        is_known = self._in_flight < self._paid or self.cap == math.inf
+        is_known = self._in_flight < self._settled or self.cap == math.inf or not worst
         return is_known and self._covers(worst + self._overrun)
 
     def _covers(self, amount: float) -> bool:

@@ -12,7 +12,7 @@ from icl.backends.api.posting import Poster, TooLongError
 from icl.backends.api.replies import Reply
 from icl.backends.api.servers import Host, Program, identify, is_same_name
 from icl.backends.api.session import Session
-from icl.backends.api.usage import WINDOW_ADVICE, PromptCheck
+from icl.backends.api.usage import WINDOW_ADVICE, PromptCheck, estimate_tokens
 from icl.errors import ModelError, NoLogprob, UserError
 from icl.types import Completion, Request
 
@@ -79,7 +79,7 @@ class Asker:
 
     def _generate(self, request: Request) -> Completion:
         model, limit = self.model, self.model.max_new_tokens
-        reply, sent = self._post(self._body(request, limit))
+        reply, sent = self._post(request, self._body(request, limit))
         is_ollama_behind_proxy = reply.system_fingerprint == "fp_ollama"
         if is_ollama_behind_proxy:
             model.memory.warn(
@@ -100,8 +100,8 @@ class Asker:
             text=text,
             finish=finish,
             tokens_prompt=reply.tokens_in,
-            tokens_generated=reply.tokens_out,
-            tokens_computed=reply.tokens_in + reply.tokens_out,
+            tokens_generated=reply.tokens_billed,
+            tokens_computed=reply.tokens_in + reply.tokens_billed,
             served_by=self._served_by(reply),
             sampled=sent.get("temperature") != 0,
         )
@@ -121,7 +121,9 @@ class Asker:
         )
 
     def _echo(self, text: str) -> tuple[Reply, list[echo.Token]]:
-        reply, _ = self._post(self.model.extra | bodies.echo_body(self.model.name, text))
+        reply, _ = self._post(
+            Request(text), self.model.extra | bodies.echo_body(self.model.name, text)
+        )
         if not (tokens := echo.echoed_tokens(reply)):
             raise self._no_echo()
         return reply, tokens
@@ -144,12 +146,13 @@ class Asker:
 
     def _count(self, request: Request) -> int:
         try:
-            return self._post(self._body(request, limit=1))[0].tokens_in
+            return self._post(request, self._body(request, limit=1))[0].tokens_in
         except (RejectedError, TooLongError):
             return 0  # a server that refuses a longer prompt has not cut this one
 
-    def _post(self, body: Body) -> tuple[Reply, Body]:
-        return Poster(self.model, self.session, self.host).post(body)
+    def _post(self, request: Request, body: Body) -> tuple[Reply, Body]:
+        length = self.counted.get(request) or estimate_tokens(request)
+        return Poster(self.model, self.session, self.host, length).post(body)
 
     def _served_by(self, reply: Reply) -> str | None:
         host, served = self.host, self.host.served

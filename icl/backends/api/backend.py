@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, Literal
 from icl.backends.api.access import KEY_ADVICE, OPENAI_URL, Access
 from icl.backends.api.memory import Memory
 from icl.backends.api.servers import Host, Program, Served, is_same_name
-from icl.backends.api.usage import plain_text
+from icl.backends.api.usage import estimate_tokens, plain_text
 from icl.backends.base import Backend
+from icl.backends.purse import Purse
 from icl.errors import ModelError, UserError, require
 from icl.types import Completion, Failure, Request
 
@@ -84,6 +85,18 @@ class OpenAIBackend(Backend):
     def complete(
         self, requests: Sequence[Request]
     ) -> Iterator[tuple[Request, Completion | Failure]]:
+        return self._ask(requests, Purse())
+
+    def complete_within(
+        self, requests: Sequence[Request], purse: Purse
+    ) -> Iterator[tuple[Request, Completion | Failure]]:
+        if type(self).complete is not OpenAIBackend.complete:  # a subclass has its own way to ask
+            return super().complete_within(requests, purse)
+        return self._ask(requests, purse)
+
+    def _ask(
+        self, requests: Sequence[Request], purse: Purse
+    ) -> Iterator[tuple[Request, Completion | Failure]]:
         if not requests:
             return
         from icl.backends.api.asking import Asker, find_host
@@ -92,7 +105,10 @@ class OpenAIBackend(Backend):
         if self.tokenizer is not None:
             plain = [Request(plain_text(request)) for request in requests]
             counted = dict(zip(requests, self._lengths(plain), strict=True))
-        with self._session(self.timeout, self.retries) as session:
+        if self.memory.owed:
+            with purse.paying(self.memory.owed):
+                self.memory.owed = 0
+        with self._session(self.timeout, self.retries, purse) as session:
             host = find_host(session, self.name)
             self._require_unchanged(host)
             asker = Asker(self, session, host, counted)
@@ -153,8 +169,11 @@ class OpenAIBackend(Backend):
         from icl.backends.api.asking import Asker
 
         if host := self._host():
-            with self._session(self.timeout, self.retries) as session:
-                Asker(self, session, host).require_echo()
+            with self._session(self.timeout, self.retries, purse := Purse()) as session:
+                try:
+                    Asker(self, session, host).require_echo()
+                finally:
+                    self.memory.owed += purse.spent
 
     def check(self) -> None:
         self.access.key()
@@ -205,18 +224,18 @@ class OpenAIBackend(Backend):
 
     def _lengths(self, requests: Sequence[Request]) -> list[int]:
         if self.tokenizer is None:
-            return [_estimate_tokens(request) for request in requests]
+            return [estimate_tokens(request) for request in requests]
         from icl.backends.hf.tokens import load_tokens
 
         return [len(tokens) for tokens in load_tokens(self.tokenizer).encode(requests)]
 
     @contextmanager
-    def _session(self, seconds: float, retries: int) -> Iterator["Session"]:
+    def _session(self, seconds: float, retries: int, purse: Purse) -> Iterator["Session"]:
         from icl.backends.api.connection import connect
         from icl.backends.api.session import Session
 
         with connect(self.access, seconds, self.max_new_tokens) as client:
-            yield Session(self.access, client, retries)
+            yield Session(self.access, client, retries, purse)
 
     def _host(self) -> Host | None:
         """What the server says of itself, asked once. None if it is not there."""
@@ -224,7 +243,7 @@ class OpenAIBackend(Backend):
             from icl.backends.api.asking import find_host
 
             self.memory.has_looked = True
-            with suppress(UserError), self._session(_LOOK_SECONDS, retries=0) as session:
+            with suppress(UserError), self._session(_LOOK_SECONDS, 0, Purse()) as session:
                 self.memory.host = find_host(session, self.name)
         return self.memory.host
 
@@ -239,11 +258,3 @@ class OpenAIBackend(Backend):
 
     def _is_elsewhere(self, stored: Mapping[str, Any]) -> bool:
         return stored.get("base_url") != self.access.url
-
-
-def _estimate_tokens(request: Request) -> int:
-    """Meant to err high: a token for three letters or spaces, and one for any other byte."""
-    text = request.prompt.encode()
-    others = len(re.sub(rb"[A-Za-z ]+", b"", text))
-    template = 32 + 5 * len(request.messages) if request.messages else 1
-    return (len(text) - others + 2) // 3 + others + template

@@ -16,6 +16,7 @@ class Memory:
     has_looked: bool = False
     has_answered: bool = False
     echoes: bool = False
+    owed: float = 0  # for a probe that was sent before there was a purse
     rejected: set[str] = field(default_factory=set)  # the parameters that the server does not take
     _said: dict[str, object] = field(default_factory=dict)
 

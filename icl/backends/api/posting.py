@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from icl.backends.api import bodies, faults
 from icl.backends.api.access import KEY_ADVICE
+from icl.backends.api.billing import Charge
 from icl.backends.api.bodies import Body
 from icl.backends.api.faults import Fault, RejectedError
 from icl.backends.api.replies import Reply, read_ollama_reply, read_reply
@@ -32,6 +33,7 @@ class Poster:
     model: "OpenAIBackend"
     session: Session
     host: Host
+    tokens_in: int  # the length of the prompt, as near as we know it
 
     def post(self, wanted: Body) -> tuple[Reply, Body]:
         """The reply, and the body that got it: `wanted`, less what the server will not take."""
@@ -43,8 +45,7 @@ class Poster:
             except RejectedError as error:
                 blamed |= self._blame(error, body)
                 continue
-            limit = body.get(_LIMIT) or body["max_tokens"]
-            is_over = reply.tokens_out - reply.tokens_reasoned > limit + 1
+            is_over = reply.tokens_out - reply.tokens_reasoned > _limit(body) + 1
             if not (is_over and _LIMIT in body):
                 break
             blamed.add(_LIMIT)
@@ -63,11 +64,12 @@ class Poster:
 
     def _exchange(self, body: Body) -> Reply:
         access, is_chat = self.model.access, "messages" in body
+        charge = Charge(self.model.price, self.tokens_in, _limit(body))
         if self.host.program is Program.OLLAMA:
             url = f"{access.root}/api/{'chat' if is_chat else 'generate'}"
-            return read_ollama_reply(self.session.send(url, bodies.for_ollama(body)))
+            return read_ollama_reply(self.session.send(url, bodies.for_ollama(body), charge))
         url = f"{access.url}/{'chat/completions' if is_chat else 'completions'}"
-        return read_reply(self.session.send(url, body))
+        return read_reply(self.session.send(url, body, charge))
 
     def _blame(self, error: RejectedError, body: Body) -> set[str]:
         """The parameters to leave out of another attempt. Raises if none could help."""
@@ -112,6 +114,10 @@ class Poster:
 
 class TooLongError(UserError):
     """The server refused a prompt for its length."""
+
+
+def _limit(body: Body) -> int:
+    return int(body.get(_LIMIT) or body["max_tokens"])
 
 
 def _without(body: Body, rejected: set[str]) -> Body:

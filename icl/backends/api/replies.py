@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
+from icl.backends.api.billing import Usage
 from icl.backends.api.faults import UnansweredError
 from icl.tasks.extraction import is_complete, spent_on_reasoning
 from icl.types import Finish, Request
@@ -34,24 +35,13 @@ class _Choice(BaseModel):
     logprobs: Logprobs | None = None
 
 
-class _Details(BaseModel):
-    reasoning_tokens: int | None = None
-
-
-class _Usage(BaseModel):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-    total_tokens: int | None = None
-    completion_tokens_details: _Details | None = None
-
-
 class Reply(BaseModel):
     """A count that the server does not give is 0."""
 
     choices: list[_Choice] = Field(min_length=1)
     model: str | None = None
     system_fingerprint: str | None = None
-    usage: _Usage | None = None
+    usage: Usage | None = None
 
     @property
     def tokens_in(self) -> int:
@@ -62,12 +52,13 @@ class Reply(BaseModel):
         return (self.usage and self.usage.completion_tokens) or 0
 
     @property
+    def tokens_billed(self) -> int:
+        return (self.usage or Usage()).tokens_billed
+
+    @property
     def tokens_reasoned(self) -> int:
-        """Gemini shows its reasoning only as a total that is more than its parts."""
-        usage = self.usage or _Usage()
-        stated = (usage.completion_tokens_details or _Details()).reasoning_tokens
-        rest = (usage.total_tokens or 0) - self.tokens_in - self.tokens_out
-        return stated or (max(rest, 0) if self.met_limit else 0)
+        usage = self.usage or Usage()
+        return usage.tokens_reasoned or (usage.tokens_beside if self.met_limit else 0)
 
     def answer(self, request: Request) -> tuple[str, Finish]:
         choice = self.choices[0]
@@ -110,7 +101,7 @@ def read_ollama_reply(body: str) -> Reply:
     own = _read(_OllamaReply, body)
     return Reply(
         choices=[_Choice(text=own.response, message=own.message, finish_reason=own.done_reason)],
-        usage=_Usage(prompt_tokens=own.prompt_eval_count, completion_tokens=own.eval_count),
+        usage=Usage(prompt_tokens=own.prompt_eval_count, completion_tokens=own.eval_count),
     )
 
 

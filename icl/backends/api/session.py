@@ -14,8 +14,10 @@ import tenacity
 
 from icl.backends.api import faults
 from icl.backends.api.access import Access
+from icl.backends.api.billing import Charge
 from icl.backends.api.connection import OversizedReplyError
 from icl.backends.api.faults import Fault, RejectedError, UnansweredError
+from icl.backends.purse import Bill, Purse
 from icl.errors import ModelError, UserError
 from icl.types import Completion, Failure, Request
 
@@ -27,6 +29,7 @@ FIRST_CONTACT_RETRIES = 2  # a mistyped address should not take a minute to fail
 QUIET_RETRIES = 4  # after these, the user hears why nothing moves
 ERRORS_IN_A_ROW = 50  # requests that fail before the rest are given up
 _BUSY = (429, 503)
+_TIMED_OUT = (408, 504, 524)  # a gateway gave up on a model that may have been at work
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +53,7 @@ class Session:
     access: Access
     client: openai.OpenAI
     retries: int
+    purse: Purse
     _stopped: threading.Event = field(default_factory=threading.Event)
     _turn: threading.Lock = field(default_factory=threading.Lock)
     _is_crowded: bool = False
@@ -89,7 +93,9 @@ class Session:
         if fatal:
             raise fatal[0] from None  # the client's own error may quote the key
 
-    def send(self, url: str, body: dict[str, Any] | None = None) -> str:
+    def send(
+        self, url: str, body: dict[str, Any] | None = None, charge: Charge | None = None
+    ) -> str:
         """The reply to a POST, or to a GET if there is no body. Passing faults are retried."""
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(_PassingError),
@@ -100,7 +106,7 @@ class Session:
             reraise=True,
         )
         try:
-            return retrying(self._attempt, url, body)
+            return retrying(self._attempt, url, body, charge)
         except _PassingError as fault:
             if fault.unreachable:
                 raise ModelError(
@@ -123,17 +129,24 @@ class Session:
         self._errors_in_a_row = 0
         return completion
 
-    def _attempt(self, url: str, body: dict[str, Any] | None) -> str:
-        with self._turn if self._is_crowded else nullcontext():
-            if self._stopped.is_set():
-                raise _StoppedError
-            response = self._exchange(url, body)
-        self._reached, text = True, response.text
-        status = faults.status_within(text) if response.is_success else response.status_code
+    def _attempt(self, url: str, body: dict[str, Any] | None, charge: Charge | None) -> str:
+        with (
+            self._turn if self._is_crowded else nullcontext(),
+            self.purse.paying(charge.worst) if charge else nullcontext(Bill(0)) as bill,
+        ):
+            response = self._exchange(url, body, bill)
+            self._reached, text = True, response.text
+            status = faults.status_within(text) if response.is_success else response.status_code
+            fault = faults.classify(status, text, response.headers) if status else Fault.OTHER
+            if charge and (reported := charge.reported_in(text)) is not None:
+                bill.settle(reported)
+            elif status is None:
+                bill.settle(bill.amount)
+            elif status not in _TIMED_OUT and fault is not Fault.REASONING:
+                bill.waive()
         if status is None:
             return text
         said = f"The server said ({status}): {self.access.quote(text)}"
-        fault = faults.classify(status, text, response.headers)
         # Servers answer a GET that they do not know with all kinds of status, 500 included.
         is_unknown_page = body is None and status not in _BUSY
         if is_unknown_page or fault not in (Fault.TRANSIENT, Fault.CROWDED):
@@ -152,7 +165,10 @@ class Session:
             )
         raise _PassingError(said, wait)
 
-    def _exchange(self, url: str, body: dict[str, Any] | None) -> httpx2.Response:
+    def _exchange(self, url: str, body: dict[str, Any] | None, bill: Bill) -> httpx2.Response:
+        if self._stopped.is_set():
+            bill.waive()
+            raise _StoppedError
         try:
             if body is None:
                 return self.client.get(url, cast_to=httpx2.Response)
@@ -164,6 +180,8 @@ class Session:
             if isinstance(cause, OversizedReplyError):
                 raise UnansweredError(str(cause)) from None
             unreachable = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
+            if unreachable:
+                bill.waive()
             reason = self.access.quote(f"{error} {cause or ''}")
             raise _PassingError(reason, unreachable=unreachable) from None
 

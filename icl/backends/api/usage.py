@@ -4,6 +4,7 @@ An odd count is only a suspicion, since servers count in different ways. A secon
 token, settles it.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -20,6 +21,14 @@ _SPECIAL_TOKENS = 3  # what a server may put around a plain prompt
 
 def plain_text(request: Request) -> str:
     return "\n".join(message.content for message in request.messages) or request.prompt
+
+
+def estimate_tokens(request: Request) -> int:
+    """Meant to err high: a token for three letters or spaces, and one for any other byte."""
+    text = request.prompt.encode()
+    others = len(re.sub(rb"[A-Za-z ]+", b"", text))
+    template = 32 + 5 * len(request.messages) if request.messages else 1
+    return (len(text) - others + 2) // 3 + others + template
 
 
 @dataclass

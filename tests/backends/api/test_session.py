@@ -12,6 +12,7 @@ import pytest
 
 from icl.backends.api import session
 from icl.backends.api.connection import BASE_BYTES, connect
+from icl.backends.purse import Purse
 from icl.errors import ModelError, UserError
 from icl.types import Completion, Failure
 from tests.backends.api.asking import CHAT, NEUTRAL, ask, questions
@@ -127,7 +128,7 @@ def test_waits_grow_and_are_never_shorter_than_retry_after(server, backend, monk
     server.fault = lambda call: Reply("", 429, headers[call.number]) if call.number < 6 else None
     access = backend().access
     with connect(access, 9, 32) as client:
-        asking = session.Session(access, client, 9, Clock())
+        asking = session.Session(access, client, 9, Purse(), Clock())
         asking.send(f"{server.url}/completions", {"model": "toy", "prompt": "hello"})
     assert 0.5 <= waits[0] <= 0.75 < 1 <= waits[1] <= 1.25 < 2 <= waits[2] <= 2.25
     assert waits[3:] == [30, 20, pytest.approx(200, abs=60)]
