@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
+from urllib.parse import urlsplit
 
 from icl.tracking.content import Content, Values
 from icl.tracking.options import WandbOptions
@@ -25,6 +26,13 @@ def has_key() -> bool:
         if wandb.run is not None:  # a notebook's own run, during which `login` always says no
             return not (wandb.run.offline or wandb.run.disabled)
         return wandb.login(prompt=False, verify=False)
+
+
+def server_name() -> str:
+    with environment():
+        import wandb
+
+        return urlsplit(wandb.setup().settings.base_url).netloc.rpartition("@")[2]
 
 
 def runs_folder(output_dir: Path) -> Path:

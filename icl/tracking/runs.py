@@ -5,6 +5,7 @@ import os
 import shlex
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -77,6 +78,21 @@ def check(options: WandbOptions) -> None:
     """Refuse `online` without a key before the sweep starts, and without asking the server."""
     if options.mode == "online":
         require_key("wandb.mode=online")
+
+
+def where_it_logs(options: WandbOptions, output_dir: Path) -> str | None:
+    """One line for the start of a sweep; None if it logs nothing. It asks no server."""
+    mode = _mode(options)
+    if mode == "disabled":
+        return None
+    place = f"offline, in {client.runs_folder(output_dir) / 'wandb'}"
+    with suppress(Exception):  # a set-up that is not valid gets its warning with the first run
+        if mode != "offline" and client.has_key():
+            project = "/".join(filter(None, (options.entity, options.project)))
+            place = f"online, to project '{project}' at {client.server_name()}"
+    if options.texts:
+        return f"W&B logs {place}, with your own questions, answers and prompts (wandb.texts=true)."
+    return f"W&B logs {place}. Your own texts stay out, unless wandb.texts=true."
 
 
 def require_key(purpose: str) -> None:

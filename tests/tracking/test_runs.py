@@ -11,7 +11,7 @@ from icl.errors import UserError
 from icl.storage.records import read_record
 from icl.tracking import client
 from icl.tracking.options import WandbOptions
-from icl.tracking.runs import Tracker, check
+from icl.tracking.runs import Tracker, check, where_it_logs
 from tests.tracking.offline import read_runs
 from tests.tracking.server import KEY
 from tests.tracking.studies import make_record
@@ -223,3 +223,14 @@ def test_after_the_server_fails_once_runs_go_offline(
     assert len(list(tmp_path.glob("wandb/run-*"))) == 1  # one try online
     assert len(warnings(caplog)) == 1
     assert Tracker(tmp_path).upload_hint(AUTO)
+
+
+def test_one_line_says_where_a_sweep_logs_and_whether_texts_go(server, tmp_path, monkeypatch):
+    line = where_it_logs(WandbOptions(entity="lab"), tmp_path)
+    assert f"online, to project 'lab/icl' at 127.0.0.1:{server.server_port}" in line
+    assert "stay out" in line
+    assert "with your own questions" in where_it_logs(WandbOptions(texts=True), tmp_path)
+    assert f"offline, in {tmp_path / 'wandb'}" in where_it_logs(OFFLINE, tmp_path)
+    monkeypatch.setenv("WANDB_MODE", "disabled")
+    assert where_it_logs(AUTO, tmp_path) is None
+    assert server.requests == []

@@ -61,6 +61,10 @@ class HuggingFaceBackend(Backend):
     def identity(self) -> dict[str, Any]:
         return dict(self._identity)
 
+    def likelihood_identity(self) -> dict[str, Any]:
+        """Earlier versions rounded a half-precision model's logits before they scored them."""
+        return {} if self._dtype == "float32" else {"logits": "float32"}
+
     def is_same_model(self, stored: Mapping[str, Any]) -> bool:
         """Only the content counts, and only of the files that can change an answer."""
         sources = self._checkpoint.sources()
