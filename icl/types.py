@@ -22,6 +22,8 @@ class Example:
     context: str | None = None
     choices: tuple[str, ...] = ()  # its labels or options, of which `answers` holds the right one
     rationale: str | None = None  # the steps that lead to the answer, without the answer's own line
+    # The options as the file lists them, where repeats or blanks make that differ from `choices`.
+    listed: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +52,7 @@ class Dataset:
     language: str = "en"
     no_answer: str | None = None  # what stands for "unanswerable", if the data has such questions
     normalization: Normalization = "squad"
+    notes: tuple[str, ...] = ()  # sentences on the columns that were read and the rows left out
 
     @cached_property
     def has_questions(self) -> bool:

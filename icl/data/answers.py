@@ -1,8 +1,10 @@
 """The layouts of answers: aliases, parts, and a final answer under its rationale."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
+from icl.data.nested import parse_cell
 from icl.data.values import by_plain_name, spelling
 
 _FINAL_MARK = "####"
@@ -35,6 +37,17 @@ def _drop_answer(parts: dict[str, Any]) -> str:
     if isinstance(date, dict):
         date = [date.get(unit) for unit in ("day", "month", "year")]
     return joined(parts["number"], ", ") or joined(parts["spans"], ", ") or joined(date, " ")
+
+
+def is_squad(row: Mapping[str, Any]) -> bool:
+    """Whether the row's answers are spans with an `answer_start`, as SQuAD's are."""
+    columns = by_plain_name(row)
+    answers = columns.get("answers")
+    if isinstance(answers, str) and "answer_start" in answers:
+        answers = parse_cell(answers)
+    first = answers[0] if isinstance(answers, list) and answers else answers
+    is_span = isinstance(first, dict) and "answerstart" in by_plain_name(first)
+    return is_span or "answersanswerstart" in columns  # the second is the hub's layout, flattened
 
 
 def has_parts(value: Any) -> bool:

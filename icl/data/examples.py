@@ -8,16 +8,23 @@ from icl.data.choices import Options, answer_form
 from icl.data.options import RawRows, ReadOptions
 from icl.data.row_reader import RowReader
 from icl.errors import UserError, require
-from icl.types import Example
+from icl.types import Example, Normalization
 
 log = logging.getLogger(__name__)
 
 _SKIP = "dataset.skip_bad_rows=true leaves such rows out."
 
 
+class Examples(list[Example]):
+    """A file's examples in its order, and what reading it has shown."""
+
+    normalization: Normalization = "general"  # SQuAD's own layout brings SQuAD's rules
+    notes: tuple[str, ...] = ()  # sentences on the columns that were read and the rows left out
+
+
 def to_examples(
     rows: RawRows, name: str, options: ReadOptions, *, need_passages: bool, is_table: bool = False
-) -> list[Example]:
+) -> Examples:
     reader = RowReader(name, options, is_table, need_passages)
     examples: list[Example] = []
     offered: dict[str, tuple[str, Options]] = {}  # by id: where the row stands, and its options
@@ -45,8 +52,10 @@ def to_examples(
     if need_passages and first_without_passage:
         if reader.has_only_blank_passages():
             log.warning("%s: every passage is blank, so the questions are closed-book.", name)
-        return _all_or_no_passages(examples, first_without_passage, options)
-    return examples
+        examples = _all_or_no_passages(examples, first_without_passage, options)
+    found = Examples(examples)
+    found.normalization = "squad" if reader.is_squad else "general"
+    return found
 
 
 def _with_choices(
@@ -70,7 +79,8 @@ def _with_choices(
             faults.append(f"{where}: {error}")
         else:
             texts = tuple(dict.fromkeys(filter(None, choices.texts)))
-            kept.append(replace(example, answers=answers, choices=texts))
+            listed = () if choices.texts == texts else choices.texts
+            kept.append(replace(example, answers=answers, choices=texts, listed=listed))
     return kept, faults
 
 

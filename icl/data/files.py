@@ -10,20 +10,21 @@ from pathlib import Path
 
 from icl.data.arrow import ARROW_MARKS, ipc_rows, parquet_rows, saved_rows
 from icl.data.encoding import decode
-from icl.data.examples import to_examples
+from icl.data.examples import Examples, to_examples
 from icl.data.excel import excel_rows
 from icl.data.json_files import json_rows
 from icl.data.limits import check_size
 from icl.data.options import RawRows, ReadOptions
 from icl.data.tables import delimited_rows
 from icl.errors import UserError, did_you_mean, require
-from icl.types import Example
 
 _OTHER_FORMATS = (b"\xd0\xcf\x11\xe0", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"%PDF")
 _FORMATS = "Save it as JSON, JSON Lines, CSV, TSV, Excel (.xlsx), Parquet or Arrow."
 
 
-def read_examples(path: Path, options: ReadOptions, need_passages: bool = False) -> list[Example]:
+def read_examples(
+    path: Path, options: ReadOptions, need_passages: bool = False, answers: Path | None = None
+) -> Examples:
     """A file's questions in its order. `need_passages`: if any row has a passage, all must."""
     try:
         rows, is_table = _rows(path, options)

@@ -16,6 +16,22 @@ log = logging.getLogger(__name__)
 
 # The branch of the hub's own conversion. It declares no configs, but has a folder for each.
 _PARQUET_COPY = "refs/convert/parquet"
+# By name, because a preset and dataset=hub with the same settings are one cell.
+_PRESETS: dict[str, Normalization] = {
+    "mandarjoshi/trivia_qa": "trivia_qa",
+    "trivia_qa": "trivia_qa",
+    "rajpurkar/squad": "squad",
+    "rajpurkar/squad_v2": "squad",
+    "google/xquad": "squad",
+    "google-research-datasets/nq_open": "squad",
+    "stanfordnlp/web_questions": "squad",
+    "nyu-mll/glue": "squad",
+    "CogComp/trec": "squad",
+    "google-research-datasets/poem_sentiment": "squad",
+    "allenai/ai2_arc": "squad",
+    "openai/gsm8k": "squad",
+    "allenai/scitldr": "squad",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,8 +49,8 @@ class Hub(Source):
     def real_name(self) -> str:
         return f"{self.name}/{self._config()}" if self.config else str(self.name)
 
-    def usual_normalization(self) -> Normalization:
-        return "trivia_qa" if self.name in ("mandarjoshi/trivia_qa", "trivia_qa") else "squad"
+    def official_normalization(self) -> Normalization | None:
+        return _PRESETS.get(str(self.name))
 
     def origin(self) -> str:
         if self.files():

@@ -144,8 +144,11 @@ def _under_passage(passage: Located, qas: str, options: ReadOptions) -> RawRows:
     """SQuAD's, MRQA's and DROP's questions, each with the passage that they stand under."""
     shared = {key: value for key, value in passage.items() if key not in (qas, "id")}
     for where, question in _rows(passage.where, passage[qas], options):
-        if question.get("answers") == []:
-            question["answers"] = {"text": []}  # unanswerable, as the hub spells it
+        match question.get("answers"):
+            case []:
+                question["answers"] = {"text": []}  # unanswerable, as the hub spells it
+            case [{"text": _} as first, *_]:
+                first.setdefault("answer_start", None)  # SQuAD's layout, even without the places
         yield where, shared | question
 
 

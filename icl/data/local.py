@@ -7,6 +7,7 @@ from typing import Any, Literal
 from icl.data.files import read_examples
 from icl.data.source import Source, Splits, full_path
 from icl.errors import require
+from icl.types import Normalization
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +47,9 @@ class Sample(Source):
 
     def read(self) -> Splits:
         return read_files(self)
+
+    def official_normalization(self) -> Normalization:
+        return "squad"
 
     def real_name(self) -> str:
         return f"sample_{self.kind}"

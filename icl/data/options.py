@@ -32,6 +32,7 @@ class ReadOptions:
     labels: Sequence[Any] | Mapping[Any, Any] | None = added_setting(None)
     answer_is: AnswerForm | None = added_setting(None)
     list_separator: str | None = added_setting(None)
+    columns: Sequence[str] | None = added_setting(None)  # of a table that has no header
     encoding: str | None = None
     sheet: str | int | None = None
     skip_bad_rows: bool = False

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from icl.data import passages
-from icl.data.answers import flatten, has_parts, split_solution
+from icl.data.answers import flatten, has_parts, is_squad, split_solution
 from icl.data.choices import Options, texts_and_keys
 from icl.data.columns import USUAL_NAMES, Shape, plain_name
 from icl.data.excel import Guessed
@@ -50,6 +50,7 @@ class RowReader:
         self._repeats: Counter[str] = Counter()
         self._passages: dict[str, str] = {}  # so that questions on one passage share one string
         self._warned: set[str] = set()
+        self.is_squad = False  # whether a row has had SQuAD's own layout
 
     def read(self, row: Mapping[str, Any]) -> tuple[Example, Options | None]:
         """The example, and its own options. Which of them it answers takes the whole file."""
@@ -70,6 +71,8 @@ class RowReader:
         else:
             require(bool(context), "the document is empty. Fill it in or remove the row.")
         answers, rationale = self._answers(values, columns), None
+        if len(self._ids) < ROWS_LOOKED_AT:
+            self.is_squad |= is_squad(row)
         if shape is Shape.REASONING or "rationale" in paths:
             answers, rationale = self._solution(answers, values.get("rationale"), paths)
         choices = self._choices(row, values, columns)

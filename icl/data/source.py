@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from icl.data.encoding import decode
+from icl.data.examples import Examples
 from icl.data.files import file_stamp, read_bytes
 from icl.data.labels import Labels
 from icl.data.options import ReadOptions, Shape
@@ -58,9 +59,9 @@ class Source(ReadOptions, ABC):
         """The local files that `read` opens."""
         return []
 
-    def usual_normalization(self) -> Normalization:
-        """The rules of the data's own scoring script, for where `normalization` is not set."""
-        return "squad"
+    def official_normalization(self) -> Normalization | None:
+        """The rules of a known dataset's own script. None leaves it to the layout of the rows."""
+        return None
 
     def origin(self) -> str:
         """Where the data is really read from, whatever its label."""
@@ -110,6 +111,7 @@ def full_path(name: str) -> Path:
 def _load(source: Source, label: str | None, excluded: tuple[str, ...], _stamps: object) -> Dataset:
     name = label or source.real_name()
     pool, questions = source.read()
+    by_layout = questions.normalization if isinstance(questions, Examples) else "general"
     if pool is None:
         pool, questions = hold_out(questions, source.holdout)
     questions = [question for passage in passages_in_order(questions) for question in passage]
@@ -139,7 +141,7 @@ def _load(source: Source, label: str | None, excluded: tuple[str, ...], _stamps:
         open_book=open_book,
         language=source.language,
         no_answer=source.no_answer if has_unanswerable else None,
-        normalization=source.normalization or source.usual_normalization(),
+        normalization=source.normalization or source.official_normalization() or by_layout,
     )
 
 

@@ -1,6 +1,7 @@
 """Single values of a row: how they are spelled, and how to reach into nested ones."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from icl.data.columns import plain_name
@@ -30,7 +31,7 @@ def loose(label: str) -> str:
     return str(int(float(label))) if is_whole else label.casefold()
 
 
-def by_plain_name(value: dict[str, Any]) -> dict[str, Any]:
+def by_plain_name(value: Mapping[str, Any]) -> dict[str, Any]:
     return {plain_name(key): part for key, part in value.items()}
 
 

@@ -147,6 +147,7 @@ def test_a_preset_of_another_task_reads_its_schema(name):
     data = option(name).load(Shape(shape))
     assert {e.question or e.context for e in data.questions} == {f"T{n}" for n in range(10, 20)}
     assert (len(data.pool), list(data.pool[0].answers)) == (10, answers)
+    assert data.normalization == "squad"
 
 
 @pytest.mark.parametrize(
@@ -188,6 +189,7 @@ def test_any_dataset_is_read_by_its_columns_and_shows_its_real_name():
     columns = ["dataset.question_column=ask", "dataset.answer_column=key.best"]
     data = option("hub", "dataset.name=lab/quiz", *columns).load()
     assert (data.name, data.questions[0].answers) == ("lab/quiz", ("007",))
+    assert data.normalization == "general"
 
 
 @pytest.mark.parametrize(

@@ -254,3 +254,9 @@ def test_class_names_never_stand_in_for_a_rows_own_choices(tmp_path):
     table = datasets.Dataset.from_list([{"question": "Q", "choices": ["B", "A"], "answer": 0}])
     table.cast_column("answer", datasets.ClassLabel(names=["A", "B"])).save_to_disk(tmp_path)
     assert right(read(tmp_path, shape=Shape.CHOICE)) == ["B"]
+
+
+def test_a_repeated_option_counts_once_and_keeps_its_place_in_the_files_own_list(tmp_path):
+    rows = [{"question": "Q", "choices": ["fig", "fig", "lime", "plum"], "answer": "C"}]
+    [found] = read_rows(tmp_path, "choice", rows)
+    assert (found.choices, found.listed[2], found.answers) == (tuple(FRUIT), "lime", ("lime",))

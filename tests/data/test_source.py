@@ -7,7 +7,7 @@ from icl.data.hub import HubOrFolder
 from icl.data.local import Files, Sample
 from icl.errors import UserError
 from icl.text import normalize
-from tests.data.writers import write_jsonl
+from tests.data.writers import WRITERS, write_jsonl
 
 ROWS = [
     {"id": n, "question": f"Question {n}?", "answer": f"a{n}", "context": f"Passage {n // 3}."}
@@ -136,6 +136,7 @@ def test_the_sample_serves_sixteen_demonstrations_without_a_warning(kind, caplog
     data = Sample(kind=kind).load()
     assert len(data.pool) >= 16 and len(data.questions) >= 100
     assert data.open_book == (kind == "open_book")
+    assert data.normalization == "squad"
     assert not caplog.text
 
 
@@ -145,9 +146,24 @@ def test_real_data_loads_whole_from_a_folder(real_data, name, sizes):
     assert (len(data.pool), len(data.questions)) == sizes
 
 
+@pytest.mark.parametrize("name", WRITERS)
+def test_only_squads_own_layout_brings_squads_rules(tmp_path, name):
+    rows = [{"question": f"Q{n}", "answers": ["a"], "context": f"P{n}"} for n in range(5)]
+    WRITERS[name](tmp_path / name, rows)
+    rules = Files(eval=str(tmp_path / name)).load().normalization
+    assert rules == ("squad" if name == "squad.json" else "general")
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv", "a.parquet"])
+def test_the_hubs_layout_of_squad_brings_squads_rules(tmp_path, name):
+    answers = {"text": ["a"], "answer_start": [0]}
+    WRITERS[name](tmp_path / name, [{"question": f"Q{n}", "answers": answers} for n in range(5)])
+    assert Files(eval=str(tmp_path / name)).load().normalization == "squad"
+
+
 def test_a_normalization_that_the_user_sets_is_part_of_the_cell(source):
     chosen = replace(source, normalization="trivia_qa")
-    assert (source.load().normalization, chosen.load().normalization) == ("squad", "trivia_qa")
+    assert (source.load().normalization, chosen.load().normalization) == ("general", "trivia_qa")
     assert chosen.settings() == source.settings() | {"normalization": "trivia_qa"}
 
 
