@@ -103,6 +103,10 @@ class Backend(ABC):
         """Raise `UserError` for a mistake that can be seen before the sweep starts."""
         return
 
+    def describe_access(self) -> str | None:
+        """A line on which server is asked, and with the key of which variable."""
+        return None
+
     def is_chat(self) -> bool:
         return False
 

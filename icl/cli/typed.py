@@ -1,6 +1,7 @@
 """From a composed configuration to `JobSettings`, each value checked against its type hint."""
 
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import is_dataclass
 from functools import cache, lru_cache, partial
@@ -33,6 +34,8 @@ from icl.tracking.options import WandbOptions
 JOB_KEY = "_job"  # how the sweeper tells a worker its number and its board
 _LENIENT = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
 _DEEPEST_PARTS = 8
+_WITH_LINE_BREAKS = {"task.stop", "prompt.template", "prompt.closed_book", "prompt.separator"}
+_WITH_LINE_BREAKS |= {"prompt.instruction", "prompt.system"}
 _BRANCHES = {
     "wandb": "wandb.mode=offline",
     "report": "report.figures=false",
@@ -52,6 +55,7 @@ def to_settings(config: DictConfig, hydra_config: DictConfig) -> JobSettings:
     # An experiment's few seeds are meant to answer every question, and would be only a few blocks.
     if "seeds" not in given and any(tree[key] for key in given & {"settle", "questions_per_seed"}):
         tree["seeds"] = None
+    _unescape_line_breaks(tree, given)
     values = dict(tree)
     seeds = tree["seeds"] if isinstance(tree["seeds"], list) else [tree["seeds"]]
     values["seeds"] = None if tree["seeds"] is None else seeds
@@ -97,6 +101,22 @@ def study_name(config: DictConfig) -> Any:
     return (
         is_unnamed and recorded_study(Path(str(config.output_dir)).expanduser())
     ) or config.study
+
+
+def _unescape_line_breaks(tree: dict[str, Any], given: set[str]) -> None:
+    r"""A shell passes \n as two characters, so in an override they mean a line break.
+
+    There, \\n stands for the two characters. YAML has its own escapes, and is taken as it is.
+    """
+
+    def unescaped(value: Any) -> Any:
+        if isinstance(value, str):
+            return re.sub(r"\\(\\?)n", lambda found: "\\n" if found[1] else "\n", value)
+        return list(map(unescaped, value)) if isinstance(value, list) else value
+
+    for group, _, name in (key.partition(".") for key in given & _WITH_LINE_BREAKS):
+        if name in tree[group]:
+            tree[group][name] = unescaped(tree[group][name])
 
 
 def _resolved(config: DictConfig, key: Any) -> Any:

@@ -2,7 +2,6 @@
 
 import importlib
 import sys
-import sysconfig
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,10 +10,9 @@ from types import ModuleType
 from omegaconf import DictConfig
 
 from icl.hashing import fingerprint
+from icl.user_code import users_file
 
 _SEEN = "__icl_source__"  # on a user's module: a fingerprint of its file, when icl last used it
-_INSTALLED = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
-_INSTALLED.append(Path(__file__).parent.parent)
 
 
 def config_dirs(hydra_config: DictConfig) -> list[Path]:
@@ -61,12 +59,9 @@ def _forget_outdated(places: Sequence[Path]) -> None:
 
 
 def _users_modules() -> Iterator[tuple[ModuleType, Path]]:
-    installed = tuple(map(str, _INSTALLED))
     for module in list(sys.modules.values()):
-        file = vars(module).get("__file__") if type(module) is ModuleType else None
-        is_source = isinstance(file, str) and file.endswith(".py")
-        if file and is_source and not file.startswith(installed) and "-packages" not in file:
-            yield module, Path(file).absolute()
+        if path := users_file(module):
+            yield module, path
 
 
 def _source(path: Path) -> str:

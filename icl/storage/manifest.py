@@ -70,6 +70,7 @@ class Grid(Stored):
     cells: list[AskedCell]
     moves: list[Move] = Field(default_factory=list)
     report: dict[str, Any] = Field(default_factory=dict)
+    first_report: dict[str, Any] = Field(default_factory=dict)  # of the study's first grid
     settle: str | None = None
     is_settling: bool = False  # it has more looks to take
 

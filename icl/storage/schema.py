@@ -10,9 +10,12 @@ from pydantic import BaseModel, ConfigDict
 
 from icl.hashing import fingerprint
 from icl.tasks.measure import Unit
-from icl.types import Cell, Finish
+from icl.types import Cell, Finish, Normalization
 
 FORMAT_VERSION = 1
+# Raise this when icl builds prompts, or reads or scores replies, otherwise than before. Whoever
+# opens a record with a lower number then checks it again.
+RULES = 1
 
 
 class Stored(BaseModel):
@@ -77,6 +80,11 @@ class Provenance(Stored):
     data_origin: str | None = None
     questions_available: int | None = None  # in the dataset, whatever the limit
     settle: str | None = None  # the measure on which it was decided to run this seed
+    classes: dict[str, int] = {}  # each gold label's count among all of the dataset's questions
+    normalization: Normalization | None = None
+    rules: int = 0  # the `RULES` that it was last checked against
+    model_code: str | None = None  # a fingerprint of the user's own backend
+    metric_code: dict[str, str] = {}  # and of each of their metrics
 
     @property
     def cell(self) -> Cell:
@@ -103,7 +111,8 @@ class Totals(Scores):
     tokens_prompt: int = 0
     tokens_generated: int = 0
     sampled: float = 0.0
-    served_by: list[str] = []
+    served_by: list[str] = []  # the one that answered last comes last
+    answered_at: float = 0.0  # when it did, in seconds since 1970
     tokens_computed: int = 0
     seconds: float = 0.0
 

@@ -1,0 +1,143 @@
+"""A fingerprint of a user's class or function, which changes when what it runs is edited.
+
+It covers the definition and all that it names, followed through the user's own modules. So a new
+comment, or an edit of a perturbation in the same file, leaves a backend's answers standing.
+"""
+
+import ast
+import importlib.util
+import inspect
+import os
+import sys
+import sysconfig
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from icl.hashing import fingerprint
+
+_INSTALLED = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
+_INSTALLED.append(f"{Path(__file__).parent}{os.sep}")
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+
+
+def users_file(module: object) -> Path | None:
+    """The module's source, unless it is icl's, Python's or an installed library's."""
+    file = vars(module).get("__file__") if type(module) is ModuleType else None
+    if not (isinstance(file, str) and file.endswith(".py")):
+        return None
+    is_installed = file.startswith(tuple(_INSTALLED)) or "-packages" in file
+    return None if is_installed else Path(file).absolute()
+
+
+@lru_cache(maxsize=256)
+def code_fingerprint(definition: Any) -> str | None:
+    """None for icl's own code, whose changes the stored formats account for."""
+    definition = inspect.unwrap(definition)
+    if not hasattr(definition, "__qualname__"):  # an object that can be called
+        definition = type(definition)
+    home = str(definition.__module__)
+    if home.partition(".")[0] == "icl":
+        return None
+    module, name = sys.modules.get(home), definition.__qualname__.partition(".")[0]
+    if module and home != "__main__" and getattr(module, "__file__", "").endswith(".py"):
+        return fingerprint(list(dict.fromkeys(_reached(module, {name}, set()))))
+    return fingerprint(name, list(_sources_in_memory(definition)))
+
+
+def _reached(module: ModuleType, names: set[str], seen: set[tuple[str, int]]) -> Iterator[str]:
+    """The module's statements that make these names, and those that make what they use."""
+    try:
+        statements = list(enumerate(ast.parse(Path(str(module.__file__)).read_bytes()).body))
+    except (OSError, SyntaxError):  # it is being edited, so it is not what was imported
+        yield module.__name__
+        return
+    wanted, chosen = set(names), dict[int, ast.stmt]()
+    while new := {
+        place: statement
+        for place, statement in statements
+        if place not in chosen and not wanted.isdisjoint(_made_by(statement))
+    }:
+        chosen |= new
+        wanted.update(name for statement in new.values() for name in _used_by(statement))
+    for place, statement in sorted(chosen.items()):
+        if (module.__name__, place) not in seen and not _is_import(statement):
+            seen.add((module.__name__, place))
+            yield ast.unparse(_without_docstrings(statement))
+    for node in (node for statement in chosen.values() for node in ast.walk(statement)):
+        for other, taken in _imported(node, module, wanted):
+            if (mark := (f"{other.__name__} {sorted(taken)}", -1)) not in seen:
+                seen.add(mark)
+                yield from _reached(other, taken, seen)
+
+
+def _made_by(statement: ast.stmt) -> set[str]:
+    """What it defines or imports. Any other statement may change whatever it names."""
+    if isinstance(statement, _DEFINITIONS):
+        return {statement.name}
+    if isinstance(statement, ast.If) and "__name__" in _used_by(statement.test):
+        return set()  # it runs only where the module is a script
+    if isinstance(statement, ast.Assign | ast.AugAssign | ast.AnnAssign):
+        targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+        return {name for target in targets for name in _used_by(target)}
+    return _used_by(statement)
+
+
+def _used_by(node: ast.AST) -> set[str]:
+    names = set()
+    for each in ast.walk(node):
+        match each:
+            case ast.Name(id=name) | ast.Attribute(attr=name):
+                names.add(name)
+            case ast.alias():
+                names.add(each.asname or each.name.partition(".")[0])
+            case ast.FunctionDef() | ast.ClassDef():
+                names.add(each.name)
+    return names
+
+
+def _is_import(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Import | ast.ImportFrom)
+
+
+def _imported(
+    node: ast.AST, module: ModuleType, wanted: set[str]
+) -> Iterator[tuple[ModuleType, set[str]]]:
+    """The user's modules that an import names, each with the names that may be used of it."""
+    homes: list[tuple[str, set[str]]] = []
+    if isinstance(node, ast.Import):
+        homes = [(each.name, wanted) for each in node.names]
+    elif isinstance(node, ast.ImportFrom):
+        dotted = "." * node.level + (node.module or "")
+        home = importlib.util.resolve_name(dotted, module.__package__)
+        used = {each.name for each in node.names if (each.asname or each.name) in wanted}
+        homes = [(home, used), *((f"{home}.{name}", wanted) for name in sorted(used))]
+    for name, taken in homes:
+        if (other := _users_module(name)) and taken:
+            yield other, taken
+
+
+def _users_module(name: str) -> ModuleType | None:
+    """It need not have been imported yet, as where a method imports it on first use."""
+    module = sys.modules.get(name)
+    if module is None and "." not in name and (spec := importlib.util.find_spec(name)):
+        module = ModuleType(name)
+        module.__file__ = spec.origin
+    return module if users_file(module) else None
+
+
+def _without_docstrings(statement: ast.stmt) -> ast.stmt:
+    for node in ast.walk(statement):
+        if isinstance(node, _DEFINITIONS) and ast.get_docstring(node) is not None:
+            node.body = node.body[1:]
+    return statement
+
+
+def _sources_in_memory(definition: Any) -> Iterator[str]:
+    """Of code in a notebook, only its functions' text can be had."""
+    for part in vars(definition).values() if isinstance(definition, type) else [definition]:
+        with suppress(OSError, TypeError):
+            yield inspect.getsource(part)
