@@ -2,11 +2,13 @@
 
 import logging
 import os
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+import re
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
@@ -22,13 +24,31 @@ if TYPE_CHECKING:
 
 MOST_WARNINGS = 20
 STYLES = {"helps": "bold blue", "hurts": "bold red", "differs": "bold", "equivalent": "green"}
+# Control characters but tab and newline, overrides of the writing direction, and half surrogates.
+_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    r"""The text with whatever a terminal would obey spelled out, such as \x1b."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 class _Console(Console):
-    """Names and answers are only text, never rich's markup."""
+    """Names and answers are only text, never rich's markup or the terminal's escapes."""
 
     def __init__(self, stderr: bool) -> None:
         super().__init__(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=stderr)
+
+    def render_str(self, text: str, **options: Any) -> Text:
+        """Strings are spelled out before they are measured, so that a table stays aligned."""
+        return super().render_str(printable(text), **options)
+
+    def render(
+        self, renderable: RenderableType, options: ConsoleOptions | None = None
+    ) -> Iterable[Segment]:
+        """All that is printed passes here, also a path or the label of a progress bar."""
+        for segment in super().render(renderable, options):
+            yield segment if segment.control else segment._replace(text=printable(segment.text))
 
     def on_broken_pipe(self) -> None:
         """The reader has left, as `head` does. The work goes on, and this stream goes nowhere."""
