@@ -1,9 +1,9 @@
 """The protocol: one seed's prompts, with the window rule and the matched control."""
 
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import accumulate, groupby, islice
 
 from icl.hashing import fingerprint
@@ -35,7 +35,12 @@ class Head:
     changed: int
     tokens: int  # what they add to a prompt, not counting tokens that merge where they join
     page: FormattedPage
-    is_idle: bool = False  # the perturbation could not act on these, so they are no evidence
+    may_be_spared: Callable[[], bool] | None = None  # asked late, since it can take a while
+
+    @cached_property
+    def is_idle(self) -> bool:
+        """Whether the perturbation could not act on these, so that they are no evidence."""
+        return not (self.changed or self.may_be_spared is None or self.may_be_spared())
 
 
 @dataclass(frozen=True)
@@ -213,11 +218,14 @@ class _Lineup:
             )
             words = self.words if perturbed else {}
             shown = builder.selection.arrange(demos, self.seed)
+            may_spare = partial(builder.perturbation.may_spare, gold, builder.dataset, self.seed)
+            is_gold = not (perturbed and builder.k and builder.perturbation.changes())
             self._heads[count, perturbed] = Head(
                 shown=shown,
                 changed=sum(old != new for old, new in zip(gold, demos, strict=True)),
                 tokens=sum(builder.costs(demos, words)),
                 page=builder.page(shown, words),
+                may_be_spared=None if is_gold else may_spare,
             )
         return self._heads[count, perturbed]
 

@@ -3,11 +3,11 @@
 import random
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from typing import Any, TypeVar
 
 from icl.errors import did_you_mean, require
 from icl.hashing import fingerprint, generator
-from icl.prompting.sparing import quota
 from icl.prompting.words import english_words, fingerprint_of_lists
 from icl.text import normalize
 from icl.types import Dataset, Demonstration, Example, Need
@@ -16,6 +16,12 @@ COMPONENTS = ("format", "label_space", "input_distribution", "mapping")
 PARTS = ("context", "question", "answer", "rationale", "bare")
 Function = TypeVar("Function", bound=Callable[..., Any])
 LabelWords = Callable[[Dataset, int], Mapping[str, str]]  # for a seed, what each label is called
+_TRIAL_SEEDS = 24  # enough to tell a function that changes nothing by chance from one that cannot
+
+
+def quota(rate: float, shown: int) -> int:
+    """How many of so many demonstrations a rate changes: the nearest number, rounded up at half."""
+    return int(Fraction(str(rate)) * shown + Fraction(1, 2))
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,7 @@ class Traits:
     breaks_closed_book: Collection[str] = ()
     needs: Collection[Need] = ()
     together: bool = False
+    by_chance: bool = False
 
 
 def perturbation(
@@ -69,13 +76,15 @@ def perturbation(
     needs_passage: bool = False,
     needs: Collection[str] = (),
     together: bool = False,
+    by_chance: bool = False,
 ) -> Callable[[Function], Function]:
     """Declare a function `(demonstration, scene, **options) -> demonstration`.
 
     `changes` names the fields that it may change; `breaks` and `weakens` name the components
     that it does not keep, or keeps in part. It is skipped where the data lacks one of its `needs`.
     With `together` it maps a list of demonstrations. One that cannot change a demonstration
-    returns it as it is.
+    returns it as it is. With `by_chance`, that may also be the luck of its draw, so an unchanged
+    prompt is still evidence about it.
     """
     components = [*breaks, *weakens, *breaks_closed_book]
     for names, known in ((changes, PARTS), (components, COMPONENTS), (needs, tuple(Need))):
@@ -83,7 +92,8 @@ def perturbation(
             require(name in known, f"@perturbation names '{name}'. {did_you_mean(name, known)}")
 
     needed = [*map(Need, needs), *[Need.PASSAGES] * needs_passage]
-    return _marking(traits=Traits(changes, breaks, weakens, breaks_closed_book, needed, together))
+    traits = Traits(changes, breaks, weakens, breaks_closed_book, needed, together, by_chance)
+    return _marking(traits=traits)
 
 
 def drawn_as(name: str) -> Callable[[Function], Function]:
@@ -141,6 +151,23 @@ class Perturbation:
             ):
                 result[place] = new
         return result
+
+    def may_spare(self, shown: Sequence[Demonstration], dataset: Dataset, seed: int) -> bool:
+        """Whether leaving all of these as they are is one of its outcomes, and so is evidence.
+
+        If not, and they are unchanged, it could not act on them.
+        """
+        if not shown:
+            return False
+        if self._traits.by_chance or not quota(self.rate, len(shown)):
+            return True
+        if self._parts:
+            # In a mix, a part such as gold may get them all.
+            has_idle_share = "shares" in self.options and not all(p.changes() for p in self._parts)
+            return has_idle_share or any(p.may_spare(shown, dataset, seed) for p in self._parts)
+        # A function that does not declare it shows it: some seeds change these, and some do not.
+        seeds = range(seed, seed + _TRIAL_SEEDS)
+        return len({self.apply(shown, dataset, each) == list(shown) for each in seeds}) > 1
 
     def settings(self) -> dict[str, Any]:
         options = dict(self.options)

@@ -1,33 +1,28 @@
-"""Which prompts a perturbation leaves alone by design, told from a cell's stored settings."""
+"""For stored lines without `is_idle`: whether an unchanged prompt is still evidence."""
 
 from collections.abc import Mapping
-from fractions import Fraction
 from typing import Any
 
+from icl.prompting.perturbation import quota
 
-def quota(rate: float, shown: int) -> int:
-    """How many of so many demonstrations a rate changes: the nearest number, rounded up at half."""
-    return int(Fraction(str(rate)) * shown + Fraction(1, 2))
+_LABELS = "icl.prompting.perturbations.labels"
 
 
 def is_spared(settings: Mapping[str, Any], config: Mapping[str, Any], shown: int) -> bool:
-    """Whether an unchanged prompt with so many demonstrations is an outcome of the perturbation.
-
-    If not, the perturbation could not act there, and the prompt is no evidence about it.
-    """
+    """`Perturbation.may_spare`, as far as a record's settings and configuration tell it."""
     own = {key.removeprefix("perturbation."): value for key, value in settings.items()}
-    return shown > 0 and _spares(own | {"name": settings.get("perturbation")}, shown)
+    return shown > 0 and _spares(own, config.get("perturbation", {}), shown)
 
 
-def _spares(own: Mapping[str, Any], shown: int) -> bool:
-    is_plain_shuffle = own.get("derange") is False and shown > 1
+def _spares(own: Mapping[str, Any], node: Mapping[str, Any], shown: int) -> bool:
+    # A part that was given by its name alone has no stored target.
+    target = node.get("_target_") or f"{_LABELS}.{own.get('name')}"
     parts = [part for part in own.get("parts") or () if isinstance(part, Mapping)]
-    # In a mix, a part such as gold, which has no rate since it changes nothing, may get them all.
-    has_idle_share = "shares" in own and any("rate" not in part for part in parts)
+    nodes = {each.get("name"): each for each in node.get("parts") or () if isinstance(each, dict)}
     return (
         quota(own.get("rate", 1), shown) == 0
-        or is_plain_shuffle
-        or own.get("name") == "random_label"  # the draw may give every label back
-        or has_idle_share
-        or any(_spares(part, shown) for part in parts)
+        or target == f"{_LABELS}.random_label"
+        or (own.get("derange") is False and shown > 1)
+        or ("shares" in own and any("rate" not in part for part in parts))  # gold has no rate
+        or any(_spares(part, nodes.get(part.get("name"), {}), shown) for part in parts)
     )

@@ -8,7 +8,6 @@ import pytest
 from icl.errors import UserError
 from icl.prompting.perturbation import Perturbation
 from icl.prompting.selection import BalancedSelection
-from icl.prompting.sparing import is_spared
 from icl.types import Dataset, Demonstration, Example
 from tests.options import options_of, perturbation_of
 from tests.tasks.asking import builder_of
@@ -55,11 +54,6 @@ def test_a_demonstrations_label_does_not_depend_on_k(name):
 
 def test_each_demonstration_draws_its_own_random_label():
     assert set(answers("random_label", 0) + answers("random_label", 1)) == set(LABELS)
-
-
-def test_random_labels_that_all_come_out_right_are_still_evidence():
-    assert is_spared({"perturbation": "random_label", "perturbation.rate": 1.0}, 2)
-    assert not is_spared({"perturbation": "flip_label", "perturbation.rate": 1.0}, 2)
 
 
 def test_a_rationale_is_dropped_swapped_or_shuffled_and_the_answer_stays():

@@ -14,7 +14,9 @@ _CONSONANTS, _VOWELS = "bdfklmstvz", "aeiou"
 
 
 @drawn_as("random_label")
-@perturbation(changes=["answer"], breaks=["mapping"], needs=["choices"], together=True)
+@perturbation(
+    changes=["answer"], breaks=["mapping"], needs=["choices"], together=True, by_chance=True
+)
 def random_label(demos: Sequence[Demonstration], scene: Scene) -> list[Demonstration]:
     """Any of the choices, so it may be the right one (Min et al. 2022).
 

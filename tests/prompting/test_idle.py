@@ -1,0 +1,84 @@
+"""Which unchanged prompts are evidence about a perturbation."""
+
+from dataclasses import replace
+
+import pytest
+
+from icl import perturbation
+from icl.prompting.perturbation import Perturbation
+from icl.prompting.sparing import is_spared
+from icl.prompting.window import Window
+from tests.options import perturbation_of, settings_of
+from tests.tasks.asking import builder_of
+
+RANDOM_LABEL = "icl.prompting.perturbations.labels.random_label"
+
+
+def any_label(demo, scene):
+    return replace(demo, answer=scene.rng.choice(demo.choices))
+
+
+def no_change(demo, scene):
+    return demo
+
+
+@perturbation(changes=["answer"], breaks=["mapping"], by_chance=True)
+def rare_slip(demo, scene):
+    return replace(demo, answer="slip") if scene.rng.random() < 1e-4 else demo
+
+
+def idle_when_unchanged(chosen, k=1, window=None):
+    builder = builder_of("dataset=sample_choice", "k=2", window=window)
+    builder = replace(builder, perturbation=chosen, k=k)
+    heads = [builder.build(builder.dataset.questions[:1], seed)[0].head for seed in range(12)]
+    assert not any(head.is_idle for head in heads if head.changed)
+    return {head.is_idle for head in heads if not head.changed}
+
+
+def composed(whole, *parts):
+    chosen = perturbation_of(whole)
+    return replace(chosen, options={**chosen.options, "parts": list(map(perturbation_of, parts))})
+
+
+@pytest.mark.parametrize(
+    ("function", "is_idle"), [(any_label, False), (rare_slip, False), (no_change, True)]
+)
+def test_a_users_function_that_keeps_a_label_by_chance_could_act(function, is_idle):
+    assert idle_when_unchanged(Perturbation(name="mine", function=function)) == {is_idle}
+
+
+def test_a_perturbation_is_judged_by_its_function_and_not_by_its_name():
+    assert idle_when_unchanged(replace(perturbation_of("random_label"), name="mine")) == {False}
+    assert idle_when_unchanged(replace(perturbation_of("permute"), name="random_label")) == {True}
+
+
+def test_a_rate_a_plain_shuffle_and_a_share_of_gold_spare_by_design():
+    permute = perturbation_of("permute")
+    assert idle_when_unchanged(perturbation_of("gold")) == {False}
+    assert idle_when_unchanged(replace(permute, rate=0.25)) == {False}
+    assert False in idle_when_unchanged(replace(permute, options={"derange": False}), k=2)
+    assert idle_when_unchanged(composed("mix", "gold", "flip_label")) == {False}
+    assert idle_when_unchanged(composed("chain", "permute", "random_label")) == {False}
+    assert idle_when_unchanged(composed("mix", "permute", "flip_label")) == {True}
+
+
+def test_nothing_can_act_on_a_prompt_with_no_room_for_a_demonstration():
+    window = Window(1, lambda requests: [1 + 99 * r.prompt.count("\n\n") for r in requests])
+    assert idle_when_unchanged(perturbation_of("random_label"), window=window) == {True}
+
+
+@pytest.mark.parametrize(
+    ("overrides", "spared"),
+    [
+        (["perturbation=flip_label", f"perturbation._target_={RANDOM_LABEL}"], True),
+        (["perturbation=flip_label"], False),
+        (["perturbation=mix", "perturbation.parts=[permute,random_label]"], True),
+        (["perturbation=chain", f"perturbation.parts=[{{name:x,_target_:{RANDOM_LABEL}}}]"], True),
+        (["perturbation=mix"], False),
+    ],
+)
+def test_a_stored_line_without_the_mark_goes_by_the_stored_target(overrides, spared):
+    chosen = settings_of(*overrides)
+    stored = {f"perturbation.{key}": value for key, value in chosen.perturbation.settings().items()}
+    for name in ("mine", "random_label"):
+        assert is_spared({"perturbation": name, **stored}, chosen.config, 1) == spared
