@@ -21,7 +21,9 @@ class PromptFormat:
     closed_book: str | None = None  # by default, `template` less its lines with {context}
     separator: str = "\n\n"
     instruction: str | None = None
-    system: str | None = None  # chat models only
+    system: str | None = None
+    # The task's own system text is written for chat models. Only the user's leads a base model.
+    is_system_chosen: bool = field(default=False, compare=False)
     turns: bool = False  # chat models only
 
     def __post_init__(self) -> None:
@@ -33,7 +35,7 @@ class PromptFormat:
             _check(self.closed_book, "prompt.closed_book", {"question", "choices"})
 
     def settings(self, chat: bool) -> dict[str, Any]:
-        unused = () if chat else ("system", "turns")
+        unused = () if chat else ("turns",) if self._system_for_base else ("system", "turns")
         return {key: value for key, value in defining_fields(self).items() if key not in unused}
 
     def fitted(self, has_questions: bool, has_choices: bool, lists_choices: bool) -> Self:
@@ -66,7 +68,7 @@ class PromptFormat:
         """`target` is an answer whose log-probability is wanted."""
         template = self._template(query.context)
         lead = template[: template.index(_ANSWER)]
-        prompt = self._before_query(map(self._demonstration, shown)) + self._ask(query)
+        prompt = self._before_query(map(self._demonstration, shown), chat) + self._ask(query)
         stop = _stop_strings(template, self.separator)
         if not chat:
             space = lead[len(lead.rstrip(" ")) :]
@@ -76,7 +78,7 @@ class PromptFormat:
         if self.turns:
             messages = [message for demo in shown for message in self._turn(demo)]
             messages.append(Message("user", self._ask(query)))
-            messages[0] = Message("user", self._before_query([]) + messages[0].content)
+            messages[0] = Message("user", self._before_query([], chat) + messages[0].content)
         if self.system:
             messages.insert(0, Message("system", self.system))
         readable = "\n".join(f"[{role}]\n{content}" for role, content in messages)
@@ -112,8 +114,12 @@ class PromptFormat:
         # A blank line is a last resort, and none for a chat model, which writes paragraphs.
         return tuple(dict.fromkeys(stops)) or (() if chat else (self.separator,))
 
-    def _before_query(self, blocks: Iterable[str]) -> str:
-        opening = [self.instruction] if self.instruction else []
+    @property
+    def _system_for_base(self) -> str | None:
+        return self.system if self.is_system_chosen else None
+
+    def _before_query(self, blocks: Iterable[str], chat: bool = False) -> str:
+        opening = filter(None, (None if chat else self._system_for_base, self.instruction))
         return "".join(block + self.separator for block in (*opening, *blocks))
 
     def _answer_first(self, demo: Demonstration) -> str:
