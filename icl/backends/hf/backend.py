@@ -222,12 +222,15 @@ class HuggingFaceBackend(Backend):
     @cached_property
     def _identity(self) -> dict[str, Any]:
         """Keys for adapters, wrapped weights and the like appear only where they apply."""
+        checkpoint = self._checkpoint
+        is_unmerged = checkpoint.adapter and not checkpoint.can_merge(self._config, self._dtype)
         return {
             **super().identity(),
-            **{key: source.revision for key, source in self._checkpoint.sources().items()},
+            **{key: source.revision for key, source in checkpoint.sources().items()},
             "window": None,  # it only shapes prompts, and those are in the cache key themselves
             **self._encoder.departures(self.chat),
-            **({"weight_names": "unwrapped"} if self._checkpoint.has_wrapped_keys() else {}),
+            **({"weight_names": "unwrapped"} if checkpoint.has_wrapped_keys() else {}),
+            **({"adapter": "unmerged"} if is_unmerged else {}),
         }
 
     @cached_property

@@ -1,11 +1,15 @@
 """The parts that make a model: its weights, perhaps an adapter on them, and its tokenizer."""
 
 import json
+import re
 from dataclasses import dataclass
+from typing import Any
 
 from icl.backends.hf import folders
 from icl.backends.hf.hub import ADAPTER_CONFIG, Source, explained, locate
 from icl.errors import ModelError
+
+_EMBEDDINGS_OR_HEAD = re.compile(r"embed|head|wte|\bshared\b")
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,19 @@ class Checkpoint:
         if self.tokenizer not in found.values():
             found["tokenizer_revision"] = self.tokenizer
         return found
+
+    def can_merge(self, config: Any, dtype: str) -> bool:
+        """Whether the adapter can be added to the weights. Fewer bits would round it away.
+
+        Where the embeddings and the head are one tensor, adding to one would change the other.
+        """
+        assert self.adapter
+        parts = (config, config.get_text_config())
+        is_quantized = any(getattr(part, "quantization_config", None) for part in parts)
+        is_tied = any(getattr(part, "tie_word_embeddings", False) for part in parts)
+        targets = str(_config_of(self.adapter).get("target_modules"))
+        changes_tied = is_tied and _EMBEDDINGS_OR_HEAD.search(targets)
+        return dtype == "float32" and not (is_quantized or changes_tied)
 
     def has_wrapped_keys(self) -> bool:
         if not self.weights.folder:
@@ -44,14 +61,18 @@ def find_checkpoint(name: str, revision: str | None, tokenizer: str | None) -> C
     return Checkpoint(weights, adapter, adapter if adapter and adapter.has_tokenizer() else weights)
 
 
+def _config_of(adapter: Source) -> dict[str, Any]:
+    path = adapter.file(ADAPTER_CONFIG)
+    return dict(json.loads(path.read_bytes())) if path else {}
+
+
 def _base_of(adapter: Source) -> Source:
     """The weights beside the adapter, or else those that its configuration names."""
     if adapter.folder and not adapter.holds(folders.ADAPTER_WEIGHTS):
         raise ModelError(f"{adapter.name} has {ADAPTER_CONFIG} but no adapter_model.safetensors.")
     if adapter.folder and adapter.holds(folders.WEIGHTS):
         return adapter
-    path = adapter.file(ADAPTER_CONFIG)
-    config = json.loads(path.read_bytes()) if path else {}
+    path, config = adapter.file(ADAPTER_CONFIG), _config_of(adapter)
     base = config.get("base_model_name_or_path")
     advice = f"Set base_model_name_or_path in {path} to the base model's folder or hub name."
     if not base:

@@ -55,6 +55,7 @@ class CentredHead(nn.Module):
 
     def __init__(self, head: nn.Linear) -> None:
         super().__init__()
+        self.original = head  # for the logits that are scored
         self.mean = head.weight.detach().mean(0, dtype=torch.float32)
         centred = torch.cat([(rows - self.mean).to(rows) for rows in head.weight.split(4096)])
         self.product = PackedLinear(centred, head.bias)
@@ -105,7 +106,9 @@ def fast_linear(
 
 def use_fast_layers(model: Any, kernel: Kernel | None) -> None:
     is_exact = model.dtype == torch.float32  # in half precision, one fused step rounds less
-    packs, head = can_pack(model.dtype), model.get_output_embeddings()
+    # The layers of an adapter that is not merged read each other's weights.
+    has_adapter = any(hasattr(module, "base_layer") for module in model.modules())
+    packs, head = can_pack(model.dtype) and not has_adapter, model.get_output_embeddings()
     linear = fast_linear(model.dtype, kernel)
     for parent in [module for module in model.modules() if any(module.children())]:
         for name, child in parent.named_children():

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from icl.backends.hf.continuation import Continuation
 from icl.backends.hf.devices import is_out_of_memory
+from icl.backends.hf.logits import Float32Logits
 from icl.backends.hf.prefixes import TokenText, from_ids
 from icl.errors import ModelError
 
@@ -23,6 +24,7 @@ TRIAL_FAULTS = (TypeError, AttributeError, RuntimeError, IndexError, ValueError)
 class Decoder(ABC):
     def __init__(self, model: Any, batch_size: int) -> None:
         self._model, self._batch_size = model, batch_size
+        self._float32_logits = Float32Logits(model)
 
     def decode(self, work: Sequence[Continuation]) -> Iterator[Continuation]:
         """Yield each as it finishes. When memory runs out, this call goes on in smaller steps."""

@@ -9,6 +9,13 @@ import torch
 
 from icl.errors import ModelError
 
+_OUT_OF_MEMORY = re.compile(
+    "out of memory|(can't|cannot) allocate memory|not enough memory|bad_alloc"
+    "|invalid buffer size"  # MPS, for one tensor that is larger than the device allows
+    "|_STATUS_ALLOC_FAILED",  # cuBLAS and its kin, which allocate outside torch's own pool
+    re.IGNORECASE,
+)
+
 
 def automatic_device() -> str:
     if torch.cuda.is_available():
@@ -36,8 +43,8 @@ def free_bytes(model: Any) -> int:
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    """Only CUDA has an error of its own. On MPS and the CPU, torch raises a `RuntimeError`."""
-    is_worded_so = re.search("out of memory|can't allocate memory|not enough memory", str(error))
+    """Only CUDA's allocator has an error of its own. Elsewhere torch raises a `RuntimeError`."""
+    is_worded_so = _OUT_OF_MEMORY.search(str(error))
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or bool(is_worded_so)
 
 

@@ -11,12 +11,13 @@ import torch
 from icl.backends.hf.attention import UnsupportedModel
 from icl.backends.hf.cpu_kernels import product_rate
 from icl.backends.hf.decoder import Decoder
-from icl.backends.hf.devices import require_device, share_cores
+from icl.backends.hf.devices import is_out_of_memory, require_device, share_cores
 from icl.backends.hf.families import tree_obstacle
 from icl.backends.hf.native import compiled_kernel
 from icl.backends.hf.plain import PlainDecoder
 from icl.backends.hf.tree import TreeDecoder
 from icl.backends.hf.weights import read_model
+from icl.errors import ModelError
 
 if TYPE_CHECKING:
     from icl.backends.hf.resident import LoadOptions
@@ -34,6 +35,21 @@ class LoadedModel:
 
 
 def load(options: "LoadOptions") -> LoadedModel:
+    """A lack of memory is a `ModelError`, so that the model's other cells do not try again."""
+    try:
+        return _load(options)
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        fixes = ["model.dtype=bfloat16"] * (options.dtype == "float32")
+        fixes += ["model.device_map=auto"] * (options.device != "cpu" and not options.device_map)
+        raise ModelError(
+            f"Out of memory while loading {options.checkpoint.weights.name} on {options.device}. "
+            f"Try {', or '.join([*fixes, 'a device with more free memory'])}."
+        ) from error
+
+
+def _load(options: "LoadOptions") -> LoadedModel:
     require_device(options.device)
     share_cores()
     if options.device == "cpu" and options.dtype != "float32":

@@ -104,10 +104,12 @@ def compile_kernel(compiler: Sequence[str]) -> Kernel | None:
     try:
         with tempfile.TemporaryDirectory() as folder:
             library = f"{folder}/kernels.so"
-            command = [*compiler, *_FLAGS, *_SOURCES, "-o", library, "-lm"]
+            # Without "-x c" before each file, g++ reads it as C++ and renames its functions.
+            sources = [word for path in _SOURCES for word in ("-x", "c", path)]
+            command = [*compiler, *_FLAGS, *sources, "-o", library, "-lm"]
             subprocess.run(command, check=True, capture_output=True, timeout=120)
             return Kernel(ctypes.CDLL(library))
-    except (OSError, subprocess.SubprocessError):
+    except (OSError, subprocess.SubprocessError, AttributeError):  # the last: a missing function
         log.warning(
             "%s could not compile the CPU kernels, so local models will be slower. "
             "Install gcc, or name a C compiler with OpenMP in the variable CC.",

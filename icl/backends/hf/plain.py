@@ -34,6 +34,8 @@ class PlainDecoder(Decoder):
         super().__init__(model, batch_size)
         # A checkpoint's own sampling settings and penalties would make decoding other than greedy.
         special = {name: getattr(model.generation_config, name) for name in _SPECIAL_IDS}
+        if model.config.is_encoder_decoder and special["decoder_start_token_id"] is None:
+            special["decoder_start_token_id"] = special["bos_token_id"]  # as `generate` does
         model.generation_config = GenerationConfig(**special, pad_token_id=0)
         self._is_seq2seq = model.config.is_encoder_decoder
         self._batching = self._try_batches() if batch_size > 1 else _Batching.NONE
@@ -85,7 +87,8 @@ class PlainDecoder(Decoder):
     @torch.inference_mode()
     def _score(self, batch: Sequence[Twins]) -> None:
         rows = [twins[0] for twins in batch]
-        logits = self._decoder_logits(rows) if self._is_seq2seq else self._causal_logits(rows)
+        with self._float32_logits.at(slice(None)):
+            logits = self._decoder_logits(rows) if self._is_seq2seq else self._causal_logits(rows)
         for twins, own in zip(batch, logits, strict=True):
             logprobs = own.log_softmax(-1, dtype=torch.float32)
             for each in twins:

@@ -10,7 +10,7 @@ from icl.backends.hf.hub import Source, explained, locate
 from icl.backends.hf.lines import LineTokenizer, safe_cuts
 from icl.backends.hf.prefixes import Parts, TokenText, count_tokens, from_ids
 from icl.errors import ModelError, require
-from icl.tasks.extraction import THINK_START
+from icl.tasks.extraction import THINK_START, without_reasoning
 from icl.types import Message, Request
 
 _PLACEHOLDER = "\U000f0000"  # a private-use character
@@ -55,7 +55,17 @@ class Tokens:
             first += special + following
         return first
 
-    def render(self, messages: Sequence[Message], template_args: Mapping[str, Any]) -> str:
+    def leading_marker(self, markup: str) -> TokenText:
+        """The special token that a template's text starts with, and any white space before it."""
+        found = self._special.match(markup, len(markup) - len(markup.lstrip()))
+        return from_ids(self._ids([markup[: found.end()]], read_specials=True)[0]) if found else ""
+
+    def render(
+        self,
+        messages: Sequence[Message],
+        template_args: Mapping[str, Any],
+        asks_for_reply: bool = True,
+    ) -> str:
         from jinja2 import TemplateError
 
         try:
@@ -64,7 +74,7 @@ class Tokens:
                 self.tokenizer.apply_chat_template(
                     [message._asdict() for message in messages],
                     tokenize=False,
-                    add_generation_prompt=True,
+                    add_generation_prompt=asks_for_reply,
                     chat_template=_STOPPED_CLOCK * ("strftime_now" in template) + template,
                     **template_args,
                 )
@@ -98,6 +108,7 @@ class Encoder:
         self.template = str(tokens.tokenizer.chat_template or "")
         thinking = {"enable_thinking": False} if "enable_thinking" in self.template else {}
         self._template_args = {**thinking, **(template_args or {})}
+        self._openings: dict[tuple[Message, ...], str] = {}  # by system message
         self._closing = tokens.closing
         if not is_seq2seq:  # after an end token, a decoder would start an unrelated text
             ends = (tokens.tokenizer.eos_token_id, tokens.tokenizer.sep_token_id)
@@ -107,8 +118,15 @@ class Encoder:
         """Where a prompt's tokens are not what the tokenizer would give, left to itself."""
         if not chat:
             return {"end_token": "dropped"} if self._closing != self._tokens.closing else {}
-        date = {"date": f"{_TODAY:%Y-%m-%d}"} if "strftime_now" in self.template else {}
-        return date | ({"template_args": self._template_args} if self._template_args else {})
+        found: dict[str, Any] = {}
+        if "strftime_now" in self.template:
+            found["date"] = f"{_TODAY:%Y-%m-%d}"
+        if self._template_args:
+            found["template_args"] = self._template_args
+        # Earlier versions knew only <think>, and took any other block's first line for the answer.
+        if self.template and (opening := self.opened_reasoning(())) not in ("", THINK_START):
+            found["reasoning_opens"] = opening
+        return found
 
     def prompts(self, requests: Sequence[Request]) -> list[Parts]:
         tokens = self._tokens
@@ -127,14 +145,15 @@ class Encoder:
 
         If a token spans the join, the target is tokenised alone, so that none of it goes unscored.
         """
-        pairs = [self._lead_and_target(r) for r in requests if r.target is not None]
+        scored = [request for request in requests if request.target is not None]
+        pairs = list(map(self._lead_and_target, scored))
         texts = [text for lead, target in pairs for text in (lead, lead + target)]
         encoded = map("".join, self._tokens.text.encode(texts))
         found = []
-        for (_, target), lead, whole in zip(pairs, encoded, encoded, strict=True):
+        for request, (_, target), lead, whole in zip(scored, pairs, encoded, encoded, strict=True):
             if not whole.startswith(lead) or whole == lead:
                 lead, whole = "", "".join(self._tokens.text.encode([target])[0])
-            found.append(whole[len(lead) :])
+            found.append(whole[len(lead) :] + self._ending(request))
         in_order = iter(found)
         targets = ["" if request.target is None else next(in_order) for request in requests]
         require(
@@ -145,13 +164,45 @@ class Encoder:
 
     def decode_answer(self, ids: Sequence[int], request: Request) -> str:
         text = str(self._tokens.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False))
-        return THINK_START + text if request.messages and self._opens_reasoning else text
+        return self.opened_reasoning(request.messages) + text if request.messages else text
+
+    def opened_reasoning(self, messages: Sequence[Message]) -> str:
+        """The start of a reasoning block that the template writes, so that the reply only ends it.
+
+        Empty if there is none. Some templates let the system message decide.
+        """
+        system = tuple(message for message in messages[:1] if message.role == "system")
+        if system not in self._openings:
+            dialogue = [*system, Message("user", _PLACEHOLDER)]
+            rendered = self._tokens.render(dialogue, self._template_args)
+            tail = rendered.rpartition(_PLACEHOLDER)[2].rstrip()
+            endings = (tail[start:] for start in reversed(range(len(tail))))
+            opened = (ending for ending in endings if not without_reasoning(f"{ending} reply"))
+            self._openings[system] = next(opened, "")
+        return self._openings[system]
+
+    def _ending(self, request: Request) -> TokenText:
+        """A line break that ends a scored target stands for the end of the answer.
+
+        A chat model and an encoder-decoder end theirs with a token of their own instead.
+        """
+        if request.generate or not (request.target or "").endswith("\n"):
+            return ""
+        if self._is_seq2seq:
+            return self._end_of_text
+        return self._end_of_turn if request.messages else ""
 
     @cached_property
-    def _opens_reasoning(self) -> bool:
-        """Some templates start the reasoning block themselves, so the reply only closes it."""
-        rendered = self._tokens.render([Message("user", "?")], self._template_args)
-        return rendered.rstrip().endswith(THINK_START)
+    def _end_of_text(self) -> TokenText:
+        token = self._tokens.tokenizer.eos_token_id
+        return "" if token is None else chr(token)
+
+    @cached_property
+    def _end_of_turn(self) -> TokenText:
+        """What the template writes after a reply, up to its first special token."""
+        dialogue = [Message("user", "?"), Message("assistant", _PLACEHOLDER)]
+        rendered = self._tokens.render(dialogue, self._template_args, asks_for_reply=False)
+        return self._tokens.leading_marker(rendered.partition(_PLACEHOLDER)[2]) or self._end_of_text
 
     def _pair(self, request: Request) -> tuple[str, str]:
         """As in lm-evaluation-harness, white space that ends a scored prompt starts its target."""
@@ -162,7 +213,8 @@ class Encoder:
         if self._is_seq2seq:
             return "", (request.target or "").strip()
         if request.messages:
-            return "", request.target or ""
+            target = request.target or ""
+            return "", target.removesuffix("\n") if self._ending(request) else target
         prompt, target = self._pair(request)
         return prompt[-_LEAD:], target
 
@@ -191,7 +243,10 @@ def read_tokens(source: Source, trust_remote_code: bool) -> Tokens:
         raise ModelError(f"{source.name} has no tokenizer. {advice}")
     with explained(source.name):
         tokenizer = AutoTokenizer.from_pretrained(
-            source.name, revision=source.revision, trust_remote_code=trust_remote_code
+            source.name,
+            revision=source.revision,
+            trust_remote_code=trust_remote_code,
+            mistral_format=False,  # mistral-common's tokenizer has no template or added tokens
         )
     # Where the vocabulary's file is missing, transformers makes one of special tokens alone.
     if len(tokenizer) <= len(tokenizer.added_tokens_decoder) + 1:

@@ -88,7 +88,11 @@ class TreeDecoder(Decoder):
         kept, rows = np.unique(row_of[wanted] if len(wanted) else [0], return_inverse=True)
         if self._last_mlp:
             self._last_mlp.rows = torch.from_numpy(kept)
-        with sdpa_kernel(list(_KERNELS)):
+        is_scored = np.repeat(
+            [bool(piece.owner.target) for piece in step.pieces], [p.wanted for p in step.pieces]
+        )
+        scored = np.unique(rows[is_scored]).tolist() if len(wanted) else []
+        with sdpa_kernel(list(_KERNELS)), self._float32_logits.at(scored):
             output = self._model(
                 input_ids=torch.tensor([tokens], device=self._model.device),
                 position_ids=step.positions[None].to(self._model.device, copy=True),

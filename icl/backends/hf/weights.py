@@ -12,8 +12,12 @@ import transformers
 
 from icl.backends.hf import folders
 from icl.backends.hf.checkpoint import Checkpoint
+from icl.backends.hf.devices import is_out_of_memory
 from icl.backends.hf.hub import Source, explained, load_config
 from icl.errors import ModelError, import_extra
+
+# peft decides anew for each input how these act, as it does for activated LoRA.
+_STEERED = ("XLORA", "POLY", "ADAPTION_PROMPT")
 
 
 def read_model(
@@ -43,7 +47,9 @@ def read_model(
             f"{source.name} holds an adapter's weights ({min(stray)}), which would be ignored. "
             "Save the adapter with peft's save_pretrained, or merge it first."
         )
-    return (_with_adapter(model, checkpoint.adapter) if checkpoint.adapter else model).eval()
+    if checkpoint.adapter:
+        model = _with_adapter(model, checkpoint.adapter, checkpoint.can_merge(config, dtype))
+    return model.eval()
 
 
 def auto_class(config: Any) -> Any:
@@ -71,13 +77,15 @@ def _without_adapter(checkpoint: Checkpoint) -> Iterator[str]:
         yield links
 
 
-def _with_adapter(model: Any, adapter: Source) -> Any:
-    """Merged into the weights, so that the model runs as fast as its base."""
+def _with_adapter(model: Any, adapter: Source, merge: bool) -> Any:
+    """Merged, the model runs as fast as its base. Else the adapter's layers run beside those."""
     peft = import_extra("peft", "peft", f"The adapter {adapter.name}")
     with explained(adapter.name):
         config = peft.PeftConfig.from_pretrained(adapter.name, revision=adapter.revision)
         if config.is_prompt_learning:
             raise ValueError(f"its method, {config.peft_type.value}, changes no weights")
+        if config.peft_type in _STEERED or getattr(config, "alora_invocation_tokens", None):
+            raise ValueError("its method needs peft's own forward pass, which icl does not use")
         config.base_model_name_or_path, config.inference_mode = model.name_or_path, False
         adapted = peft.get_peft_model(model, config)
         learned = {name for name, weight in adapted.named_parameters() if weight.requires_grad}
@@ -90,8 +98,11 @@ def _with_adapter(model: Any, adapter: Source) -> Any:
             )
             if report.unexpected_keys:
                 raise KeyError(min(report.unexpected_keys))
-            return adapted.merge_and_unload().requires_grad_(False)
+            model = adapted.merge_and_unload() if merge else adapted.get_base_model()
+            return model.requires_grad_(False)
         except (RuntimeError, KeyError) as error:
+            if is_out_of_memory(error):
+                raise
             raise ValueError(f"it does not fit its base model ({str(error)[:300]})") from error
 
 

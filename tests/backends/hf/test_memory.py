@@ -1,11 +1,13 @@
 """Keys and values between calls, and running short of memory or cores."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
-from icl.backends.hf import devices, environment, tree
+from icl.backends.hf import devices, environment, loading, tree
 from icl.backends.hf.tree import TreeDecoder
-from icl.errors import ModelError
+from icl.errors import ModelError, UserError
 from icl.types import Request
 from tests.backends.hf.tiny import (
     REQUESTS,
@@ -16,11 +18,14 @@ from tests.backends.hf.tiny import (
     save,
     tiny_model,
 )
+from tests.scripted import run
 
 OUT_OF_MEMORY = [
     torch.OutOfMemoryError("CUDA"),
     RuntimeError("MPS backend out of memory (MPS allocated: 17.9 GB)"),
     RuntimeError("DefaultCPUAllocator: can't allocate memory: you tried to allocate 8 bytes."),
+    RuntimeError("Invalid buffer size: 24.00 GB"),
+    RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
 ]
 
 
@@ -64,7 +69,7 @@ def test_a_call_that_is_left_halfway_spoils_no_other(model, name):
     assert [(completions[r].text, completions[r].logprob) for r in REQUESTS] == expected
 
 
-@pytest.mark.parametrize("error", OUT_OF_MEMORY, ids=["cuda", "mps", "cpu"])
+@pytest.mark.parametrize("error", OUT_OF_MEMORY, ids=["cuda", "mps", "cpu", "buffer", "cublas"])
 def test_running_out_of_memory_shrinks_the_steps_of_that_call_only(
     model, name, monkeypatch, caplog, error
 ):
@@ -95,6 +100,33 @@ def test_what_smaller_steps_cannot_mend_is_raised(name, monkeypatch, error, rais
     monkeypatch.setattr(TreeDecoder, "_forward", failing)
     with pytest.raises(raised):
         answers(backend)
+
+
+@pytest.mark.parametrize("error", [MemoryError(), *OUT_OF_MEMORY[::4]], ids=repr)
+def test_a_model_that_does_not_fit_is_loaded_once_for_all_its_cells(
+    name, tmp_path, monkeypatch, capsys, error
+):
+    tries = []
+
+    def failing(*args):
+        tries.append(args)
+        raise error
+
+    monkeypatch.setattr(loading, "read_model", failing)
+    with pytest.raises(UserError) as raised:
+        run(tmp_path, "model=hf", f"model.name={name}", "k=0,1,2", "limit=2", "seeds=0")
+    assert len(tries) == 1
+    said = " ".join("".join([str(raised.value), *capsys.readouterr()]).split())
+    assert "Out of memory while loading" in said and "model.dtype=bfloat16" in said
+
+
+def test_asking_again_with_more_room_loads_nothing_and_reads_no_prompt_twice(name, monkeypatch):
+    backend, request = backend_of(name), Request(TRUNKS[0], stop=())
+    ((_, cut),) = backend.complete([request])
+    monkeypatch.setattr(loading, "load", lambda options: pytest.fail("weights were read"))
+    ((_, longer),) = replace(backend, max_new_tokens=12).complete([request])
+    assert (cut.finish, longer.tokens_generated) == ("length", 12)
+    assert longer.tokens_computed < longer.tokens_prompt / 4
 
 
 def test_little_free_memory_means_waves_and_the_same_answers(model, name, monkeypatch):

@@ -85,6 +85,13 @@ def test_a_linear_layer_is_exact_and_a_row_does_not_depend_on_the_others(kernel,
             layer(wrong)
 
 
+@pytest.mark.skipif(not shutil.which("g++"), reason="there is no g++")
+def test_a_cpp_compiler_builds_the_same_kernels():
+    plain, hidden = torch.nn.Linear(24, 70), torch.randn(3, 24)
+    layer = PanelLinear(compile_kernel(["g++"]), plain.weight, plain.bias)
+    torch.testing.assert_close(layer(hidden), plain(hidden), atol=1e-5, rtol=0)
+
+
 @pytest.mark.parametrize("compiler", ["no-such-compiler", "false"])
 def test_a_missing_or_failing_compiler_costs_one_warning(caplog, compiler):
     assert compile_kernel([compiler]) is None

@@ -2,12 +2,12 @@
 
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer, T5GemmaConfig
 
 from icl.backends.hf.backend import HuggingFaceBackend
 from icl.errors import UserError
 from icl.types import Request
-from tests.backends.hf.tiny import LLAMA_LIKE, save_tiny
+from tests.backends.hf.tiny import LLAMA_LIKE, backend_of, save, save_tiny, tiny_tokenizer
 
 HEAD = "Review: a fine film\nSentiment: positive\n\nReview: dull\nSentiment: negative\n\n"
 PROMPTS = [f"{HEAD}Review: {text}\nSentiment:" for text in ("so good", "so bad")]
@@ -62,3 +62,17 @@ def test_a_score_takes_no_room_for_an_answer_and_choices_share_every_token_befor
 def test_an_empty_target_is_refused(llama):
     with pytest.raises(UserError, match="empty text"):
         list(HuggingFaceBackend(name=llama).complete([Request("a", target="", generate=False)]))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_t5gemma_which_names_no_start_token_scores_as_its_own_loss(tmp_path, dtype):
+    half = {**LLAMA_LIKE, "head_dim": 8, "vocab_size": len(tiny_tokenizer()), "bos_token_id": 7}
+    config = T5GemmaConfig(encoder=half, decoder=half, vocab_size=half["vocab_size"])
+    torch.manual_seed(0)
+    model, tokenizer = AutoModelForSeq2SeqLM.from_config(config).eval(), tiny_tokenizer()
+    backend = backend_of(save(model, tmp_path), dtype=dtype)
+    for request, completion in backend.complete(REQUESTS[3:7]):
+        labels = torch.tensor([tokenizer.encode(request.target.strip())])
+        loss = model(torch.tensor([tokenizer.encode(request.prompt)]), labels=labels).loss
+        tolerance = 1e-3 if dtype == "float32" else 0.05
+        assert completion.logprob == pytest.approx(-loss.item() * labels.numel(), abs=tolerance)

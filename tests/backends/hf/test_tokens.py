@@ -1,3 +1,7 @@
+import json
+from base64 import b64encode
+from copy import deepcopy
+from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -10,12 +14,14 @@ from icl.backends.hf import lines
 from icl.backends.hf.prefixes import from_ids, to_ids
 from icl.backends.hf.tokens import Encoder, Tokens, load_tokens
 from icl.errors import UserError
+from icl.tasks.extraction import extract_prediction
 from icl.types import Message, Request
 from tests.backends.hf.tiny import (
     END,
     answers,
     backend_of,
     close_to,
+    expected_answers,
     save,
     tiny_model,
     tiny_tokenizer,
@@ -23,6 +29,7 @@ from tests.backends.hf.tiny import (
 from tests.scripted import run
 
 GPT2, INSTRUCT = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
+T5 = "google/flan-t5-small"
 HI = Request("", messages=(Message("user", "Hi"),))
 PIECES = [
     "\n",
@@ -145,6 +152,94 @@ def test_a_template_that_writes_bos_and_opens_reasoning_gets_one_bos_and_its_thi
     assert [ids.count("\0") for ids in tokens.encode([HI, Request("Hi")])] == [1, 1]
     hm = tokens.tokenizer.encode("Hm", add_special_tokens=False)
     assert Encoder(tokens).decode_answer(hm, HI) == "<think>Hm"
+
+
+@pytest.mark.parametrize(
+    ("opening", "closing"),
+    [
+        ("<think>", "</think>"),
+        ("<think>\nOkay,", "</think>"),
+        ("<seed:think>", "</seed:think>"),
+        ("<thought>", "</thought>"),
+        ("[THINK]", "[/THINK]"),
+        ("◁think▷", "◁/think▷"),
+        ("<|channel>thought", "<channel|>"),
+        ("<|START_THINKING|>", "<|END_THINKING|>"),
+        ("<|channel|>analysis<|message|>", "<|channel|>final<|message|>"),
+    ],
+)
+def test_thinking_that_the_template_opened_and_that_is_cut_is_no_answer(tmp_path, opening, closing):
+    def chat_model(folder, ending):
+        tokenizer = tiny_tokenizer(chat_template="{{ messages[0].content }} Reply:" + ending)
+        return backend_of(save(tiny_model(), tmp_path / folder, tokenizer), chat=True)
+
+    thinking, closed = chat_model("a", f"{opening}\n"), chat_model("b", opening + closing)
+    ((_, cut),) = thinking.complete([HI])
+    assert (cut.finish, cut.tokens_generated) == ("reasoning", 6)
+    assert extract_prediction(f"{cut.text}\nmore{closing}Paris\n", HI) == "Paris"
+    assert closed._encoder.decode_answer([], HI) == ""
+    # Only a bare <think> was read rightly by earlier versions, whose answers are cached.
+    assert (thinking.identity().keys() == closed.identity().keys()) == (opening == "<think>")
+
+
+def test_a_system_message_can_close_the_thinking_and_a_mention_opens_none():
+    template = (
+        "Use <think> tags. {% for m in messages %}{{ m.content }}{% endfor %}"
+        "{% if messages[0].content != '/no_think' %}[THINK]{% endif %}"
+    )
+    encoder = Encoder(Tokens(tiny_tokenizer(chat_template=template)))
+    direct = Request("", messages=(Message("system", "/no_think"), Message("user", "<think>")))
+    assert [encoder.decode_answer([], request) for request in (HI, direct)] == ["[THINK]", ""]
+
+
+@pytest.mark.parametrize(
+    ("after_reply", "ending"),
+    [("<|turn|>\n", "<|turn|>"), (" <|turn|>", " <|turn|>"), ("\n\nUser:", END)],
+)
+def test_a_scored_answer_ends_as_the_template_ends_a_reply(after_reply, ending):
+    template = "{% for m in messages %}{{ m.content }}" + after_reply + "{% endfor %}"
+    tokenizer = deepcopy(tiny_tokenizer(chat_template=template))  # others share its vocabulary
+    tokenizer.add_tokens(["<|turn|>"], special_tokens=True)
+    requests = [replace(HI, target=target, generate=False) for target in ("one\n", "one")]
+    requests.append(Request("Hi", target=" one\n", generate=False))
+    targets = Encoder(Tokens(tokenizer)).targets(requests)
+    assert [tokenizer.decode(to_ids(each)) for each in targets] == ["one" + ending, "one", " one\n"]
+
+
+def test_a_real_chat_model_and_an_encoder_decoder_end_a_scored_answer_with_their_own_token():
+    request = replace(HI, target="billing\n", generate=False)
+    for name, is_seq2seq, ending in ((INSTRUCT, False, "<|im_end|>"), (T5, True, "</s>")):
+        tokens = load_tokens(name)
+        (target,) = Encoder(tokens, is_seq2seq).targets([request])
+        assert tokens.tokenizer.decode(to_ids(target)) == "billing" + ending
+
+
+def test_a_mistral_checkpoint_with_tekken_json_gets_transformers_own_tokenizer(tmp_path):
+    """transformers would choose mistral-common's, where that is installed."""
+    specials = ["<unk>", "<s>", "</s>", "[INST]", "[/INST]", "<pad>", "[TOOL_CALLS]"]
+    for pair in ("AVAILABLE_TOOLS", "TOOL_RESULTS", "SYSTEM_PROMPT"):
+        specials += [f"[{pair}]", f"[/{pair}]"]
+    specials += ["[TOOL_CONTENT]", "[PREFIX]", "[SUFFIX]"]
+    tekken = {
+        "config": {"pattern": r" ?\w+|\s|.", "num_vocab_tokens": 256, "version": "v7"}
+        | {"default_vocab_size": 256 + len(specials), "default_num_special_tokens": len(specials)},
+        "vocab": [
+            {"rank": byte, "token_bytes": b64encode(bytes([byte])).decode(), "token_str": None}
+            for byte in range(256)
+        ],
+        "special_tokens": [
+            {"rank": rank, "token_str": token, "is_control": True}
+            for rank, token in enumerate(specials)
+        ],
+    }
+    model = tiny_model("mistral")
+    model.save_pretrained(tmp_path / "alone")
+    save(model, tmp_path / "beside")
+    for folder in ("alone", "beside"):
+        (tmp_path / folder / "tekken.json").write_text(json.dumps(tekken))
+    assert answers(backend_of(tmp_path / "beside")) == expected_answers(model)
+    (ids,) = backend_of(tmp_path / "alone")._tokens.encode([Request("Hi")])
+    assert to_ids(ids)[-2:] == [len(specials) + byte for byte in b"Hi"]
 
 
 def test_an_appended_end_token_is_dropped_for_a_decoder_and_kept_for_an_encoder(tmp_path):
