@@ -13,6 +13,7 @@ from icl.text import holds_answer
 from icl.types import Request
 
 THINK_START = "<think>"
+_LONGEST_LOOP = 2000  # characters in one round
 
 _PROMPTED_TAGS = "thinking|thought|reasoning"  # a model writes these if its prompt asks it to
 _HARMONY_TURN = r"(?:<\|start\|>assistant)?<\|channel\|>"
@@ -89,6 +90,16 @@ def spent_on_reasoning(text: str, request: Request) -> bool:
     """Whether a chat model has reasoned and not yet begun its answer."""
     reasoned = _REASONING_START.search(text) or _REASONING_END.search(text)
     return bool(request.messages and reasoned) and not _answer_onward(text, request)
+
+
+def ends_in_loop(text: str, length: int) -> bool:
+    """Whether the text ends with one stretch, three times or more, over `length` characters."""
+    text = text.rstrip("\ufffd")  # half of a character
+    for period in range(1, min(len(text) // 3, _LONGEST_LOOP) + 1):
+        span = max(3 * period, length)
+        if span <= len(text) and text.endswith(text[-span:-period]):
+            return True
+    return False
 
 
 def was_ended_too_soon(text: str, request: Request) -> bool:

@@ -43,6 +43,14 @@ def final_answer(text: str, is_number: bool, takes_last: bool, own_mark: str = "
     return _trimmed(candidates[-1]) if candidates else ""
 
 
+def has_finished_answer(text: str, own_mark: str = "") -> bool:
+    """Whether the text marks an answer, and goes on past the end of it."""
+    finished = re.match(r"(?s).*(?:\n|[.。]\s|</answer>)|", text)
+    return any(
+        m.strip(":") for m in _marked(finished[0] if finished else "", False, own_mark)
+    ) or bool(_MARKS[1].search(text))
+
+
 def value_of(answer: str) -> Fraction | None:
     """The number that the whole answer is, such as "$1,000.50" or "3/4". Else None."""
     bare = _without_latex(answer).strip().removesuffix(".").strip("$€£% ")

@@ -10,7 +10,7 @@ from icl.data import Shape
 from icl.tasks.extraction import without_reasoning
 from icl.tasks.measure import Answer, Measure, golds_of
 from icl.tasks.task import Task
-from icl.text import word_spans
+from icl.text import words_by_script
 from icl.types import Dataset, Example, Need, Request
 
 log = logging.getLogger(__name__)
@@ -26,29 +26,38 @@ def whole_reply(text: str, request: Request) -> str:
 
 @dataclass(frozen=True)
 class _Words:
-    """The tokenizer for other languages than English. rouge-score's own keeps only a-z and 0-9."""
+    """A tokenizer for any script. rouge-score's own keeps only a-z and 0-9."""
 
-    language: str
+    english: Any = None  # rouge-score's own, to stem the words that it would keep whole
 
     def tokenize(self, text: str) -> list[str]:
         folded = unicodedata.normalize("NFC", text.casefold())
         kept = "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in folded)
-        return [kept[start:end] for start, end in word_spans(kept, self.language)]
+        words = words_by_script(kept)
+        if self.english is None:
+            return words
+        return [self.english.tokenize(word)[0] if word.isascii() else word for word in words]
 
 
 @lru_cache(maxsize=16)
-def _scorer(kind: str, language: str) -> Any:
+def _scorer(kind: str, is_english: bool, is_official: bool) -> Any:
     from rouge_score import rouge_scorer, tokenizers
 
-    words = tokenizers.DefaultTokenizer(use_stemmer=True) if language == "en" else _Words(language)
-    return rouge_scorer.RougeScorer([kind], tokenizer=words)
+    own = tokenizers.DefaultTokenizer(use_stemmer=True) if is_english else None
+    return rouge_scorer.RougeScorer([kind], tokenizer=own if own and is_official else _Words(own))
+
+
+def _is_mostly_ascii(text: str) -> bool:
+    letters = [char for char in text if char.isalpha()]
+    return sum(char.isascii() for char in letters) >= 0.8 * len(letters)
 
 
 def _rouge(kind: str, label: str) -> Measure:
     def best_f_measure(answer: Answer) -> float:
-        references = golds_of(answer.example, answer.dataset)
-        scores = _scorer(kind, answer.dataset.language).score_multi(references, answer.prediction)
-        return float(scores[kind].fmeasure)
+        data, references = answer.dataset, golds_of(answer.example, answer.dataset)
+        is_official = data.normalization != "general" and _is_mostly_ascii("".join(references))
+        scorer = _scorer(kind, data.language == "en", is_official)
+        return float(scorer.score_multi(references, answer.prediction)[kind].fmeasure)
 
     return Measure(kind, label, best_f_measure)
 
@@ -64,13 +73,6 @@ class LongAnswer(Task):
 
     def check(self, dataset: Dataset) -> None:
         references = [answer for each in dataset.questions[:200] for answer in each.answers[:1]]
-        letters = [char for text in references for char in text if char.isalpha()]
-        if dataset.language == "en" and sum(not c.isascii() for c in letters) > len(letters) / 100:
-            log.warning(
-                "The references of %s have many letters beyond a-z, which English ROUGE drops. "
-                "Set dataset.language.",
-                dataset.name,
-            )
         # Four bytes a token is about right for English, and too few tokens for other languages.
         if sum(len(text.encode()) / 4 > self.budget for text in references) > len(references) / 10:
             log.warning(

@@ -4,16 +4,16 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean
 
 from icl.data import Shape
 from icl.errors import require
 from icl.tasks import choice
-from icl.tasks.final_answer import final_answer, is_same_answer, value_of
+from icl.tasks.extraction import compile_pattern, is_complete
+from icl.tasks.final_answer import final_answer, has_finished_answer, is_same_answer, value_of
 from icl.tasks.long_answer import whole_reply
 from icl.tasks.measure import Answer, Line, golds_of
 from icl.tasks.task import Task
-from icl.types import Dataset, Demonstration, Example, Need, Request
+from icl.types import Completion, Dataset, Demonstration, Example, Need, Request
 
 log = logging.getLogger(__name__)
 
@@ -76,18 +76,30 @@ class Reasoning(Task):
             whole_reply(text, request),
             is_number=bool(example.answers) and value_of(example.answers[0]) is not None,
             takes_last=bool(request.messages),
-            own_mark=self.conclusion.partition("{answer}")[0].strip(),
+            own_mark=self._own_mark,
         )
 
     def answer_given(self, text: str, example: Example, dataset: Dataset) -> Answer:
         """A base model's reply may run on into a question of its own making."""
         return super().answer_given(re.split(r"\n(?:Question|Q):", text)[0], example, dataset)
 
+    def is_unfinished(self, reply: Completion, request: Request) -> bool:
+        """A chat model may still correct itself. A base model's first finished answer stands."""
+        if reply.finish != "length":
+            return reply.finish == "reasoning"
+        if is_complete(reply.text, request):
+            return False
+        if request.messages:
+            return True
+        if self.pattern is None:
+            return not has_finished_answer(reply.text, self._own_mark)
+        found = compile_pattern(self.pattern).search(reply.text)
+        return not found or found.end() == len(reply.text)
+
     def warnings(self, rows: Sequence[Line], dataset: Dataset, is_chat: bool, k: int) -> list[str]:
-        """A chat model that is cut off would have gone on to its answer, so a few are too many."""
-        if is_chat and fmean(row.finish == "length" for row in rows) > 0.05:
-            return [
-                "over a twentieth of one seed's replies reach model.max_new_tokens, perhaps "
-                "before their final answer (see cut_off). Raise it."
-            ]
-        return super().warnings(rows, dataset, is_chat, k)
+        """Reaching the token limit is no cause here: such a reply has answered, loops or is cut."""
+        return self._about_empty_answers(rows)
+
+    @property
+    def _own_mark(self) -> str:
+        return self.conclusion.partition("{answer}")[0].strip()

@@ -1,10 +1,10 @@
-"""The model writes one line, scored by exact match and F1 as the official SQuAD 2.0 script does."""
+"""The model writes one line, scored by exact match and F1 under the data's normalisation."""
 
 import logging
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from statistics import fmean
 from typing import Any
 
@@ -12,7 +12,7 @@ from icl.tasks.extraction import has_lost_answer
 from icl.tasks.measure import Answer, Line, Measure
 from icl.tasks.task import ANY_CHAT, Task
 from icl.tasks.wrong_task import sign_of_another_task
-from icl.text import normalize
+from icl.text import is_unit_sign, normalize, written_language
 from icl.types import Completion, Dataset, Example, Normalization
 
 log = logging.getLogger(__name__)
@@ -29,43 +29,36 @@ def score(
 
     A prediction of `no_answer` abstains, which is right for an unanswerable question.
     """
+    if rules != "general":
+        language = written_language(example.question + "".join(example.answers), language)
     predicted = normalize(prediction, language, rules)
     golds = [gold for answer in example.answers if (gold := normalize(answer, language, rules))]
     if not example.answers:
         abstains = not predicted or predicted == normalize(no_answer or "", language, rules)
         return {"em": float(abstains), "f1": float(abstains)}
-    if not golds:
-        # Every gold is punctuation or an article, which an empty prediction must not match.
-        same = bool(prediction.strip()) and prediction.strip() in map(str.strip, example.answers)
-        return {"em": float(same), "f1": float(same)}
-    return {"em": float(predicted in golds), "f1": max(_f1(predicted, gold) for gold in golds)}
+    is_verbatim = bool(prediction.strip()) and prediction.strip() in map(str.strip, example.answers)
+    # A gold of which the rules leave nothing, such as "?", must not match an empty prediction.
+    if not golds or (is_verbatim and rules == "general"):
+        return {"em": float(is_verbatim), "f1": float(is_verbatim)}
+    pairs = [(predicted.split(), gold.split()) for gold in golds]
+    if rules == "general":
+        pairs = [_without_lone_units(*pair) for pair in pairs]
+    return {
+        "em": float(any(said == gold for said, gold in pairs)),
+        "f1": max(_f1(said, gold) for said, gold in pairs),
+    }
 
 
-def _f1(predicted: str, gold: str) -> float:
-    predicted_words, gold_words = predicted.split(), gold.split()
-    shared = (Counter(predicted_words) & Counter(gold_words)).total()
-    return 2 * shared / (len(predicted_words) + len(gold_words))
+def _without_lone_units(said: list[str], gold: list[str]) -> tuple[list[str], list[str]]:
+    """Signs of units count only where both answers have one: "5" is "$5", and "€5" is not."""
+    said_units, gold_units = {*filter(is_unit_sign, said)}, {*filter(is_unit_sign, gold)}
+    if said_units and gold_units and said_units != gold_units:
+        return said, gold
+    return [*filterfalse(is_unit_sign, said)] or said, [*filterfalse(is_unit_sign, gold)] or gold
 
 
-def _doubt_about_accents(pairs: Iterable[tuple[str, Sequence[str]]], language: str) -> str | None:
-    """A sentence, if a prediction differs from its gold answers only in how Unicode spells it.
-
-    The official scripts count it as wrong, and so do we, but nobody can see why.
-    """
-
-    def composed(text: str) -> str:
-        return normalize(unicodedata.normalize("NFC", text), language)
-
-    for prediction, golds in pairs:
-        if all(unicodedata.is_normalized("NFC", text) for text in (prediction, *golds)):
-            continue
-        is_same = normalize(prediction, language) in (normalize(gold, language) for gold in golds)
-        if not is_same and composed(prediction) in map(composed, golds):
-            return (
-                "some predictions count as wrong only because Unicode has two ways to write an "
-                "accent, and their gold answers use the other. Convert the text to the form NFC."
-            )
-    return None
+def _f1(said: list[str], gold: list[str]) -> float:
+    return 2 * (Counter(said) & Counter(gold)).total() / (len(said) + len(gold))
 
 
 def _scores(answer: Answer) -> dict[str, float]:
@@ -99,9 +92,6 @@ class ShortAnswer(Task):
     def answer_given(self, text: str, example: Example, dataset: Dataset) -> Answer:
         """It is scored as it stands, as the official scripts do."""
         return Answer(example, dataset, text, Completion(text))
-
-    def doubts(self, pairs: Iterable[tuple[str, Sequence[str]]], dataset: Dataset) -> list[str]:
-        return [doubt] if (doubt := _doubt_about_accents(pairs, dataset.language)) else []
 
     def warnings(self, rows: Sequence[Line], dataset: Dataset, is_chat: bool, k: int) -> list[str]:
         def is_lost(row: Line) -> bool:

@@ -1,6 +1,6 @@
 """What a task is: what is asked of the model, and how its reply becomes a prediction."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from statistics import fmean
@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Protocol, Self
 
 from icl.data import Shape
 from icl.errors import require
-from icl.tasks.extraction import compile_pattern, extract_prediction
+from icl.tasks.extraction import compile_pattern, ends_in_loop, extract_prediction
 from icl.tasks.measure import Answer, Line, Measure, golds_of
 from icl.types import (
     Completion,
@@ -23,6 +23,8 @@ from icl.types import (
 )
 
 ANY_CHAT = Request("", messages=(Message("user", ""),))  # to read a reply as a chat model's
+# How many repeated characters make a loop. A chat model often finds its way out of a short one.
+_BASE_LOOP, _CHAT_LOOP = 300, 4000
 
 
 class Model(Protocol):
@@ -97,8 +99,7 @@ class Task:
         if self.stop is not None:
             given = [self.stop] if isinstance(self.stop, str) else self.stop
             require(all(given), "task.stop holds an empty string, which would end every reply.")
-            # A shell passes \n as two characters.
-            object.__setattr__(self, "stop", tuple(text.replace("\\n", "\n") for text in given))
+            object.__setattr__(self, "stop", tuple(given))
         if self.pattern is not None:
             compile_pattern(self.pattern)
 
@@ -175,9 +176,14 @@ class Task:
         """The prediction that a reply stands for."""
         return extract_prediction(text, request)
 
-    def is_cut(self, reply: Completion, request: Request) -> bool:
-        """Whether the reply ran out of room before its answer, so that more could change it."""
+    def is_unfinished(self, reply: Completion, request: Request) -> bool:
+        """Whether the reply ran out of room before its answer was certain."""
         return False
+
+    def is_cut(self, reply: Completion, request: Request) -> bool:
+        """Whether more room could change the answer. A reply that only loops is wrong instead."""
+        length = _CHAT_LOOP if request.messages else _BASE_LOOP
+        return self.is_unfinished(reply, request) and not ends_in_loop(reply.text, length)
 
     def answer_again(
         self, question: Question, reply: Completion, stored: Mapping[str, Any]
@@ -196,17 +202,16 @@ class Task:
         """More fields for metrics.json, from the answered lines."""
         return {}
 
-    def doubts(self, pairs: Iterable[tuple[str, Sequence[str]]], dataset: Dataset) -> list[str]:
-        """Why some of these predictions, each with its gold answers, may be scored unfairly."""
-        return []
-
     def warnings(self, rows: Sequence[Line], dataset: Dataset, is_chat: bool, k: int) -> list[str]:
         """What looks odd in one seed's answered lines."""
-        found = self.doubts(((row.prediction or "", row.answers) for row in rows), dataset)
-        if fmean(not row.prediction for row in rows) > 0.2:
-            found.append("over a fifth of one seed's answers are empty. See `raw` in its record.")
+        found = self._about_empty_answers(rows)
         # A base model that is shown no demonstrations rambles. That is a result and not a fault.
         cut_off = fmean(row.finish == "length" for row in rows)
         if cut_off > (0.2 if is_chat else 0.5) and (is_chat or k):
             found.append("many of one seed's answers reach model.max_new_tokens (see cut_off).")
         return found
+
+    def _about_empty_answers(self, rows: Sequence[Line]) -> list[str]:
+        if fmean(not row.prediction for row in rows) <= 0.2:
+            return []
+        return ["over a fifth of one seed's answers are empty. See `raw` in its record."]

@@ -40,12 +40,6 @@ def test_part_of_the_data_is_scored_and_the_rest_counted(run, caplog):
     assert "1 of 4 questions have no prediction" in caplog.text
 
 
-@pytest.mark.parametrize(("reply", "em"), [("Jose\u0301", 0), ("Jos\u00e9", 100), ("Jose", 0)])
-def test_an_answer_that_is_wrong_only_in_its_unicode_form_is_noticed(run, caplog, reply, em):
-    assert run("question,answer\nWho?,Jos\u00e9\n", [[reply]])["em"] == em
-    assert ("NFC" in caplog.text) == ("\u0301" in reply)
-
-
 def test_generated_ids_are_those_of_a_run(run, tmp_path):
     data = "question,answer,context\nQ,a1,P\nQ,a2,P\nR,b,O\nS,c,N\n"
     (tmp_path / "run.csv").write_text(data)

@@ -1,6 +1,8 @@
 from dataclasses import replace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from icl.tasks.long_answer import LongAnswer
 from icl.types import Completion, Dataset, Example
@@ -30,14 +32,31 @@ def test_each_rouge_is_stemmed_and_the_best_over_the_references():
         ("zh", "猫睡。", "猫吃"),
         ("fr", "e\u0301te\u0301 chaud", "été froid"),
         ("hi", "बिल्ली सोती", "बिल्ली खाती"),
+        ("km", "កខ", "កគ"),
+        ("my", "ကခ", "ကဂ"),
+        ("lo", "ກຂ", "ກຄ"),
     ],
 )
-def test_other_languages_keep_their_letters(language, reply, reference, caplog):
-    assert rouge(reply, data(reference, language=language))[0] == 0.5
-    TASK.check(data(reference, language=language))
-    assert not caplog.text
-    TASK.check(data(reference))
-    assert "dataset.language" in caplog.text
+def test_words_are_split_by_their_script_whatever_the_language_is_said_to_be(
+    language, reply, reference
+):
+    for said in (language, "en"):
+        for rules in ("general", "squad"):
+            dataset = replace(data(reference, language=said), normalization=rules)
+            assert rouge(reply, dataset)[0] == 0.5
+            assert rouge(reference, dataset) == [1, 1, 1]
+
+
+def test_english_under_official_rules_is_split_as_rouge_score_splits_it():
+    official = data("the naïve models learn slowly")
+    assert rouge("na ve", official)[0] == pytest.approx(1 / 2)
+    assert rouge("na ve", replace(official, normalization="general"))[0] == 0
+
+
+@given(*[st.text("abeds ing.'-_1\n", max_size=30)] * 2)
+def test_on_ascii_the_general_rules_are_rouge_scores_own(reply, reference):
+    official = data(reference)
+    assert rouge(reply, official) == rouge(reply, replace(official, normalization="general"))
 
 
 def test_references_longer_than_the_budget_are_noticed(caplog):

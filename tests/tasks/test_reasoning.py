@@ -104,12 +104,46 @@ def test_a_demonstration_shows_its_steps_and_a_reply_ends_at_the_next_example():
     assert (row.prediction, row.further["accuracy"]) == (f"{query.answers[0]}.0", 1)
 
 
-def test_one_reply_in_ten_that_is_cut_off_is_too_many_for_a_chat_model_only():
-    builder = builder_of(*SAMPLE)
-    _, (row,) = scored(builder, lambda request: Completion("So 1."), builder.dataset.questions[:1])
-    rows = [row] * 9 + [row.model_copy(update={"finish": "length"})]
-    assert "max_new_tokens" in builder.task.warnings(rows, builder.dataset, True, 2)[0]
-    assert builder.task.warnings(rows, builder.dataset, False, 2) == []
+STEPS = "".join(f"Day {day} adds {day * day}. " for day in range(40))
+
+
+@pytest.mark.parametrize(
+    ("text", "for_base", "for_chat"),
+    [
+        (STEPS, True, True),
+        (STEPS + "The answer is 1", True, True),
+        (STEPS + "The answer is 1.", True, True),
+        (STEPS + "The answer is:\n", True, True),
+        (STEPS + "\\boxed{\\frac{1}{2}", True, True),
+        (STEPS + "The answer is 18.\nLet me check", False, True),
+        (STEPS + "The answer is 18. Now", False, True),
+        (STEPS + "\n#### 18\nNext", False, True),
+        (STEPS + "\\boxed{18} as", False, True),
+        (STEPS + "\n\nQuestion: How", False, False),
+        (STEPS + "She has 3 more.\n" * 30 + "She h", False, True),
+        (STEPS + "She has 3 more.\n" * 300 + "She h", False, False),
+        ("She has 3 more.\n" * 300 + STEPS, True, True),
+    ],
+    ids=lambda value: repr(value)[-20:],
+)
+def test_a_reply_is_cut_where_more_room_could_change_its_answer(text, for_base, for_chat):
+    task = Reasoning(name="reasoning")
+    assert task.is_cut(Completion(text, "length"), BASE) == for_base
+    assert task.is_cut(Completion(text, "length"), CHAT) == for_chat
+    assert not task.is_cut(Completion(text), BASE) and not task.is_cut(Completion(text), CHAT)
+
+
+def test_thinking_that_has_not_ended_is_cut_with_or_without_its_opening_tag():
+    task = Reasoning(name="reasoning")
+    assert task.is_cut(Completion("<think>The answer is 3.\nOr", "reasoning"), CHAT)
+    assert task.is_cut(Completion("The answer is 3.\nOr", "length"), CHAT)
+
+
+def test_a_base_model_has_answered_once_the_users_pattern_or_conclusion_has_ended():
+    for settings in ({"pattern": r"=> (\d+)"}, {"conclusion": "=> {answer}"}):
+        task = Reasoning(name="reasoning", **settings)
+        assert task.is_cut(Completion("So => 1", "length"), BASE)
+        assert not task.is_cut(Completion("So => 12\nAnd", "length"), BASE)
 
 
 def test_the_task_brings_a_budget_and_a_system_message_that_the_user_may_change():

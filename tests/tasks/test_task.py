@@ -47,11 +47,15 @@ def test_short_answers_get_no_notice():
 
 
 def test_stop_strings_and_a_pattern_find_an_answer_on_a_later_line_and_are_another_cell():
-    builder = short_answer(stop="\\n\\n", pattern=r"^So: (.*)")
+    builder = short_answer(stop="\n\n", pattern=r"^So: (.*)")
     prompts, rows = scored(builder, lambda request: Completion(" Well.\nSo: Rome\n\nSo: Oslo"))
     assert (prompts[0].request.stop, rows[0].prediction) == (("\n\n",), "Rome")
     assert builder.task.settings().keys() == {"task", "task.stop", "task.pattern"}
     assert short_answer(budget=64).task.settings() == {}
+
+
+def test_a_stop_string_keeps_its_backslashes():
+    assert short_answer(stop=["\\newline"]).task.stop == ("\\newline",)
 
 
 @pytest.mark.parametrize("settings", [{"stop": [""]}, {"pattern": "("}])
@@ -79,12 +83,6 @@ def test_short_answers_are_compared_by_the_datas_own_rules():
     for rules, em in [("squad", 0), ("trivia_qa", 1)]:
         builder = builder_of("k=0", dataset=replace(with_answers("Jay-Z"), normalization=rules))
         assert scored(builder, lambda request: Completion("Jay Z"))[1][0].further["em"] == em
-
-
-def test_gold_answers_in_another_unicode_form_than_the_models_are_noticed():
-    builder = builder_of("k=0", dataset=with_answers("Jose\u0301"))
-    _, rows = scored(builder, lambda request: Completion("Jos\u00e9"))
-    assert "NFC" in builder.task.warnings(rows, builder.dataset, False, 0)[0]
 
 
 def test_a_metric_may_be_named_like_a_measure_of_another_task_only():
