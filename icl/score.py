@@ -13,11 +13,12 @@ from icl.data.encoding import decode
 from icl.data.files import read_bytes
 from icl.data.json_files import json_values
 from icl.data.options import USUAL_NAMES, AnswerForm
-from icl.data.source import warn_if_unspaced
 from icl.errors import UserError, require
+from icl.reporting.terminal import printable
 from icl.tasks.catalogue import TASKS
+from icl.tasks.measure import Answer, Measure
 from icl.tasks.task import Task
-from icl.types import Dataset, Example, Normalization
+from icl.types import Completion, Dataset, Example, Normalization
 
 log = logging.getLogger(__name__)
 
@@ -54,8 +55,9 @@ def _pairs(where: str, value: Any, examples: Sequence[Example]) -> Iterator[tupl
 
 
 def score_predictions(
-    task: Task, dataset: Dataset, predictions: Mapping[str, str | None]
+    task: Task, dataset: Dataset, predictions: Mapping[str, str | None], only_answered: bool = False
 ) -> dict[str, float]:
+    """A question with no prediction, or a null one, is wrong unless `only_answered` is set."""
     by_id = {example.id: example for example in dataset.questions}
     if unknown := [key for key in predictions if key not in by_id]:
         raise UserError(
@@ -69,28 +71,45 @@ def score_predictions(
         if text is not None
     ]
     require(bool(answers), "There are no predictions to score.")
-    if missing := len(by_id) - len(predictions):
+    unanswered = [each for each in dataset.questions if predictions.get(each.id) is None]
+    if unanswered:
         log.warning(
-            "%d of %d questions have no prediction and are not scored.", missing, len(by_id)
+            "%d of %d questions have no prediction and %s.",
+            *(len(unanswered), len(by_id)),
+            "are not scored" if only_answered else "count as wrong. --only-answered skips them",
         )
     if lost := [each for each in answers if each.completion.text.strip() and not each.prediction]:
         log.warning(
-            "No answer was found in %d replies, such as that to %r. They count as wrong.",
-            *(len(lost), lost[0].example.id),
+            "%d of %d replies %s, such as that to %r. They count as wrong.",
+            *(len(lost), len(answers)),
+            "name no choice" if task.shape is Shape.CHOICE else "hold no answer",
+            lost[0].example.id,
         )
-    for doubt in task.doubts(((a.prediction, a.example.answers) for a in answers), dataset):
-        log.warning("%s", doubt)
+    wrong = [] if only_answered else [Answer(q, dataset, "", Completion("")) for q in unanswered]
+    excluded = len(predictions) - len(answers) if only_answered else 0
     return {
-        **{measure.name: measure.mean(answers) for measure in task.measures(dataset)},
-        "n": len(answers),
-        "missing": missing,
-        "excluded": len(predictions) - len(answers),
+        **{measure.name: _mean(measure, answers, wrong) for measure in task.measures(dataset)},
+        "n": len(answers) + len(wrong),
+        "missing": len(unanswered) - excluded,
+        "excluded": excluded,
     }
 
 
+def _mean(measure: Measure, answers: Sequence[Answer], wrong: Sequence[Answer]) -> float:
+    """The `wrong` are not scored, since an empty prediction is right where there is no answer."""
+    if measure.pooled:
+        return measure.mean([*answers, *wrong])
+    return measure.mean(answers) * (len(answers) / (len(answers) + len(wrong)))
+
+
+def _names(text: str) -> list[str]:
+    """`a,b`, with or without the brackets of an override."""
+    return text.strip("[]{}").split(",")
+
+
 def _labels(text: str) -> list[str] | dict[str, str]:
-    """`negative,positive` or `neg:bad,pos:good`, with or without the brackets of an override."""
-    items = text.strip("[]{}").split(",")
+    """`negative,positive` or `neg:bad,pos:good`."""
+    items = _names(text)
     if not all(":" in item for item in items):
         return items
     return {label: word for label, _, word in (item.partition(":") for item in items)}
@@ -106,13 +125,22 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--task", choices=TASKS, default=Shape.SHORT_ANSWER.value)
     parser.add_argument("--language", default="en", help="whose rules score (default: en)")
-    parser.add_argument("--normalization", choices=get_args(Normalization), default="squad")
+    parser.add_argument(
+        "--normalization",
+        choices=get_args(Normalization),
+        help="default: squad for SQuAD's layout, else general",
+    )
+    parser.add_argument(
+        "--only-answered", action="store_true", help="do not count a missing prediction as wrong"
+    )
     parser.add_argument("--no-answer", default="unanswerable", help="the text that abstains")
     for role in USUAL_NAMES:
         parser.add_argument(f"--{role}-column", metavar="NAME", help="default: its usual name")
     parser.add_argument("--labels", type=_labels, help="such as negative,positive for 0 and 1")
     parser.add_argument("--answer-is", choices=get_args(AnswerForm), help="how data names a choice")
     parser.add_argument("--list-separator", help="between the choices or answers in one cell")
+    parser.add_argument("--columns", type=_names, help="their names, if the data has no header")
+    parser.add_argument("--eval-answers", type=Path, metavar="FILE", help="one gold answer a line")
     parser.add_argument("--encoding", help="of the data, such as cp1251")
     parser.add_argument("--sheet", help="of a workbook")
     parser.add_argument("--skip-bad-rows", action="store_true", help="leave them out, and warn")
@@ -126,10 +154,10 @@ class _AsFlags(logging.Formatter):
 
 def _with_flags(message: str) -> str:
     """The readers name their settings as `dataset.id_column`, which here is `--id-column`."""
-    for name in ("language", *vars(ReadOptions())):
+    for name in ("language", "normalization", "eval_answers", *vars(ReadOptions())):
         message = message.replace(f"dataset.{name}", f"--{name.replace('_', '-')}")
     message = message.replace("task=", "--task=")
-    return "icl-score: " + message.replace("--skip-bad-rows=true", "--skip-bad-rows")
+    return printable("icl-score: " + message.replace("--skip-bad-rows=true", "--skip-bad-rows"))
 
 
 def _run(
@@ -137,23 +165,24 @@ def _run(
     predictions: Path,
     task: str,
     language: str,
-    normalization: Normalization,
+    normalization: Normalization | None,
     no_answer: str,
+    only_answered: bool,
+    eval_answers: Path | None,
     **reading: Any,
 ) -> dict[str, float]:
     language, chosen = language_code(language), TASKS[task](name=task, budget=sys.maxsize)
     options = ReadOptions(shape=chosen.shape, **reading)
-    examples = read_examples(data, options)
-    warn_if_unspaced(examples, str(data), language)
-    open_book = examples[0].context is not None
-    dataset = Dataset(
-        str(data), examples, examples, "", open_book, language, no_answer, normalization
-    )
+    examples = read_examples(data, options, answers=eval_answers)
+    for note in examples.notes:
+        print(_with_flags(note), file=sys.stderr)
+    open_book, rules = examples[0].context is not None, normalization or examples.normalization
+    dataset = Dataset(str(data), examples, examples, "", open_book, language, no_answer, rules)
     chosen.check(dataset)
     replies = read_predictions(predictions, examples)
     if isinstance(words := options.labels, Mapping):  # a reply may spell a label as the data does
         replies = {key: text and words.get(text, text) for key, text in replies.items()}
-    return score_predictions(chosen, dataset, replies)
+    return score_predictions(chosen, dataset, replies, only_answered)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

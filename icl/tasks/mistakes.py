@@ -4,19 +4,22 @@ from collections.abc import Collection
 
 from icl.tasks.measure import Line
 from icl.text import normalize
+from icl.types import Normalization
 
 KINDS = ("empty", "holds_gold", "cut_off", "copied", "not_in_passage", "other")
 
 
-def kind_of_mistake(measure_names: Collection[str], row: Line, language: str) -> str | None:
+def kind_of_mistake(
+    measure_names: Collection[str], row: Line, language: str, rules: Normalization = "squad"
+) -> str | None:
     """The first of KINDS that fits a wrong short answer. None if it is right, or has no score."""
     if not has_mistakes(measure_names) or row.further["em"] != 0:
         return None
     if not row.prediction:
         return "empty"
     if row.further["f1"] > 0:
-        said = f" {normalize(row.prediction, language)} "
-        if any(f" {normalize(gold, language)} " in said for gold in row.answers):
+        said = f" {normalize(row.prediction, language, rules)} "
+        if any(f" {normalize(gold, language, rules)} " in said for gold in row.answers):
             return "holds_gold"
     if row.finish == "length":
         return "cut_off"

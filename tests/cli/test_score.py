@@ -33,11 +33,38 @@ def test_the_official_figures_are_reproduced(real_data, capsys, data, prediction
     assert (found["em"], found["f1"], found["n"]) == pytest.approx(expected, abs=1e-10, rel=0)
 
 
-def test_part_of_the_data_is_scored_and_the_rest_counted(run, caplog):
+def test_a_missing_prediction_is_wrong_unless_only_the_answered_are_scored(run, caplog):
     rows = [{"id": key, "prediction": text} for key, text in [(1, "a fox"), (2, "007"), (3, None)]]
-    expected = {"em": 50, "f1": 100 * 5 / 6, "n": 2, "missing": 1, "excluded": 1}
+    expected = {"em": 25, "f1": 100 * 5 / 12, "n": 4, "missing": 2, "excluded": 0}
     assert run(DATA, rows) == pytest.approx(expected)
-    assert "1 of 4 questions have no prediction" in caplog.text
+    assert "2 of 4 questions have no prediction and count as wrong" in caplog.text
+    expected = {"em": 50, "f1": 100 * 5 / 6, "n": 2, "missing": 1, "excluded": 1}
+    assert run(DATA, rows, "--only-answered") == pytest.approx(expected)
+
+
+def test_one_prediction_for_a_hundred_questions_scores_one_even_if_they_have_no_answer(run):
+    data = "id,question,answer,is_impossible\n0,Q,fox,\n"
+    data += "".join(f"{n},Q{n},,true\n" for n in range(1, 100))
+    assert run(data, [{"0": "fox"}])["em"] == 1
+
+
+def test_a_missing_label_is_a_miss_in_macro_f1(run):
+    found = run("id,text,label\n1,Good.,yes\n2,Bad.,no\n", [{"1": "yes"}], "--task=choice")
+    assert (found["accuracy"], found["macro_f1"]) == (50, 50)
+
+
+def test_an_own_file_has_the_general_rules_unless_squads_are_asked_for(run):
+    data, replies = "question,answer\nQ,-5\nR,3.5\nS,1/2\nT,C++\n", [["5", "35", "12", "C#"]]
+    assert run(data, replies)["f1"] == 0
+    assert run(data, replies, "--normalization=squad")["em"] == 100
+    data = "question,answer\nQ,1900.0\nR,O'Brien\nS,Caf\u00e9\n"
+    assert run(data, [["1900", "O’Brien", "Cafe\u0301"]])["em"] == 100
+
+
+def test_a_message_holds_no_terminal_escape(run):
+    with pytest.raises(SystemExit) as stopped:
+        run(DATA, [{"1": "a"}], "--encoding=\x1b[2J")
+    assert "\x1b" not in str(stopped.value) and "[2J" in str(stopped.value)
 
 
 def test_generated_ids_are_those_of_a_run(run, tmp_path):

@@ -159,7 +159,8 @@ def test_every_published_mark_of_gsm8k_is_reproduced(real_data, tmp_path, capsys
     def right(solutions, only):
         replies = [each["solution"] if each["is_correct"] == only else None for each in solutions]
         (tmp_path / "replies.json").write_text(json.dumps(replies))
-        main(["--task=reasoning", f"{real_data}/gsm8k/eval.jsonl", f"{tmp_path}/replies.json"])
+        files = f"{real_data}/gsm8k/eval.jsonl", f"{tmp_path}/replies.json"
+        main(["--task=reasoning", "--only-answered", *files])
         found = json.loads(capsys.readouterr().out)
         return found["n"], found["accuracy"]
 
