@@ -3,6 +3,8 @@
 A base model's text is taken as it is. A chat model may reason, introduce its answer and wrap it.
 The answer is always the first line that is none of these, so that a decoder can stop there and
 still agree with a server that writes on.
+
+A model that loops can repeat any tag for 200 kB, so each pattern must take linear time.
 """
 
 import re
@@ -34,19 +36,28 @@ _ANSWER = r"(?:(?:final|correct|short) )?answer"
 _INTRODUCTION = re.compile(
     rf"the {_ANSWER} is\b[*:]*(?!\S)"
     rf"|[*# ]*{_ANSWER}[* ]*\r?\n"  # a heading
-    r"|.*(?::\**|<answer>)[ \r]*\n"  # a line that announces the answer
     r"|(?:```\w*|\$\$|\\\[|\{)[ \r]*\n"  # the opening of a block of code, mathematics or JSON
     r"|<\|(?:begin_of_solution|START_RESPONSE|START_TEXT)\|>",
     re.IGNORECASE,
 )
+_ANNOUNCEMENT = re.compile(r".*(?::\**|<answer>)[ \r]*\n", re.IGNORECASE)  # a whole line
+_SPACE = re.compile(r"\s*")
+
+
+def _balanced(depth: int) -> str:
+    inner = rf"|\{{{_balanced(depth - 1)}\}}" if depth else ""
+    return rf"(?:[^{{}}\\]|\\.{inner})*+"
+
+
+IN_BRACES = _balanced(depth=8)  # LaTeX up to the brace that closes its group
 # Each wrapper's first group is what it holds.
 _WRAPPERS = tuple(
     re.compile(wrapper, re.IGNORECASE | re.DOTALL)
     for wrapper in (
         r"<answer>(.*?)(?:</answer>|\Z)",
         r"\A(.*?)</answer>",
-        r"<\|begin_of_box\|>(.*?)<\|end_of_box\|>",
-        r"\\boxed\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}",
+        r"\A(?>.*?<\|begin_of_box\|>)(.*?)<\|end_of_box\|>",
+        rf"\\boxed\{{({IN_BRACES})\}}",
         r"\A\\text(?:bf|rm)?\{([^{}]*)\}\Z",
         r"\A\*\*([^*]+)\*\*\.?\Z",
         r"\A`([^`]+)`\.?\Z",
@@ -92,6 +103,17 @@ def spent_on_reasoning(text: str, request: Request) -> bool:
     return bool(request.messages and reasoned) and not _answer_onward(text, request)
 
 
+def marks_reasoning(text: str) -> bool:
+    """Whether a chat reply opens with a tag of reasoning, or holds the end of some."""
+    return bool(_REASONING_START.match(text.lstrip()) or _TRAINED_END.search(text))
+
+
+def closes_unopened_reasoning(text: str) -> bool:
+    """Whether a reply ends reasoning whose start a chat template wrote into the prompt."""
+    end = _TRAINED_END.search(text)
+    return bool(end and not _REASONING_START.search(text, 0, end.start()))
+
+
 def ends_in_loop(text: str, length: int) -> bool:
     """Whether the text ends with one stretch, three times or more, over `length` characters."""
     text = text.rstrip("\ufffd")  # half of a character
@@ -126,8 +148,8 @@ def has_lost_answer(
 def without_reasoning(text: str) -> str:
     """All of a chat reply that follows its reasoning; empty if the reasoning has not ended."""
     # The end is enough, because a chat template may have written the start into the prompt.
-    text = _after_blocks(_TRAINED_END.split(text, maxsplit=1)[-1])
-    return _END_OF_TURN.sub("\n", text).lstrip()
+    text = _TRAINED_END.split(text, maxsplit=1)[-1]
+    return _END_OF_TURN.sub("\n", text[_after_blocks(text, 0) :]).lstrip()
 
 
 def unwrapped(answer: str) -> str:
@@ -138,12 +160,15 @@ def unwrapped(answer: str) -> str:
     return answer
 
 
-def _after_blocks(text: str) -> str:
-    """What follows the blocks of reasoning that the text begins with."""
-    while _REASONING_START.match(text := text.lstrip()):
-        end = _REASONING_END.search(text)
-        text = text[end.end() :] if end else ""
-    return text
+def _after_blocks(text: str, place: int) -> int:
+    """The place after the white space and the blocks of reasoning that begin at `place`."""
+    while True:
+        if space := _SPACE.match(text, place):
+            place = space.end()
+        if not _REASONING_START.match(text, place):
+            return place
+        end = _REASONING_END.search(text, place)
+        place = end.end() if end else len(text)
 
 
 def _answer_onward(text: str, request: Request) -> str:
@@ -154,10 +179,15 @@ def _answer_onward(text: str, request: Request) -> str:
     label = re.compile(rf"[*# ]*(?:{labels})\** *:\**", re.IGNORECASE)
     # Where the format ends an answer within its line, a line that holds that ending is the answer.
     endings = [stop for stop in request.stop if stop.strip()]
+    place = line_end = 0
     while True:
-        found = _INTRODUCTION.match(text)
+        found = _INTRODUCTION.match(text, place)
+        # A line is searched once, however many labels it begins with.
+        if not found and place >= line_end:
+            found = _ANNOUNCEMENT.match(text, place)
+            line_end = place if found else text.find("\n", place) + 1 or len(text)
         if not found or any(ending in found[0] for ending in endings):
-            found = label.match(text)
+            found = label.match(text, place)
         if not found:
-            return text
-        text = _after_blocks(text[found.end() :])
+            return text[place:]
+        place = _after_blocks(text, found.end())
