@@ -27,6 +27,7 @@ _SURELY_A_KEY = re.compile(
 )
 # Under these names a value may also be a word, as in `pad_token` or `sort_key`.
 _PERHAPS_A_KEY = re.compile(r"(key|token|auth|sig|signature)s?$|headers?\.", re.IGNORECASE)
+_KEY_VARIABLE = re.compile(r"(^|_)(key|token|auth)$", re.IGNORECASE)
 _RANDOM = re.compile(r"(?=[^\s]*\d)(?=[^\s]*[A-Za-z])[\w.~+/=:-]{12,}|[\w-]{32,}")
 _KNOWN_KEY = re.compile(r"\b(?:sk-[\w-]{8,}|hf_[A-Za-z\d]{20,}|gsk_\w{20,}|AIza[\w-]{20,})")
 _SCHEME = re.compile(r"\A(?:Bearer|Basic|Token|Api-?Key) +", re.IGNORECASE)
@@ -110,7 +111,7 @@ def _is_key(name: str, text: str) -> bool:
 
 def _keys_of_environment() -> Iterator[str]:
     for name in os.environ:
-        if _SURELY_A_KEY.search(name) or _PERHAPS_A_KEY.search(name):
+        if _SURELY_A_KEY.search(name) or _KEY_VARIABLE.search(name):
             text = os.environ.get(name, "").strip()
             if len(text) >= _SHORTEST and not os.path.isabs(text):
                 yield text

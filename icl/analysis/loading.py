@@ -16,13 +16,13 @@ from icl.analysis.notes import (
     Missing,
     OutOfDate,
     Sampled,
-    SeveralServed,
     StillSettling,
 )
 from icl.errors import require
 from icl.storage.manifest import Grid, damaged_grids, read_grids
 from icl.storage.records import Change, DamagedRecord, Record
 from icl.storage.search import search
+from icl.storage.snapshots import of_older_snapshots
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,10 @@ def read_contents(
         require(folder.is_dir(), f"{folder} is not a folder. Give a sweep's output_dir.")
     found, grids, numbering = search(*folders), read_grids(*folders), Numbering()
     draws, damaged, changed = [], list(found.damaged), {}
+    older = {record.folder: Change.SNAPSHOT for record in of_older_snapshots(found.records)}
     for record in found.records:
-        if change := (changes or {}).get(record.folder.absolute(), record.change()):
+        change = (changes or {}).get(record.folder.absolute(), record.change())
+        if change := older.get(record.folder) if change in (None, Change.SNAPSHOT) else change:
             changed[record.folder] = change
             continue
         try:
@@ -112,10 +114,5 @@ def _missing(
 
 def _server_concerns(records: Sequence[Record]) -> Iterator[Concern]:
     for model, own in group_by(records, lambda record: record.about.model).items():
-        # A name may be followed by details in brackets, of which the path says nothing new.
-        names = {name.partition(" [at ")[0] for record in own for name in record.totals.served_by}
-        names -= {name.partition(" [")[0] for name in names if " [" in name}
-        if len(names) > 1:
-            yield SeveralServed(model, tuple(sorted(names)))
         if any(record.totals.sampled for record in own):
             yield Sampled(model)

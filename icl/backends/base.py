@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from icl.backends.purse import Purse
+from icl.credentials import hidden
 from icl.errors import require
 from icl.hashing import fingerprint
 from icl.tasks.extraction import spent_on_reasoning, was_ended_too_soon
@@ -48,17 +49,26 @@ class Backend(ABC):
         self, requests: Sequence[Request], purse: Purse
     ) -> Iterator[tuple[Request, Completion | Failure]]:
         """`complete`, with each request paid for. Raises `OutOfMoney` where the purse ends."""
-        if purse.cap == math.inf or not self.price(1, 1):
+        if not self.price(1, 1):
             yield from self.complete(requests)
-            return
-        for request, length in zip(requests, self.prompt_tokens(requests), strict=True):
-            written = self.max_new_tokens if request.generate else 1
-            with purse.paying(self.price(length, written) or 0.0) as bill:
-                replies = list(self.complete([request]))
-                for _, reply in replies:
-                    if isinstance(reply, Completion) and reply.tokens_prompt:
-                        bill.amount = self.price(reply.tokens_prompt, reply.tokens_generated) or 0.0
-            yield from replies
+        elif purse.cap == math.inf:
+            for request, reply in self.complete(requests):
+                with purse.paying(0.0) as bill:
+                    bill.settle(self._price_of(request, reply))
+                yield request, reply
+        else:  # one at a time, since `complete` cannot be told to stop
+            for request in requests:
+                with purse.paying(self._price_of(request, None)) as bill:
+                    replies = list(self.complete([request]))
+                    bill.settle(sum(self._price_of(*each) for each in replies))
+                yield from replies
+
+    def _price_of(self, request: Request, reply: Completion | Failure | None) -> float:
+        """By the tokens that the reply reports, or else the worst case."""
+        if isinstance(reply, Completion) and (reply.tokens_prompt or reply.tokens_generated):
+            return self.price(reply.tokens_prompt, reply.tokens_generated) or 0.0
+        written = self.max_new_tokens if request.generate else 1
+        return self.price(self.prompt_tokens([request])[0], written) or 0.0
 
     def settings(self) -> dict[str, Any]:
         """The settings that define a cell, with every "auto" resolved."""
@@ -71,9 +81,13 @@ class Backend(ABC):
         name = vars(kind).get("stored_as") or f"{kind.__module__}.{kind.__qualname__}"
         return {"backend": name, **self.settings()}
 
+    def likelihood_identity(self) -> dict[str, Any]:
+        """What can change a log-probability though not a text, beside `identity`."""
+        return {}
+
     def is_same_model(self, stored: Mapping[str, Any]) -> bool:
         """Whether a record's `identity` stands for this model, though the two may not be equal."""
-        return fingerprint(stored) == fingerprint(self.identity())
+        return fingerprint(hidden(stored)) == fingerprint(hidden(self.identity()))
 
     def has_moved_from(self, stored: Mapping[str, Any]) -> bool:
         """Whether a record's `identity` differs from this one in a server's address alone."""

@@ -17,6 +17,7 @@ from icl.cli.composing import Composer
 from icl.cli.grid import CONF, expand, prepare
 from icl.cli.implied_grids import LAST_MULTIRUN
 from icl.cli.invocation import describe_invocation
+from icl.cli.keys import without_keys
 from icl.cli.launching import choose_launcher, with_launcher_settings
 from icl.cli.mistakes import exiting_on_mistakes
 from icl.cli.typed import study_name, to_settings
@@ -36,6 +37,7 @@ def run_hydra(arguments: Sequence[str]) -> None:
         if _UNTOUCHED.isdisjoint(arguments):
             # argparse needs the overrides first and together, but flags may be typed anywhere.
             flags = [text for text in arguments if text not in overrides]
+            overrides = without_keys(overrides)
             sys.argv[1:] = [*prepare(with_launcher_settings(overrides)), *flags]
         hydra.main(str(CONF), "config", version_base="1.3")(Command(overrides))()
 

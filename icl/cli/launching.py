@@ -15,6 +15,7 @@ from omegaconf import DictConfig
 from icl.cli.grid import CONF, key_of, quoted
 from icl.cli.typed import JOB_KEY, to_settings
 from icl.cli.user_modules import import_from_config_dirs
+from icl.credentials import holds_placeholder
 from icl.sweep import terminal
 from icl.sweep.board import Board, Order
 from icl.sweep.job import Assignment, Job
@@ -73,6 +74,8 @@ class HydraLauncher:
             own = [text for text in job.settings.overrides if key_of(text) != "study"]
             # The worker must not name an unnamed study after its own clock.
             place = [f"study={quoted(job.settings.study)}"]
+            if holds_placeholder(job.settings.config):  # a YAML file may spell the key out
+                place.append("hydra.output_subdir=null")
             batch.append([*own, *place, f"+{JOB_KEY}=[{number},{workers},'{board.folder.name}']"])
         try:
             for result in launcher.launch(batch, initial_job_idx=min(assignments)):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from icl.cli.composing import Composer, compose, hydra_session
 from icl.cli.grid import expand, is_swept, prepare, quoted
 from icl.cli.invocation import describe_invocation
+from icl.cli.keys import without_keys
 from icl.cli.typed import study_name
 from icl.cli.user_modules import import_from_config_dirs
 from icl.errors import UserError, require
@@ -36,6 +37,7 @@ def run(
     )
     require(Path(config_dir or ".").is_dir(), f"config_dir={config_dir} is not a folder.")
     terminal.show_warnings(afresh=True)
+    overrides = tuple(without_keys(overrides))
     with heeding_ctrl_c(), hydra_session([] if config_dir is None else [Path(config_dir)]):
         base = compose([text for text in prepare(overrides) if not is_swept(text)])
         import_from_config_dirs(base.hydra)

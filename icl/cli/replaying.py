@@ -14,6 +14,7 @@ from omegaconf import OmegaConf
 from icl.cli.composing import Composer, compose, hydra_session
 from icl.cli.grid import GROUPS, expand, is_swept, key_of, merged, prepare, quoted
 from icl.cli.invocation import describe_invocation, find_working_dir, with_absolute_path
+from icl.cli.keys import hide_keys, without_keys
 from icl.cli.launching import choose_launcher, with_launcher_settings
 from icl.cli.user_modules import import_from_config_dirs
 from icl.errors import UserError, did_you_mean
@@ -64,7 +65,7 @@ class Replay:
         extra = [
             text if place == Path.cwd() else with_absolute_path(text) for text in self.overrides
         ]
-        typed = merged(grid.invocation.overrides, extra)
+        typed = without_keys(merged(grid.invocation.overrides, extra))
         stored = (place / name for name in grid.invocation.config_dirs)
         folders = dict.fromkeys(
             [*filter(Path.is_dir, stored), *map(Path.absolute, self.config_dirs)]
@@ -74,6 +75,7 @@ class Replay:
             overrides = with_launcher_settings(merged(typed, own))
             single = [t for t in prepare(overrides) if not is_swept(t) and not _is_dotted(t)]
             base = compose(single)
+            hide_keys(base)
             base.hydra.mode = "MULTIRUN"
             import_from_config_dirs(base.hydra)
             params: Any = base.hydra.sweeper.params or {}

@@ -29,6 +29,7 @@ from icl.storage.records import Change, DamagedRecord, Record
 from icl.storage.search import find_records
 from icl.sweep import terminal
 from icl.sweep.baselines import UNPERTURBED
+from icl.sweep.job import metric_fingerprint
 from icl.sweep.rescoring import Rescorer, question_of
 from icl.sweep.settings import require_metric_names
 from icl.tasks.measure import users_measure
@@ -64,7 +65,7 @@ def rescore(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path])
     for rescorer, seeds, new in terminal.counting(work, "Scoring"):
         for record in seeds:
             try:
-                changed += rescorer.rescore(record, new)
+                changed += bool(rescorer.rescore(record, new, {}))
             except DamagedRecord:
                 continue  # the report names it
     terminal.note(f"{changed} of {len(records)} records have new scores.")
@@ -124,9 +125,10 @@ def _rescorer(records: Sequence[Record], new: Mapping[str, Any], moves: Sequence
         format=prompt_format,
         k=0,
         window=None,
-        chat="prompt.system" in about.settings,  # only a chat model's cells have it
+        chat="prompt.turns" in about.settings,  # only a chat model's cells have it
     )
-    return Rescorer(builder, [*own, *(users_measure(*each) for each in metrics.items())])
+    codes = {name: metric_fingerprint(metric) for name, metric in metrics.items()}
+    return Rescorer(builder, [*own, *(users_measure(*each) for each in metrics.items())], codes)
 
 
 def _stored_questions(records: Sequence[Record]) -> list[Example]:

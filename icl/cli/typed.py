@@ -17,6 +17,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from icl.analysis.options import ReportOptions
 from icl.backends.base import Backend
 from icl.cli.grid import GROUPS, RUN_TWICE, key_of
+from icl.credentials import hidden, revealed
 from icl.data import Source
 from icl.errors import UserError, did_you_mean, require
 from icl.hashing import fingerprint
@@ -56,6 +57,7 @@ def to_settings(config: DictConfig, hydra_config: DictConfig) -> JobSettings:
     if "seeds" not in given and any(tree[key] for key in given & {"settle", "questions_per_seed"}):
         tree["seeds"] = None
     _unescape_line_breaks(tree, given)
+    stored, tree = hidden(tree), revealed(tree)
     values = dict(tree)
     seeds = tree["seeds"] if isinstance(tree["seeds"], list) else [tree["seeds"]]
     values["seeds"] = None if tree["seeds"] is None else seeds
@@ -68,7 +70,7 @@ def to_settings(config: DictConfig, hydra_config: DictConfig) -> JobSettings:
         "model": _build(Backend, "model", model),
         "dataset": _build(Source, "dataset", _relabelled("dataset", tree, choices)),
         "task": task,
-        "prompt": _build(PromptFormat, "prompt", _named("prompt", tree, choices)),
+        "prompt": _build(PromptFormat, "prompt", _prompt(config, tree, choices)),
         "selection": _build(Selection, "selection", _named("selection", tree, choices)),
         "perturbation": _perturbation(_named("perturbation", tree, choices)),
         "metrics": metrics_of(tree["metrics"]),
@@ -77,7 +79,7 @@ def to_settings(config: DictConfig, hydra_config: DictConfig) -> JobSettings:
     }
     del values["data_dir"]  # the datasets that use it have their own copy
     plain = _checked(JobSettings, "", {key: values[key] for key in values.keys() - built.keys()})
-    return JobSettings(**plain, **built, config=tree, overrides=overrides)
+    return JobSettings(**plain, **built, config=stored, overrides=overrides)
 
 
 def scoring_parts(config: Mapping[str, Any]) -> tuple[Source, Task, PromptFormat]:
@@ -142,6 +144,14 @@ def _named(group: str, tree: Mapping[str, Any], choices: DictConfig) -> dict[str
     target = tree[group].get("_target_")
     is_as_written = target == _option(group, choices[group]).get("_target_")
     return {"name": choices[group] if is_as_written else target, **tree[group]}
+
+
+def _prompt(config: DictConfig, tree: Mapping[str, Any], choices: DictConfig) -> dict[str, Any]:
+    """The system text is the user's choice unless it follows the task's, as its YAML has it."""
+    node = _named("prompt", tree, choices)
+    follows = "system" in node and OmegaConf.is_interpolation(config.prompt, "system")
+    is_usual = follows and node["system"] == _option("task", choices["task"]).get("system")
+    return node | {"is_system_chosen": not is_usual}
 
 
 def _build(base: type, key: str, node: Mapping[str, Any]) -> Any:

@@ -18,6 +18,10 @@ from icl.hashing import fingerprint
 from icl.types import Completion, Request
 
 FILE_NAME = "predictions-v1.sqlite"
+_TABLES = (
+    "answers (key TEXT PRIMARY KEY, value, checksum)",
+    "backends (identity TEXT PRIMARY KEY, code)",
+)
 _KEYS_PER_QUERY = 500
 _WRITING_SHARE = 0.05  # of the time; on a slow disk, answers are grouped to keep below it
 
@@ -48,7 +52,7 @@ class PredictionCache:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._write()
+        self.write()
         if self._connection:
             self._connection.close()
 
@@ -69,13 +73,33 @@ class PredictionCache:
                         )
         return found
 
+    def identity_with_code(self, model: Mapping[str, Any], code: str | None) -> Mapping[str, Any]:
+        """The identity to key a user's backend by, so that an edit of its code asks afresh.
+
+        The first code to claim an identity keeps the plain keys, under which its answers may
+        already lie.
+        """
+        first = code
+        if code and self._path and self._path.exists():
+            with self._tolerating("read"):
+                query = "SELECT code FROM backends WHERE identity = ?"
+                (first,) = self._connect().execute(query, [fingerprint(model)]).fetchone() or [code]
+        return model if first == code else {**model, "code": code}
+
+    def claim(self, model: Mapping[str, Any], code: str | None) -> None:
+        if code and self._path:
+            with self._tolerating("written"), self._connect() as connection:
+                row = fingerprint(model), code
+                connection.execute("INSERT OR IGNORE INTO backends VALUES (?, ?)", row)
+
     def put(self, key: str, completion: Completion) -> None:
         value = json.dumps({**asdict(completion), "tokens_computed": 0})
         self._unwritten.append((key, value, fingerprint(key, value)))
         if time.monotonic() >= self._next_write:
-            self._write()
+            self.write()
 
-    def _write(self) -> None:
+    def write(self) -> None:
+        """Store the answers that `put` has held back."""
         rows, self._unwritten = self._unwritten, []
         if not rows or self._path is None:
             return
@@ -91,9 +115,8 @@ class PredictionCache:
             assert self._path is not None
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._connection = sqlite3.connect(self._path, timeout=60, isolation_level="IMMEDIATE")
-            self._connection.execute(
-                "CREATE TABLE IF NOT EXISTS answers (key TEXT PRIMARY KEY, value, checksum)"
-            )
+            for table in _TABLES:
+                self._connection.execute(f"CREATE TABLE IF NOT EXISTS {table}")
         return self._connection
 
     @contextmanager

@@ -6,7 +6,8 @@ from typing import Any
 
 from icl.hashing import fingerprint
 
-DATA_PATHS = ("dataset.eval", "dataset.train", "dataset.data_dir")
+DATA_PATHS: tuple[str, ...] = ("dataset.eval", "dataset.train", "dataset.data_dir")
+DATA_PATHS += ("dataset.eval_answers", "dataset.train_answers")
 SERVER_ADDRESS = "model.base_url"
 
 

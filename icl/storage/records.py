@@ -12,9 +12,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 from itertools import count, filterfalse
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
+from icl.credentials import hidden, hidden_in
 from icl.errors import UserError
 from icl.storage.files import safe_name, write_bytes, write_json, write_lines
 from icl.storage.schema import FORMAT_VERSION, Prediction, Provenance, Totals
@@ -43,6 +45,8 @@ class Change(StrEnum):
     READING = "reading"  # how a reply becomes a prediction
     METRIC = "metric"  # the function behind one of the user's metrics
     SNAPSHOT = "snapshot"  # the model that a server answers with under one name
+    LIKELIHOODS = "likelihoods"  # the precision in which they are computed
+    CODE = "code"  # of the user's own backend
     ROOM = "room"  # replies that were cut before their answer now get more
 
 
@@ -53,9 +57,12 @@ class Record:
     folder: Path
     about: Provenance
     totals: Totals
+    mended_lines: tuple[Prediction, ...] = ()  # they stand in for the file's
 
     def predictions(self) -> list[Prediction]:
         """Raises `DamagedRecord` unless the lines are whole and agree with metrics.json."""
+        if self.mended_lines:
+            return list(self.mended_lines)
         try:
             rows = list(map(_parse_line, self._lines()))
         except (OSError, ValueError) as error:
@@ -66,7 +73,7 @@ class Record:
 
     def answered_at(self, places: Collection[int]) -> dict[int, Prediction]:
         """Some of the answered questions, by their place among those. The rest are not parsed."""
-        if self.totals.unanswered:
+        if self.totals.unanswered or self.mended_lines:
             answered = [row for row in self.predictions() if row.prediction is not None]
             return {place: answered[place] for place in places}
         lines = self._lines()
@@ -90,6 +97,13 @@ class Record:
             # A newer record may have been copied over the one that was marked.
             return Change(mark["changed"]) if mark["sources"] == self.about.sources else None
         return None
+
+    def amend(self, fields: Mapping[str, Any]) -> "Record":
+        """Write what has been learnt about the record into its cell.json. No answer changes."""
+        about = Provenance.model_validate(self.about.as_stored() | dict(fields))
+        if about != self.about:
+            write_json(self.folder / CELL, about.as_stored())
+        return Record(self.folder, about, self.totals)
 
     def mark(self, change: Change | None) -> None:
         if change is None:
@@ -166,13 +180,22 @@ def read_record(folder: Path) -> Record | None:
         fields = json.loads((folder / CELL).read_bytes())
         if fields["format_version"] > FORMAT_VERSION:
             raise UserError(f"{folder} was written by a newer version of icl. Upgrade to read it.")
-        about, name = Provenance.model_validate(fields), METRICS
+        about, name = provenance_of(fields), METRICS
         totals = Totals.model_validate(json.loads((folder / METRICS).read_bytes()))
         for measure in totals.measures:
             float(totals.further[measure] or 0)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise DamagedRecord(folder, _fault(name, error)) from error
     return Record(folder, about, totals)
+
+
+def provenance_of(fields: dict[str, Any]) -> Provenance:
+    """A record from before `rules` may hold a key, which must go no further."""
+    if "rules" not in fields:
+        own = ("settings", "config", "model_identity")
+        fields |= {name: hidden(fields[name]) for name in own if name in fields}
+        fields["overrides"] = list(map(hidden_in, fields.get("overrides", ())))
+    return Provenance.model_validate(fields)
 
 
 def _set_aside(folder: Path) -> None:

@@ -82,6 +82,7 @@ class Provenance(Stored):
     settle: str | None = None  # the measure on which it was decided to run this seed
     classes: dict[str, int] = {}  # each gold label's count among all of the dataset's questions
     normalization: Normalization | None = None
+    likelihood_identity: dict[str, Any] = {}
     rules: int = 0  # the `RULES` that it was last checked against
     model_code: str | None = None  # a fingerprint of the user's own backend
     metric_code: dict[str, str] = {}  # and of each of their metrics

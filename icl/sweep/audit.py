@@ -12,10 +12,14 @@ from icl.errors import UserError, require
 from icl.hashing import fingerprint
 from icl.storage.places import SERVER_ADDRESS, data_place, data_reading, model_apart_from_address
 from icl.storage.records import Change, DamagedRecord, Record
+from icl.storage.schema import RULES, Prediction
+from icl.storage.snapshots import is_other_snapshot
+from icl.sweep.answering import more_room
 from icl.sweep.baselines import at_k
 from icl.sweep.job import Job
 from icl.sweep.rescoring import Rescorer
 from icl.tasks.measure import LOGPROB
+from icl.types import Completion
 
 
 class Standing(Enum):
@@ -29,6 +33,7 @@ class Audit:
     standings: dict[tuple[str, int], Standing] = field(default_factory=dict)  # by cell id and seed
     changes: list[tuple[Record, Change | None]] = field(default_factory=list)
     to_rescore: list[tuple[Job, Record]] = field(default_factory=list)
+    to_confirm: list[tuple[Job, Record]] = field(default_factory=list)  # they stand
     to_replace: list[tuple[Job, Record]] = field(default_factory=list)  # current, but not enough
 
 
@@ -38,6 +43,7 @@ def audit(jobs: Sequence[Job], records: Sequence[Record]) -> Audit:
     series = {without(job.cell.settings, "k"): job for job in jobs if job.settings.k}
     models = {_model_of(job.cell.settings): fingerprint(job.model_identity) for job in jobs}
     data = {_data_of(job.cell.settings): job.dataset.fingerprint for job in jobs}
+    codes = {_model_of(job.cell.settings): job.model_code for job in jobs}
     found = Audit()
     for cell_id, seeds in group_by(records, lambda record: record.about.cell_id).items():
         about = seeds[0].about
@@ -53,12 +59,25 @@ def audit(jobs: Sequence[Job], records: Sequence[Record]) -> Audit:
                 found.changes.append((record, Change.MODEL))
             elif content not in (None, record.about.data_fingerprint):
                 found.changes.append((record, Change.DATA))
+            elif record.about.model_code and codes.get(_model_of(about.settings)) not in (
+                None,
+                record.about.model_code,
+            ):
+                found.changes.append((record, Change.CODE))
             elif job and cell_id in own:
                 _look_at(job, record, found)
             elif job:
                 with suppress(UserError):  # this k can no longer be built, so nothing can be said
                     found.changes.append((record, examine(job, record)[1]))
-            elif {Change.MODEL: identity, Change.DATA: content, None: None}.get(record.change()):
+            elif _has_other_metrics(jobs[0], record):
+                found.changes.append((record, Change.METRIC))
+            elif {
+                Change.MODEL: identity,
+                Change.CODE: identity,
+                Change.DATA: content,
+                Change.METRIC: record.about.metric_code.keys() <= jobs[0].metric_code.keys(),
+                None: None,
+            }.get(record.change()):
                 found.changes.append((record, None))  # what had changed is as it was again
     return found
 
@@ -67,6 +86,10 @@ def examine(job: Job, record: Record) -> tuple[Standing, Change | None]:
     about, totals = record.about, record.totals
     if fingerprint(about.model_identity) != fingerprint(job.model_identity):
         return Standing.RUN, Change.MODEL
+    if about.model_code not in (None, job.model_code):
+        return Standing.RUN, Change.CODE
+    if any(is_other_snapshot(name, job.continuation.snapshot) for name in totals.served_by):
+        return Standing.RUN, Change.SNAPSHOT
     if about.data_fingerprint != job.dataset.fingerprint:
         return Standing.RUN, Change.DATA
     if about.prompts_fingerprint != job.prompts_fingerprint(about.seed):
@@ -80,9 +103,40 @@ def examine(job: Job, record: Record) -> tuple[Standing, Change | None]:
     lacking = [measure for measure in job.measures if measure.name not in totals.measures]
     if LOGPROB in lacking or (totals.unanswered and job.settings.unanswered == "fail"):
         return Standing.RUN, None
+    has_likelihoods = LOGPROB.name in totals.measures or rows[0].further.get("choice_scores")
+    if has_likelihoods and about.likelihood_identity != job.settings.model.likelihood_identity():
+        return Standing.RUN, Change.LIKELIHOODS
+    if about.rules < RULES and _lacked_room(job, about.seed, rows):
+        return Standing.RUN, Change.ROOM
+    if _has_other_metrics(job, record):
+        return Standing.RESCORE, Change.METRIC
     if Rescorer.of_job(job).reads_otherwise(rows):
         return Standing.RESCORE, Change.READING
-    return Standing.RESCORE if lacking else Standing.FINISHED, None
+    is_unchecked = lacking or job.metric_code.keys() - about.metric_code.keys()
+    return Standing.RESCORE if is_unchecked else Standing.FINISHED, None
+
+
+def _lacked_room(job: Job, seed: int, rows: Sequence[Prediction]) -> bool:
+    """Whether a reply was cut before its answer, and would now be asked again with more room."""
+    stopped = {row.id: row for row in rows if row.finish in ("length", "reasoning")}
+    prompts = (prompt for lot in job.prompts(seed) for prompt in lot) if stopped else ()
+    return any(
+        (row.finish == "reasoning" or job.task.is_cut(Completion(row.raw, row.finish), request))
+        and more_room(job.settings.model, request)
+        for row, request in ((stopped.get(p.query.id), p.request) for p in prompts)
+        if row
+    )
+
+
+def _has_other_metrics(job: Job, record: Record) -> bool:
+    """Whether a metric that both have is another function in the record."""
+    about, nodes = record.about, job.settings.config["metrics"]
+    return any(
+        about.metric_code[name] != code
+        if name in about.metric_code
+        else about.config.get("metrics", {}).get(name, nodes[name]) != nodes[name]
+        for name, code in job.metric_code.items()
+    )
 
 
 def require_no_loss(job: Job, record: Record) -> None:
@@ -100,6 +154,8 @@ def _look_at(job: Job, record: Record, found: Audit) -> None:
     found.changes.append((record, change))
     if standing is Standing.RESCORE:
         found.to_rescore.append((job, record))
+    elif standing is Standing.FINISHED:
+        found.to_confirm.append((job, record))
     elif standing is Standing.RUN and change is None:
         found.to_replace.append((job, record))
 

@@ -10,6 +10,7 @@ from enum import StrEnum
 from itertools import count
 from pathlib import Path
 
+from icl.credentials import hidden_in
 from icl.errors import ModelError, explain
 from icl.storage.files import write_atomically
 from icl.storage.schema import Stored
@@ -96,10 +97,10 @@ class Ticker:
             self._post(State.RUNNING)
 
     def end(self, error: str) -> None:
-        self._post(State.FAILED if error else State.FINISHED, error)
+        self._post(State.FAILED if error else State.FINISHED, hidden_in(error))
 
     def stop_model(self, reason: str) -> None:
-        write_atomically(self.board.folder / f"stop-{self.model}", [reason])
+        write_atomically(self.board.folder / f"stop-{self.model}", [hidden_in(reason)])
 
     def raise_if_stopped(self) -> None:
         raise_if_interrupted()

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from icl.analysis.cells import group_by
+from icl.credentials import hidden, holds_placeholder
 from icl.hashing import fingerprint
 from icl.storage.manifest import Move, read_grids
 from icl.storage.places import (
@@ -103,11 +104,13 @@ class Recogniser:
             r.about for r in firsts.values() if model_apart_from_address(r.about.settings) == kind
         ]
         identities = {fingerprint(about.model_identity): about for about in stored}
-        own = identities.get(fingerprint(model.identity()))
+        own = identities.get(fingerprint(hidden(model.identity())))
         same = (about for about in identities.values() if model.is_same_model(about.model_identity))
         found = own or next(same, None)
         if not found and may_have_moved:
-            moved = (a for a in identities.values() if model.has_moved_from(a.model_identity))
+            # Without the key in an old address, its cells' ids and cache keys cannot be made.
+            keyless = (a for a in identities.values() if not holds_placeholder(a.model_identity))
+            moved = (a for a in keyless if model.has_moved_from(a.model_identity))
             found = next(
                 (a for a in moved if self._answers_alike(jobs, a.model_identity, a.settings)), None
             )

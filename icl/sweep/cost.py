@@ -5,7 +5,8 @@ from dataclasses import astuple, dataclass, field
 
 from icl.errors import require
 from icl.prompting.builder import Prompt
-from icl.storage.cache import PredictionCache, cache_key
+from icl.storage.cache import PredictionCache
+from icl.sweep.answering import Answerer
 from icl.sweep.job import Assignment, Job
 
 
@@ -34,16 +35,13 @@ class Ledger:
 
     def quote(self, job: Job, lots: Iterable[Sequence[Prompt]]) -> tuple[Cost, set[str]]:
         """The cost of the prompts, and the keys to add to `counted` if they are run."""
-        model, identity, total, keys = job.settings.model, job.model_identity, Cost(), set[str]()
+        model, total, keys = job.settings.model, Cost(), set[str]()
         with PredictionCache(job.settings.cache_dir) as cache:
+            answerer = Answerer.of_job(job, cache)
             for lot in lots:
                 asked = [request for prompt in lot for request in prompt.requests]
-                by_key = {cache_key(identity, request): request for request in asked}
-                cached = {
-                    key
-                    for key, reply in cache.get(list(by_key)).items()
-                    if not self.may_ask_servers or model.can_reuse(by_key[key], reply, identity)
-                }
+                by_key = {answerer.key(request): request for request in asked}
+                cached = answerer.cached(by_key, self.may_ask_servers).keys()
                 new = by_key.keys() - cached - self.counted - keys
                 keys |= new
                 requests = [by_key[key] for key in sorted(new)]

@@ -6,6 +6,10 @@ from typing import TYPE_CHECKING
 
 from icl.analysis.cells import Study, group_by
 from icl.analysis.loading import read_contents
+from icl.analysis.notes import Gap, OutOfDate
+from icl.storage.records import Change
+from icl.storage.search import find_records
+from icl.storage.snapshots import of_older_snapshots
 from icl.sweep import terminal
 from icl.sweep.plan import Plan
 from icl.sweep.rounds import Tally
@@ -20,8 +24,10 @@ def finish(plans: Sequence[Plan], tally: Tally, tracker: Tracker) -> "Report | N
     from icl.reporting.terminal import show_report
 
     settings, report = plans[-1].settings, None
-    failures = describe_failures(tally)
     contents = read_contents([settings.output_dir])
+    if not tally.interrupted:
+        _note_older_snapshots(plans, contents.gaps, tally)
+    failures = describe_failures(tally)
     if contents.draws:
         study, options = contents.study(), settings.report
         if options.measure not in [measure.name for measure in study.measures]:
@@ -40,6 +46,19 @@ def describe_failures(tally: Tally) -> list[str]:
         f"{'; '.join(dict.fromkeys(map(str, cells)))}: {cause}"
         for cause, cells in tally.failures.items()
     ]
+
+
+def _note_older_snapshots(plans: Sequence[Plan], gaps: Sequence[Gap], tally: Tally) -> None:
+    """Only an answer shows that a server's alias has moved, so the plan could not know."""
+    older = {g.cell.id for g in gaps if isinstance(g, OutOfDate) and g.change is Change.SNAPSHOT}
+    for record in of_older_snapshots(find_records(plans[-1].settings.output_dir)) if older else ():
+        record.mark(Change.SNAPSHOT)
+    for job in (job for plan in plans for job in plan.jobs if job.cell.id in older):
+        tally.fail(
+            job.cell,
+            "answered by a snapshot that the server has since replaced. Run the same command again "
+            "to ask the new one, or pin a snapshot in model.name.",
+        )
 
 
 def _log_to_wandb(plans: Sequence[Plan], study: Study, report: "Report", tracker: Tracker) -> None:

@@ -1,6 +1,7 @@
 """A job's settings made concrete: its cell, and each seed's questions and prompts."""
 
 import platform
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -10,6 +11,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from icl.credentials import hidden, revealed
 from icl.hashing import fingerprint
 from icl.prompting.builder import Prompt, PromptBuilder
 from icl.prompting.perturbation import COMPONENTS
@@ -18,12 +20,20 @@ from icl.stats.looks import BLOCK
 from icl.storage.manifest import Move
 from icl.storage.places import at_place
 from icl.storage.records import seed_folder
-from icl.storage.schema import FORMAT_VERSION, ExamplePrompt, MeasureFacts, Provenance, Stored
+from icl.storage.schema import (
+    FORMAT_VERSION,
+    RULES,
+    ExamplePrompt,
+    MeasureFacts,
+    Provenance,
+    Stored,
+)
 from icl.sweep.blocks import split_into_blocks
 from icl.sweep.settings import USUAL_SEEDS, JobSettings, require_metric_names
-from icl.tasks.measure import LOGPROB, Measure, users_measure
+from icl.tasks.measure import LOGPROB, Measure, Metric, users_measure
 from icl.tasks.task import Task
 from icl.types import NO_DEMOS, Cell, Dataset, Example, defining_fields
+from icl.user_code import code_fingerprint
 
 CHARACTERS_AT_ONCE = 16_000_000  # of prompts in memory, however many demonstrations they have
 _LIBRARIES = ("icl", "torch", "transformers", "tokenizers", "openai", "datasets", "sentencex")
@@ -35,6 +45,7 @@ class Continuation(Stored):
     moves: tuple[Move, ...] = ()
     model_identity: dict[str, Any] | None = None
     lacks_logprob: bool = False  # the server gives none, although its settings would allow them
+    snapshot: str | None = None  # what the server answered with last
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +88,20 @@ class Job:
 
     @cached_property
     def model_identity(self) -> dict[str, Any]:
-        return self.continuation.model_identity or self.settings.model.identity()
+        return hidden(self.cache_identity)
+
+    @cached_property
+    def cache_identity(self) -> dict[str, Any]:
+        """It may hold a key, so only its fingerprint is ever stored."""
+        return revealed(self.continuation.model_identity) or self.settings.model.identity()
+
+    @property
+    def model_code(self) -> str | None:
+        return code_fingerprint(type(self.settings.model))
+
+    @cached_property
+    def metric_code(self) -> dict[str, str]:
+        return {name: metric_fingerprint(metric) for name, metric in self.settings.metrics.items()}
 
     @cached_property
     def cell(self) -> Cell:
@@ -102,8 +126,8 @@ class Job:
             flat |= _dotted("selection", defining_fields(settings.selection))
             flat |= _dotted("perturbation", settings.perturbation.settings())
         for move in self.continuation.moves:
-            flat = at_place(flat, move.current, move.recorded)
-        return Cell(fingerprint(flat), flat)
+            flat = at_place(flat, move.current, revealed(move.recorded))
+        return Cell(fingerprint(flat), hidden(flat))
 
     @cached_property
     def builder(self) -> PromptBuilder:
@@ -186,10 +210,27 @@ class Job:
             "measures": [facts_of(measure) for measure in self.measures],
             "main_measure": self.task.main_measure(self.dataset).name,
             "settle": settings.settle,
+            "likelihood_identity": settings.model.likelihood_identity(),
+            **self.checked_against(),
             "overrides": settings.overrides,
             "config": settings.config,
             "versions": _versions(),
         }
+
+    def checked_against(self) -> dict[str, Any]:
+        """The fields of a record that say by which code and rules it was made or found to stand."""
+        return {
+            "rules": RULES,
+            "classes": self._classes(),
+            "normalization": self.dataset.normalization,
+            "model_code": self.model_code,
+            "metric_code": self.metric_code,
+        }
+
+    def _classes(self) -> dict[str, int]:
+        if not any(measure.pooled for measure in self.measures):
+            return {}
+        return dict(Counter(question.answers[0] for question in self.dataset.questions))
 
     @cached_property
     def _prompts_at_once(self) -> int:
@@ -216,6 +257,12 @@ class Assignment(NamedTuple):
 
 def facts_of(measure: Measure) -> MeasureFacts:
     return MeasureFacts(**{name: getattr(measure, name) for name in MeasureFacts.model_fields})
+
+
+def metric_fingerprint(metric: Metric) -> str:
+    function, options = getattr(metric, "func", metric), getattr(metric, "keywords", {})
+    name = getattr(function, "__qualname__", type(function).__qualname__)
+    return fingerprint(name, code_fingerprint(function), repr(options))
 
 
 def _dotted(group: str, settings: dict[str, Any]) -> dict[str, Any]:

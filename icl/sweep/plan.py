@@ -1,6 +1,5 @@
 """Plan: check every job, merge duplicates, and find what the study has of them already."""
 
-import logging
 import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,20 +10,23 @@ from icl.backends.base import Backend
 from icl.errors import NoRoom, UserError, did_you_mean, is_disk_full, require
 from icl.hashing import fingerprint
 from icl.prompting.window import Window
+from icl.storage.cache import PredictionCache
 from icl.storage.manifest import Move
 from icl.storage.records import Record
 from icl.storage.search import find_records
+from icl.storage.snapshots import alias_of, newest_snapshots
+from icl.sweep import terminal
 from icl.sweep.audit import Audit, Standing, audit, require_no_loss
 from icl.sweep.baselines import with_baselines
 from icl.sweep.continuation import Recogniser, known_moves
+from icl.sweep.earlier_ks import with_earlier_ks
 from icl.sweep.job import Assignment, Job
 from icl.sweep.likelihoods import fitted_to_servers
-from icl.sweep.rescoring import Rescorer
+from icl.sweep.purse import count_earlier_spend
 from icl.sweep.settings import JobSettings
+from icl.sweep.updating import update_records
 from icl.sweep.window_check import require_queries_fit
 from icl.tracking import runs
-
-log = logging.getLogger(__name__)
 
 _SWEEP_WIDE = ["study", "output_dir", "dry_run", "max_cost", "report", "logprob", "metrics"]
 _SWEEP_WIDE += ["settle", "settle_also", "max_seeds"]
@@ -67,7 +69,10 @@ def make_plan(grid: Sequence[JobSettings], is_multirun: bool, may_ask_servers: b
     records = find_records(first.output_dir)
     jobs = fitted_to_servers(jobs, records, may_ask_servers)
     recogniser = Recogniser(records, known_moves(first.output_dir), may_ask_servers)
-    asked = _in_running_order(_merged(recogniser.continued(jobs)))
+    jobs = _with_snapshots(recogniser.continued(jobs), records)
+    if first.settle:
+        jobs = with_earlier_ks(jobs, records)
+    asked = _in_running_order(_merged(jobs))
     plan = Plan(first, asked, skipped, recogniser.moves, records, Audit())
     require_queries_fit(plan.jobs)
     for job in plan.jobs:
@@ -88,25 +93,20 @@ def prepare_to_run(plan: Plan) -> None:
             require_no_loss(job, record)
     for options in {job.settings.wandb for job in plan.jobs}:
         runs.check(options)
+        if line := runs.where_it_logs(options, plan.settings.output_dir):
+            terminal.note(line)
     busy = {job.cell.id for job, _ in left}
     for jobs in group_by(plan.jobs, lambda job: id(job.settings.model)).values():
         _check_model(jobs, [job for job in jobs if job.cell.id in busy], plan.records)
 
-    newly = [record for record, change in plan.audit.changes if change and not record.change()]
-    for record, change in plan.audit.changes:
-        if change != record.change():
-            record.mark(change)
-    if newly:
-        log.warning(
-            "The model, data or prompts of %d finished records have changed since they were run "
-            "(such as %s). They are kept, but count no longer. This sweep redoes those that it "
-            "names, and `icl-study resume` does the rest.",
-            *(len(newly), newly[0].folder),
-        )
-    for job, own in group_by(plan.audit.to_rescore, lambda both: both[0]).items():
-        rescorer = Rescorer.of_job(job)
-        for _, record in own:
-            rescorer.rescore(record, job.settings.config["metrics"])
+    update_records(plan.settings.output_dir, plan.records, plan.audit)
+    count_earlier_spend(plan.jobs, plan.records)
+
+
+def _with_snapshots(jobs: Sequence[Job], records: Sequence[Record]) -> list[Job]:
+    newest = newest_snapshots(records)
+    found = (newest.get(alias_of(job.model_identity)) for job in jobs)
+    return [job.continued(snapshot=at) if at else job for job, at in zip(jobs, found, strict=True)]
 
 
 def require_writable(folder: Path) -> None:
@@ -192,6 +192,8 @@ def _check_measures(jobs: Sequence[Job], settings: JobSettings) -> None:
 def _check_model(jobs: Sequence[Job], with_work: Sequence[Job], records: Sequence[Record]) -> None:
     model, identity = jobs[0].settings.model, jobs[0].model_identity
     model.check()
+    with PredictionCache(jobs[0].settings.cache_dir) as cache:
+        cache.claim(jobs[0].cache_identity, jobs[0].model_code)
     own = (r for r in records if fingerprint(r.about.model_identity) == fingerprint(identity))
     served_by = {name for record in own for name in record.totals.served_by}
     model.check_records(served_by, identity, bool(with_work))

@@ -11,6 +11,7 @@ from icl.storage.records import DamagedRecord, Record
 from icl.storage.schema import Prediction
 from icl.sweep.baselines import as_gold
 from icl.sweep.job import Job
+from icl.sweep.purse import StudyPurse
 from icl.sweep.scoring import Scorer
 from icl.types import Completion
 
@@ -22,9 +23,8 @@ def repeats_stored_replies(jobs: Sequence[Job], records: Sequence[Record]) -> bo
     for job, probes in _probes(jobs, records):
         model, scorer = job.settings.model, Scorer(job.dataset, job.task, [])
         requests = list(dict.fromkeys(r for prompt, _ in probes for r in prompt.requests))
-        replies = {
-            r: reply for r, reply in model.complete(requests) if isinstance(reply, Completion)
-        }
+        given = model.complete_within(requests, StudyPurse(job.settings))
+        replies = {r: reply for r, reply in given if isinstance(reply, Completion)}
         require(
             len(replies) == len(requests),
             f"The server of {model.name} has a new address and did not answer there, so it cannot "

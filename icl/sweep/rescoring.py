@@ -1,6 +1,6 @@
 """Scoring a record's stored replies again, with no model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -19,22 +19,36 @@ from icl.types import Example
 class Rescorer:
     builder: PromptBuilder  # for the task, the data, and each query's stop strings
     measures: Sequence[Measure]
+    metric_code: Mapping[str, str]  # of the user's metrics among them
 
     @classmethod
     def of_job(cls, job: Job) -> Self:
-        return cls(job.builder, [measure for measure in job.measures if measure is not LOGPROB])
+        measures = [measure for measure in job.measures if measure is not LOGPROB]
+        return cls(job.builder, measures, job.metric_code)
 
     def reads_otherwise(self, rows: Sequence[Prediction]) -> bool:
         """Whether the task now makes another prediction, or another score, of some reply."""
         own = self.builder.task.measures(self.builder.dataset)
         return _lines(replace(self, measures=own)._rescored(rows)) != _lines(rows)
 
-    def rescore(self, record: Record, metrics: dict[str, Any]) -> bool:
-        """Replace the record if its scores change, and say so. `metrics` is their configuration."""
+    def rescore(self, record: Record, metrics: dict[str, Any], learnt: Mapping[str, Any]) -> int:
+        """Replace the record if its lines change. Returns how many answers have another score.
+
+        `metrics` is the configuration of ours, and `learnt` holds further fields for cell.json.
+        """
+        stored, mended = record.predictions(), self.mended(record, metrics)
+        about = mended.about.model_copy(update={**learnt, "metric_code": mended.about.metric_code})
+        rows = mended.predictions()
+        if _lines(rows) == _lines(stored):
+            record.amend(about.as_stored()).mark(None)
+        else:
+            write_record(record.folder, about, rows, mended.totals, record.prompt_parts())
+        return count_changed(record, mended)
+
+    def mended(self, record: Record, metrics: dict[str, Any]) -> Record:
+        """The record as it would now be scored. No file changes."""
         stored, about = record.predictions(), record.about
         rows = self._rescored(stored)
-        if _lines(rows) == _lines(stored):
-            return False
         names = {measure.name for measure in self.measures}
         outdated = [name for name in record.totals.measures if name not in {*names, LOGPROB.name}]
         require(
@@ -42,16 +56,15 @@ class Rescorer:
             f"The replies in {record.folder} now read otherwise, so its {', '.join(outdated)} must "
             "be worked out again too. Name that metric, with +metrics.NAME=module.function.",
         )
-        facts = [each for each in about.measures if each.name not in names]
+        facts = {each.name: each for each in (*about.measures, *map(facts_of, self.measures))}
         updates = {
-            "measures": [*facts, *map(facts_of, self.measures)],
+            "measures": list(facts.values()),
             "config": about.config | {"metrics": about.config.get("metrics", {}) | metrics},
+            "normalization": self.builder.dataset.normalization,
+            "metric_code": {**about.metric_code, **self.metric_code},
         }
         totals = self._scorer.rescored_totals(rows, record.totals)
-        write_record(
-            record.folder, about.model_copy(update=updates), rows, totals, record.prompt_parts()
-        )
-        return True
+        return Record(record.folder, about.model_copy(update=updates), totals, tuple(rows))
 
     def _rescored(self, rows: Sequence[Prediction]) -> list[Prediction]:
         queries = (self._questions.get(row.id) or question_of(row) for row in rows)
@@ -69,8 +82,26 @@ class Rescorer:
         return {question.id: question for question in self.builder.dataset.questions}
 
 
+def count_changed(stored: Record, mended: Record) -> int:
+    def scores(row: Prediction) -> list[object]:
+        both = (each.further for each in (row, row.control) if each)
+        return [row.prediction, *(each.get(name) for each in both for name in names)]
+
+    names = stored.totals.measures
+    pairs = zip(stored.predictions(), mended.predictions(), strict=True)
+    return sum(scores(old) != scores(new) for old, new in pairs)
+
+
+def say_mended(changed: Sequence[int]) -> str:
+    """From each record's number of changed answers."""
+    return (
+        f"Mended from their stored replies: {sum(changed):,} scores changed, in "
+        f"{sum(map(bool, changed)):,} records."
+    )
+
+
 def _lines(rows: Sequence[Prediction]) -> list[tuple[object, ...]]:
-    return [(row.prediction, row.further, row.control) for row in rows]
+    return [(row.prediction, row.further, row.control, row.is_cut) for row in rows]
 
 
 def _predictions(rows: Sequence[Prediction]) -> list[tuple[str | None, str | None]]:

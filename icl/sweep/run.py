@@ -6,9 +6,11 @@ import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from icl.storage.manifest import AskedCell, Grid, Invocation, Stop, add_grid
+from icl.storage.manifest import AskedCell, Grid, Invocation, Stop, add_grid, read_grids
+from icl.storage.records import Record
+from icl.storage.spending import total_spent
 from icl.sweep import terminal
 from icl.sweep.board import Board
 from icl.sweep.cost import admit
@@ -75,8 +77,9 @@ def _within_cap(plan: Plan, rounds: Rounds) -> list[Assignment]:
     left, cap = plan.unfinished(plan.asked), plan.settings.max_cost
     if cap is None:
         return left
-    admission = admit(left, cap, rounds.launcher.in_parallel)
-    terminal.show_admission(admission, cap)
+    spent = total_spent(plan.settings.output_dir)
+    admission = admit(left, cap - spent, rounds.launcher.in_parallel)
+    terminal.show_admission(admission, cap, spent)
     for job, _ in admission.refused:
         rounds.tally.fail(job.cell, "left out by max_cost")
     return admission.admitted
@@ -109,7 +112,16 @@ def _record_grid(
         cells=cells,
         moves=plan.moves,
         report=settings.config["report"],
+        first_report=_first_report(plan),
         settle=settings.settle,
         is_settling=bool(settings.settle) and stops is None,
     )
     add_grid(settings.output_dir, grid)
+
+
+def _first_report(plan: Plan) -> dict[str, Any]:
+    """The report's settings that the study began with. Its first grid may be dropped later."""
+    known = [grid.first_report for grid in read_grids(plan.settings.output_dir)]
+    oldest = min(plan.records, key=Record.finished_at, default=None)
+    known += [oldest.about.config.get("report", {})] if oldest else []
+    return dict(next(filter(None, known), plan.settings.config["report"]))

@@ -1,11 +1,10 @@
 """From prompts and their completions to the lines of predictions.jsonl and to metrics.json."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from icl.errors import require
 from icl.hashing import fingerprint
 from icl.prompting.builder import Head, Prompt
 from icl.storage.schema import Control, Prediction, Totals
@@ -34,7 +33,9 @@ class Scorer:
 
         def scored_with(head: Head, requests: Sequence[Request]) -> dict[str, Any]:
             question = Question(query, self.dataset, requests, head.page.words)
-            return self._scored(self.task.answer(question, [completions[r] for r in requests]))
+            replies = [completions[request] for request in requests]
+            is_cut = self._cut_mark(replies[0], requests[0])
+            return self._scored(self.task.answer(question, replies)) | is_cut
 
         reply = completions[prompt.request]
         finishes = [completions[request].finish for request in prompt.requests]
@@ -45,7 +46,8 @@ class Scorer:
             scored = scored_with(prompt.head, prompt.own_requests)
             if prompt.control_requests:
                 control = Control(**scored_with(prompt.gold_head, prompt.control_requests))
-        said = normalize(scored["prediction"] or "", language)
+        rules = language, self.dataset.normalization
+        said = normalize(scored["prediction"] or "", *rules)
         return Prediction(
             id=query.id,
             question=query.question,
@@ -55,32 +57,33 @@ class Scorer:
             control=control,
             finish=missing or reply.finish,
             changed=prompt.head.changed,
+            is_idle=prompt.head.is_idle,
             demonstrations=[demo.id for demo in shown],
-            copied=bool(said) and any(said == normalize(d.answer, language) for d in shown),
+            copied=bool(said) and any(said == normalize(d.answer, *rules) for d in shown),
             in_passage=self._is_in_passage(query, scored["prediction"] or ""),
             passage=fingerprint(query.context)[:12] if query.context else query.id,
         )
 
     def totals(self, rows: Sequence[Prediction], completions: Sequence[Completion]) -> Totals:
         answered = [row for row in rows if row.prediction is not None]
-        require(
-            bool(answered), "The model answered none of the questions, so nothing can be scored."
-        )
+        served = sorted((each for each in completions if each.served_by), key=_when_answered)
         return Totals(
             n=len(answered),
             **self._means(answered),
-            **self.task.facts(answered, self.dataset),
+            **(self.task.facts(answered, self.dataset) if answered else {}),
             k_shown=fmean(row.k_shown for row in rows),
             measures=[measure.name for measure in self.measures],
             unanswered=len(rows) - len(answered),
             changed=sum(row.changed for row in rows) / (sum(row.k_shown for row in rows) or 1),
             controls=sum(row.control is not None for row in rows),
-            empty=fmean(not row.prediction for row in answered),
-            cut_off=fmean(row.finish == "length" for row in answered),
+            empty=_share(not row.prediction for row in answered),
+            cut_off=_share(row.finish == "length" for row in answered),
+            cut=sum(row.is_cut for row in answered),
             tokens_prompt=sum(each.tokens_prompt for each in completions),
             tokens_generated=sum(each.tokens_generated for each in completions),
             sampled=fmean(each.sampled for each in completions),
-            served_by=sorted({each.served_by for each in completions if each.served_by}),
+            served_by=list(dict.fromkeys(str(each.served_by) for each in served[::-1]))[::-1],
+            answered_at=served[-1].answered_at if served else 0.0,
         )
 
     def warnings(
@@ -101,15 +104,16 @@ class Scorer:
             fields = stored.as_stored()
             # The first release kept no `raw` for a control.
             text = fields["prediction"] if stored.raw is None else stored.raw
-            reply = Completion(text, logprob=fields.get(LOGPROB.name))
+            reply = Completion(text, fields.get("finish", "stop"), fields.get(LOGPROB.name))
             scored = self._scored(self.task.answer_again(question, reply, fields))
+            scored |= self._cut_mark(reply, request)
             return fields | {key: value for key, value in scored.items() if key != "raw"}
 
         if row.prediction is None:
             return Prediction(**self._no_scores() | row.as_stored())
         fields = again(row)
         fields["control"] = row.control and again(row.control)
-        if fields["prediction"] != row.prediction and row.in_passage is not None:
+        if fields["prediction"] != row.prediction and query.context:
             fields["in_passage"] = self._is_in_passage(query, fields["prediction"])
         return Prediction(**fields)
 
@@ -118,7 +122,9 @@ class Scorer:
         answered = [row for row in rows if row.prediction is not None]
         names = dict.fromkeys([*stored.measures, *(measure.name for measure in self.measures)])
         fields = stored.as_stored() | self._means(answered)
-        fields.update(measures=list(names), empty=fmean(not row.prediction for row in answered))
+        fields.update(measures=list(names), empty=_share(not row.prediction for row in answered))
+        fields.update(self.task.facts(answered, self.dataset) if answered else {})
+        fields.update(cut=sum(row.is_cut for row in answered))
         return Totals(**fields)
 
     def _means(self, answered: Sequence[Prediction]) -> dict[str, Any]:
@@ -127,7 +133,10 @@ class Scorer:
                 return measure.pooled([(row.answers[0], row.prediction or "") for row in answered])
             return [row.further[measure.name] for row in answered]
 
-        return {measure.name: measure.scale * fmean(values(measure)) for measure in self.measures}
+        return {m.name: m.scale * fmean(values(m)) if answered else None for m in self.measures}
+
+    def _cut_mark(self, reply: Completion, request: Request) -> dict[str, bool]:
+        return {"is_cut": True} if self.task.is_cut(reply, request) else {}
 
     def _scored(self, answer: Answer) -> dict[str, Any]:
         values = {each.name: each.compute(answer) for each in self.measures if each.compute}
@@ -142,3 +151,11 @@ class Scorer:
         if not query.context:
             return None
         return holds_answer(query.context, prediction, self.dataset.language)
+
+
+def _share(marks: Iterable[bool]) -> float:
+    return fmean(list(marks) or [False])
+
+
+def _when_answered(completion: Completion) -> tuple[float, str | None]:
+    return completion.answered_at, completion.served_by

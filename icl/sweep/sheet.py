@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from icl.errors import UserError
+from icl.errors import UserError, require
 from icl.hashing import fingerprint
 from icl.prompting.builder import Prompt
 from icl.storage.prompt_parts import PromptCollector
@@ -58,6 +58,11 @@ class Sheet:
         rows = [self._rows[question.id] for question in job.questions_of(self.seed)]
         cost = {"tokens_computed": self.tokens_computed, "seconds": self.seconds}
         totals = self._scorer.totals(rows, completions).model_copy(update=cost)
+        # A block is one of many, and the analysis leaves it out.
+        require(
+            bool(totals.n or job.questions_per_seed),
+            "The model answered none of the questions, so nothing can be scored.",
+        )
         about = job.describe(self.seed, self._first, fingerprint(self._fingerprints))
         return write_record(job.folder(self.seed), about, rows, totals, self._parts.packed()), rows
 
@@ -77,7 +82,10 @@ class Sheet:
         if unanswered and self.job.settings.unanswered == "fail":
             cause = "were refused by a content filter. Add"
             if "reasoning" in unanswered:
-                cause = "ended in reasoning, before an answer. Raise model.max_new_tokens, or add"
+                cause = (
+                    "ended in reasoning, before an answer, also with more room. Raise "
+                    "model.max_new_tokens, or add"
+                )
             raise UserError(
                 f"{len(unanswered)} of {len(replies)} requests {cause} unanswered=exclude "
                 "to leave their questions out of the scores, on the record."

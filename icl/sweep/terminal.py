@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 from rich.progress import track
 
+from icl.analysis.copies import count_copies
+from icl.credentials import hidden_in
 from icl.reporting.terminal import headline_line, show_table, stderr, stdout
 
 if TYPE_CHECKING:
@@ -26,7 +28,7 @@ class _WarnOnce(logging.Handler):
         self.said: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if (message := record.getMessage()) not in self.said:
+        if (message := hidden_in(record.getMessage())) not in self.said:
             self.said.add(message)
             stderr.print(f"Warning: {message}", style="yellow")
 
@@ -46,7 +48,7 @@ def note(text: str) -> None:
 
 
 def error(text: str) -> None:
-    stderr.print(f"Error: {text}", style="red")
+    stderr.print(f"Error: {hidden_in(text)}", style="red")
 
 
 def counting(items: Sequence[Item], activity: str) -> Iterable[Item]:
@@ -61,15 +63,23 @@ def show_plan(
     for data in dict.fromkeys(job.dataset for job, _ in asked):
         sizes = f"{len(data.questions):,} to ask, and {len(data.pool):,} for demonstrations"
         note(f"Questions in {data.name}: {sizes}.")
+        if copies := count_copies(data.questions):
+            note(f"{copies:,} of them are copies of another, and count with it as one cluster.")
+        for sentence in data.notes:
+            note(sentence)
     cells, to_run = (len({job.cell.id for job, _ in each}) for each in (asked, left))
     note(f"Cells: {cells} in the grid, {cells - to_run} finished, {to_run} to run.")
 
 
-def show_admission(admission: "Admission", cap: float) -> None:
-    note(f"They cost at most {admission.money:.4g} of max_cost={cap:g}.")
+def show_admission(admission: "Admission", cap: float, spent: float) -> None:
+    before = f", of which the study has spent {spent:.4g}" if spent else ""
+    note(
+        f"Within their token limits they cost {admission.money:.4g} of max_cost={cap:g}{before}. "
+        "The sweep stops if the reported spend nears that."
+    )
     if admission.refused:
         jobs, rest = len(admission.refused), admission.money_refused
-        note(f"{jobs} jobs are left out, which would cost at most {rest:.4g} more.")
+        note(f"{jobs} jobs are left out, which would cost {rest:.4g} more.")
 
 
 def show_look(

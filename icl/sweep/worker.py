@@ -24,6 +24,7 @@ from icl.sweep.board import Board, Ticker
 from icl.sweep.ctrl_c import raise_if_interrupted
 from icl.sweep.job import CHARACTERS_AT_ONCE, Assignment, Job
 from icl.sweep.meter import Meter
+from icl.sweep.purse import StudyPurse
 from icl.sweep.scoring import Scorer
 from icl.sweep.sheet import Sheet
 from icl.tracking.runs import Tracker
@@ -44,7 +45,7 @@ def run_assignments(assignments: Mapping[int, Assignment], board: Board, tracker
     for own in group_by(runs, lambda run: (run.ticker.model, run.job.settings.cache_dir)).values():
         job = own[0].job
         with PredictionCache(job.settings.cache_dir) as cache:
-            worker = _Worker(Answerer(job.settings.model, job.model_identity, cache), tracker)
+            worker = _Worker(Answerer.of_job(job, cache, StudyPurse(job.settings)), tracker)
             for together in [own] if job.settings.model.merges_cells else [[run] for run in own]:
                 worker.run(together)
 
@@ -121,8 +122,13 @@ class _Worker:
             lot.open = len(requests)
             for request in requests:
                 waiting.setdefault(request, []).append(lot)
+
+        def is_cut(request: Request, reply: Completion) -> bool:
+            tasks = (lot.run.job.task for lot in waiting[request])
+            return reply.finish == "reasoning" or any(t.is_cut(reply, request) for t in tasks)
+
         meter, started = Meter(), time.monotonic()
-        for request, reply in self.answerer.answer(waiting):
+        for request, reply in self.answerer.answer(waiting, is_cut):
             lots = waiting[request]
             # What several seeds share is billed to the first.
             tokens = getattr(reply, "tokens_computed", 0)
@@ -144,6 +150,7 @@ class _Worker:
         sheet.note_replies(lot.prompts, lot.replies)
         if not sheet.is_full:
             return
+        self.answerer.cache.write()  # first, so that no kill leaves a record ahead of the cache
         try:
             record, rows = sheet.write()
         except UserError as problem:
@@ -195,6 +202,8 @@ def _is_finished(job: Job, seed: int) -> bool:
 def _warn_of_odd_answers(run: _CellRun, rows: Sequence[Prediction], totals: Totals) -> None:
     """Once for each model and dataset, since the terminal drops repeated warnings."""
     job = run.job
+    if not totals.n:
+        return
     scorer = Scorer(job.dataset, job.task, job.measures)
     if job.questions_per_seed:
         if len(run.rows) >= _ENOUGH_TO_WARN:

@@ -1,0 +1,61 @@
+"""Bringing a study's records up to what the audit found: marks, mended scores, and old keys."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from icl.analysis.cells import group_by
+from icl.credentials import holds_placeholder
+from icl.reporting.wording import CHANGES
+from icl.storage.records import Record
+from icl.storage.schema import RULES
+from icl.storage.scrubbing import scrub
+from icl.sweep import terminal
+from icl.sweep.audit import Audit
+from icl.sweep.rescoring import Rescorer, say_mended
+
+log = logging.getLogger(__name__)
+
+
+def update_records(output_dir: Path, records: Sequence[Record], found: Audit) -> None:
+    _take_keys_out(output_dir, records)
+    _mark(found)
+    _mend(found)
+    for job, record in found.to_confirm:
+        if record.about.rules < RULES:
+            record.amend(job.checked_against())
+
+
+def _take_keys_out(output_dir: Path, records: Sequence[Record]) -> None:
+    older = (record.about for record in records if record.about.rules < RULES)
+    if any(holds_placeholder(about.config) for about in older) and (count := scrub(output_dir)):
+        log.warning(
+            "%d of the study's files held a key, which was taken out. If the folder, its report or "
+            "its W&B runs were shared, replace that key.",
+            count,
+        )
+
+
+def _mark(found: Audit) -> None:
+    mendable = {record.folder for _, record in found.to_rescore}
+    changes = [each for each in found.changes if each[0].folder not in mendable]
+    newly = [(record, change) for record, change in changes if change and not record.change()]
+    for record, change in changes:
+        if change != record.change():
+            record.mark(change)
+    for change, own in group_by(newly, lambda both: both[1]).items():
+        log.warning(
+            "%d finished records are out of date, as %s changed (such as %s). They are kept, but "
+            "count no longer. This sweep redoes those that it names, and `icl-study resume` the "
+            "rest.",
+            *(len(own), CHANGES[change], own[0][0].folder),
+        )
+
+
+def _mend(found: Audit) -> None:
+    changed = []
+    for job, own in group_by(found.to_rescore, lambda both: both[0]).items():
+        rescorer, metrics = Rescorer.of_job(job), job.settings.config["metrics"]
+        changed += [rescorer.rescore(record, metrics, job.checked_against()) for _, record in own]
+    if any(changed):
+        terminal.note(say_mended(changed))
