@@ -5,6 +5,7 @@ import os
 import re
 import zlib
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import pandas as pd
 import pytest
@@ -63,6 +64,37 @@ class Planted(Backend):
             ASKED.append(request.prompt)
             text = planted_answer(request.prompt, self.gain, self.loss, self.noise)
             yield request, Completion(text, tokens_prompt=length, tokens_computed=length)
+
+
+class Seen(NamedTuple):
+    """What a prompt shows."""
+
+    prompt: str
+    door: int
+    k: int
+    is_false: bool  # some demonstration has another door's answer
+
+    def reply(self, is_right, **more):
+        return Completion(f" c{self.door}" if is_right else " no idea", **more)
+
+
+RULE = []  # holds the function from `Seen` to a completion that `model=ruled` follows
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ruled(Planted):
+    def complete(self, requests):
+        for request in requests:
+            ASKED.append(request.prompt)
+            shown = re.findall(r"door (\d+)\?\nAnswer: (.+)", request.prompt)
+            door = int(re.findall(r"door (\d+)", request.prompt)[-1])
+            is_false = any(answer != f"c{n}" for n, answer in shown)
+            yield request, RULE[0](Seen(request.prompt, door, len(shown), is_false))
+
+
+def run_ruled(folder, rule, *overrides, table="headlines"):
+    RULE[:] = [rule]
+    return scripted.run(folder, "model=ruled", *overrides, table=table)
 
 
 def write_doors(folder, questions=60, per_passage=0, first=0, padding=lambda number: 0):

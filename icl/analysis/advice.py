@@ -14,25 +14,29 @@ from icl.tasks.measure import Measure
 
 def advise(
     found: Estimate, cells: Sequence[CellResult], measure: Measure, distance: float, family: int
-) -> Note:
+) -> list[Note]:
     if not found.tests:
-        return Remark.ONE_PASSAGE
+        return [Remark.ONE_PASSAGE]
     about, size = cells[0].about, cells[0].questions_per_seed
     # The release did not record the dataset's size, but a cell without a limit shows it.
     available = about.questions_available or (
         math.inf if about.settings.get("limit") else found.questions
     )
     sizes = [size or BLOCK, *(larger for larger in (40, 160) if larger > (size or BLOCK))]
-    if design := smallest_design(found, distance, family, available, sizes, measure.scale):
-        return _priced(design, cells, available)
+    design = smallest_design(found, distance, family, available, sizes, measure.scale)
+    if design and not found.is_partial:  # nothing is known of a class that was not asked
+        return [_priced(design, cells, available)]
     settled_seeds = found.seeds if found.looks > 1 else 0
-    if 2 * found.questions < available and settled_seeds < LOOKS[-1]:
+    has_more = (1 if found.is_partial else 2) * found.questions < available
+    if has_more and settled_seeds < LOOKS[-1]:
         # A small sample's mean and spread may be far from the truth, so it cannot show that
         # settling on all of the questions would fail.
         seeds = next_look(max(int(min(2 * available / sizes[0], LOOKS[-1])), settled_seeds))
-        return replace(_priced(Design(seeds, sizes[0]), cells, available), is_a_guess=True)
+        return [replace(_priced(Design(seeds, sizes[0]), cells, available), is_a_guess=True)]
+    if found.is_partial:
+        return []
     is_too_small = is_bound_by_questions(found, distance / 2, family, available)
-    return OutOfReach(found.interval, int(available) if is_too_small else None)
+    return [OutOfReach(found.interval, int(available) if is_too_small else None)]
 
 
 def _priced(design: Design, cells: Sequence[CellResult], available: float) -> WouldSettle:
@@ -47,7 +51,7 @@ def _priced(design: Design, cells: Sequence[CellResult], available: float) -> Wo
         written = more / done * sum(each.tokens_generated for each in cell.totals)
         answers, tokens = answers + more, tokens + read + written
         # Answers that came from the cache say nothing about the model's speed.
-        timed = [each for each in cell.totals if each.tokens_computed]
+        timed = [each for each in cell.totals if each.tokens_computed and each.n]
         speed = sum(t.seconds for t in timed) / sum(t.n for t in timed) if timed else math.nan
         seconds += more * speed if more else 0
         model = cell.about.config.get("model", {})

@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from icl.analysis.copies import what_is_asked
 from icl.hashing import fingerprint
 from icl.prompting.sparing import is_spared
-from icl.stats.estimate import Bools, Floats, Ints, Sample
+from icl.stats.estimate import Bools, Floats, Ints
 from icl.storage.records import Record
-from icl.storage.schema import Prediction
+from icl.storage.schema import Prediction, Provenance
 from icl.tasks.catalogue import BUILT_IN, kind_of_mistake
 from icl.tasks.measure import Measure
 from icl.types import GOLD, NO_DEMOS
@@ -26,22 +27,31 @@ Scores = NDArray[Any]  # of a measure; for a pooled one, each answer's (gold, pr
 
 
 class Answers(NamedTuple):
-    """One measure over the answered questions, in order of `keys`."""
+    """One measure over some questions, in order of `keys`."""
 
     keys: Ints
-    passages: Ints
+    passages: Ints  # without a passage, a question and its copies stand for one
+    originals: Ints  # equal for the copies of a question
+    shown: Ints  # how many demonstrations the prompt had
     scores: Scores  # in points or nats
     controls: Scores  # the matched control's score, where `has_control`
     has_control: Bools
     is_idle: Bools  # the perturbation could not act on this prompt
+    is_unanswered: Bools
+    is_cut: Bools  # the reply ran out of room before its answer
+    is_control_cut: Bools
 
     def take(self, places: Ints | Bools) -> "Answers":
         return Answers._make(column[places] for column in self)
 
     def by_question(self) -> "Answers":
         """Each question's first answer, keyed without its seed."""
-        questions, first = np.unique(questions_of(self.keys), return_index=True)
-        return self.take(first)._replace(keys=questions)
+        order = np.argsort(self.is_unanswered, kind="stable")
+        questions, first = np.unique(questions_of(self.keys)[order], return_index=True)
+        return self.take(order[first])._replace(keys=questions)
+
+    def answered(self) -> "Answers":
+        return self.take(~self.is_unanswered) if self.is_unanswered.any() else self
 
 
 class Draw(NamedTuple):
@@ -50,9 +60,10 @@ class Draw(NamedTuple):
     record: Record
     seed_number: int
     sources: str  # equal for two draws that asked one model the same, and read it the same way
-    answers: dict[Measure, Answers]
+    answers: dict[Measure, Answers]  # of all that was asked, answered or not
     mistakes: Counter[str]  # how many wrong answers failed in each way
     predicted: Counter[str]  # how often each prediction was made, where there are choices
+    choices: Sequence[str]  # of its first answered question
 
 
 @dataclass
@@ -62,6 +73,26 @@ class Numbering:
     seeds: dict[Hashable, int] = field(default_factory=dict)
     questions: dict[Hashable, int] = field(default_factory=dict)
     passages: dict[Hashable, int] = field(default_factory=dict)
+    originals: dict[Hashable, int] = field(default_factory=dict)
+    _clusters: dict[Hashable, dict[str, tuple[int, int]]] = field(default_factory=dict)
+
+    def clusters(self, about: Provenance, rows: Sequence[Prediction]) -> Ints:
+        """The rows' passages, and their originals. Each is worked out once for a dataset."""
+        reading = about.data_fingerprint, about.open_book, about.settings.get("task")
+        known = self._clusters.setdefault(reading, {})
+        found = [known.get(row.id) or self._cluster(row, known) for row in rows]
+        return np.array(found, dtype=np.int64).reshape(-1, 2).T
+
+    def _cluster(self, row: Prediction, known: dict[str, tuple[int, int]]) -> tuple[int, int]:
+        passage = None if row.passage == row.id else row.passage  # closed book stores the id
+        asked = what_is_asked(row.question, passage, row.further.get("choices") or ())
+        numbers = (
+            self.passages.setdefault(passage or asked, len(self.passages)),
+            self.originals.setdefault(asked, len(self.originals)),
+        )
+        if row.prediction is not None:  # the line of an unanswered question lacks its choices
+            known[row.id] = numbers
+        return numbers
 
 
 def questions_of(keys: Ints) -> Ints:
@@ -70,10 +101,6 @@ def questions_of(keys: Ints) -> Ints:
 
 def seeds_of(keys: Ints) -> Ints:
     return keys // _SEED_STEP
-
-
-def as_sample(keys: Ints, values: Floats, passages: Ints) -> Sample:
-    return Sample(values, seeds_of(keys), questions_of(keys), passages)
 
 
 def joined(parts: Sequence[Answers]) -> Answers:
@@ -119,10 +146,14 @@ def _without_collecting() -> Iterator[None]:
 @_without_collecting()
 def read_draw(record: Record, numbering: Numbering) -> Draw:
     """Keeps no text but labels, as a whole study's would not fit in memory."""
-    about, rows = record.about, [row for row in record.predictions() if row.prediction is not None]
+    about, rows = record.about, record.predictions()
     seed_number = numbering.seeds.setdefault(about.seed, len(numbering.seeds))
     keys = seed_number * _SEED_STEP + _numbers(numbering.questions, [row.id for row in rows])
-    passages = _numbers(numbering.passages, [row.passage for row in rows])
+    passages, originals = numbering.clusters(about, rows)
+    shown = np.array([row.k_shown for row in rows], dtype=np.int64)
+    is_unanswered = np.array([row.prediction is None for row in rows], dtype=bool)
+    is_cut = np.array([row.is_cut for row in rows], dtype=bool)
+    is_control_cut = np.array([row.control and row.control.is_cut for row in rows], dtype=bool)
     has_control = np.array([row.control is not None for row in rows], dtype=bool)
     is_idle = np.zeros(len(rows), dtype=bool)
     if about.perturbation not in (GOLD, NO_DEMOS):
@@ -135,14 +166,20 @@ def read_draw(record: Record, numbering: Numbering) -> Draw:
     for measure in measures_of(record):
         scores = _scores(measure, rows, of_controls=False)
         controls = _scores(measure, rows, of_controls=True) if has_control.any() else scores
-        answers[measure] = Answers(keys, passages, scores, controls, has_control, is_idle)
+        answers[measure] = Answers(
+            *(keys, passages, originals, shown, scores, controls, has_control),
+            *(is_idle, is_unanswered, is_cut, is_control_cut),
+        )
 
-    names = record.totals.measures
+    names, rows = record.totals.measures, [row for row in rows if row.prediction is not None]
+    choices = next((row.further.get("choices", ()) for row in rows), ())
     language = about.settings.get("dataset.language") or "en"
-    mistakes = Counter(filter(None, (kind_of_mistake(names, row, language) for row in rows)))
+    kinds = (kind_of_mistake(names, row, language, about.normalization or "squad") for row in rows)
+    mistakes = Counter(filter(None, kinds))
     predicted = Counter(row.prediction or "" for row in rows if "choices" in row.further)
     task = {key: value for key, value in about.settings.items() if key.startswith("task")}
-    return Draw(record, seed_number, fingerprint(about.sources, task), answers, mistakes, predicted)
+    sources = fingerprint(about.sources, task)
+    return Draw(record, seed_number, sources, answers, mistakes, predicted, choices)
 
 
 def _numbers(known: dict[Hashable, int], names: Sequence[str]) -> Ints:

@@ -44,7 +44,8 @@ def compare_variants(
     ]
     for family in group_by(found, lambda b: (id(b.variants), b.baseline, b.measure)).values():
         measure = family[0].measure
-        judge([(b.headline, b.parts) for b in family], measure, options.margin_of(measure))
+        margins = options.margin_of(measure), study.first_margin(measure)
+        judge([(b.headline, b.parts) for b in family], measure, *margins)
     return found
 
 
@@ -81,10 +82,11 @@ def _compare(
             for pair in scores
             if (own := _effect(pair.cell, ours)) and (other := _effect(pair.baseline, theirs))
         ]
+        ks = {cell.k for cell in cells} | {k for other, k in twins if other == name}
         against = NO_DEMOS if cells[0].perturbation == GOLD else GOLD
         for baseline, candidates in ((None, scores), (against, effects)):
             if pairs := [p for p in candidates if all(c.seeds(measure) for c in p.cells)]:
-                contrasts = contrasts_over_k(pairs, measure)
+                contrasts = contrasts_over_k(pairs, measure, ks)
                 yield Between(variants, variant, reference, name, baseline, measure, *contrasts)
 
 

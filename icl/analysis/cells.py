@@ -6,11 +6,14 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean, stdev
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from icl.analysis.answers import Answers, Draw, as_numbers, as_sample, joined, questions_of
+import numpy as np
+
+from icl.analysis.answers import Answers, Draw, as_numbers, joined, questions_of, seeds_of
 from icl.analysis.labels import CellSettings, Label
-from icl.analysis.notes import Concern, Gap, Remark
+from icl.analysis.notes import Concern, Gap, Loss, Lost, Note, Remark
+from icl.analysis.options import margin_key
 from icl.stats.estimate import Estimate, Sample, estimate
 from icl.stats.looks import allowing_for_looks
 from icl.storage.manifest import Grid, Stop
@@ -80,8 +83,58 @@ class CellResult:
         sources = {draw.sources for draw in self.draws.values()}
         return self.k == 0 or (len(sources) == 1 and len(self.draws) > 1)
 
+    @cached_property
+    def is_sampled(self) -> bool:
+        return any(each.sampled for each in self.totals)
+
+    @cached_property
+    def counted(self) -> dict[int, Draw]:
+        """The draws less those that have no answer, and those that only repeat another."""
+        repeats = repeated_seeds([self])
+        own = ((seed, draw) for seed, draw in self.draws.items() if seed not in repeats)
+        return {seed: draw for seed, draw in own if draw.record.totals.n}
+
+    @cached_property
+    def lost(self) -> dict[Loss, float]:
+        """Per 100 questions."""
+        asked = sum(each.n + each.unanswered for each in self.totals)
+        return {
+            Loss.UNANSWERED: 100 * sum(each.unanswered for each in self.totals) / asked,
+            Loss.CUT: 100 * sum(each.cut for each in self.totals) / asked,
+        }
+
     @property
-    def flags(self) -> list[Remark]:
+    def losses(self) -> list[Lost]:
+        return [Lost(loss, (share,)) for loss, share in self.lost.items() if share]
+
+    @cached_property
+    def size(self) -> tuple[int, int]:
+        """How many questions were answered, and how many of them are copies of another."""
+        own = (answers.answered().by_question() for answers in self.answers.values())
+        sizes = ((len(x.keys), len(x.keys) - len(np.unique(x.originals))) for x in own)
+        return max(sizes, default=(0, 0))
+
+    @cached_property
+    def golds(self) -> list[str]:
+        """The right label of each distinct answered question. Only a pooled measure keeps them."""
+        for own in (own.answered() for measure, own in self.answers.items() if measure.pooled):
+            return list(own.scores[np.unique(own.originals, return_index=True)[1], 0])
+        return []
+
+    @cached_property
+    def classes(self) -> set[str]:
+        """The gold labels of the whole dataset, as far as the records tell."""
+        records = [draw.record.about for draw in self.draws.values()]
+        if stored := next((about.classes for about in records if about.classes), None):
+            return set(stored)
+        pooled = (own for measure, own in self.answers.items() if measure.pooled)
+        asked = next((own.by_question().scores[:, 0].tolist() for own in pooled), [])
+        if len(asked) == self.about.questions_available:
+            return set(asked)
+        return {*asked, *(choice for draw in self.draws.values() for choice in draw.choices)}
+
+    @property
+    def flags(self) -> list[Note]:
         holds = {
             Remark.SHORT: self.is_short,
             Remark.CHANGED_NOTHING: self.changed_nothing,
@@ -89,7 +142,7 @@ class CellResult:
             Remark.SAME_FOR_EVERY_SEED: self.is_seedless and self.k > 0,
             Remark.PILOT: self.is_pilot,
         }
-        return [flag for flag, is_so in holds.items() if is_so]
+        return [*(flag for flag, is_so in holds.items() if is_so), *self.losses]
 
     @cached_property
     def answers(self) -> dict[Measure, Answers]:
@@ -98,22 +151,23 @@ class CellResult:
 
     @cached_property
     def holders(self) -> dict[Measure, dict[int, Draw]]:
-        """For each question, by its number, the first draw that answered it."""
-        return {
-            measure: {
-                question: self.draws[seed]
-                for seed in reversed(self.seeds(measure))
-                for question in questions_of(self.draws[seed].answers[measure].keys).tolist()
-            }
-            for measure in self.answers
-        }
+        """For each question, by its number, the draw whose answer `by_question` takes."""
+        draws, holders = {draw.seed_number: draw for draw in self.draws.values()}, {}
+        for measure, own in self.answers.items():
+            keys = own.keys[np.argsort(own.is_unanswered, kind="stable")][::-1]
+            pairs = zip(questions_of(keys).tolist(), seeds_of(keys).tolist(), strict=True)
+            holders[measure] = {question: draws[seed] for question, seed in pairs}
+        return holders
 
     @cached_property
     def scores(self) -> dict[Measure, Estimate]:
         found = {}
-        for measure, own in self.answers.items():
+        for measure, asked in self.answers.items():
+            own = asked.answered()
             values = as_numbers(measure, own.scores, own.keys, bool(self.questions_per_seed))
-            sample = as_sample(own.keys, values, own.passages)
+            sample = Sample(
+                values, seeds_of(own.keys), questions_of(own.keys), own.passages, own.originals
+            )
             found[measure] = estimate_over([self], sample, measure, measure.range)
         return {measure: value for measure, value in found.items() if value}
 
@@ -121,12 +175,12 @@ class CellResult:
         return [seed for seed, draw in self.draws.items() if measure in draw.answers]
 
     def per_seed(self, measure: Measure) -> list[float]:
-        values = (totals.further.get(measure.name) for totals in self.totals)
+        values = (draw.record.totals.further.get(measure.name) for draw in self.counted.values())
         return [value for value in values if value is not None]
 
     def mean(self, measure: Measure) -> float:
-        """The mean over seeds. Blocks differ in size, so there it is the mean over answers."""
-        if self.questions_per_seed and measure in self.scores:
+        """The mean over seeds, or over answers where seeds may differ in size or repeat."""
+        if (self.questions_per_seed or self.is_sampled) and measure in self.scores:
             return self.scores[measure].mean
         return fmean(self.per_seed(measure) or [math.nan])
 
@@ -155,7 +209,8 @@ class Panel:
 
     @property
     def any_cell(self) -> CellResult:
-        return self.all_cells[-1]
+        """One with answers, if there is any."""
+        return next((cell for cell in reversed(self.cells) if cell.counted), self.all_cells[-1])
 
     @property
     def name(self) -> str:
@@ -180,6 +235,18 @@ class Study:
     gaps: list[Gap]
     concerns: list[Concern]
 
+    def first_margin(self, measure: Measure) -> float:
+        """The margin that it began with; where that is in doubt, the smallest."""
+        key = margin_key(measure)
+        return min((each[key] for each in self._first_reports if key in each), default=math.inf)
+
+    @cached_property
+    def _first_reports(self) -> list[dict[str, Any]]:
+        """The grids of earlier releases do not say, but each record has its own sweep's."""
+        records = (draw.record.about for cell in self.cells for draw in cell.draws.values())
+        stored = [grid.first_report for grid in self.grids if grid.first_report]
+        return stored or [about.config.get("report", {}) for about in records]
+
 
 def group_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     groups = defaultdict(list)
@@ -188,18 +255,40 @@ def group_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return dict(groups)
 
 
+def repeated_seeds(cells: Sequence[CellResult]) -> dict[int, int]:
+    """The seeds that only reuse an earlier seed's answers in all of these cells, with that seed.
+
+    A prompt is answered once. Where a greedy model's random draws agree by chance, each counts.
+    """
+    seeded = [cell for cell in cells if cell.k]
+    is_fixed = seeded and all(cell.is_seedless for cell in seeded)
+    if not (is_fixed or any(cell.is_sampled for cell in cells)):
+        return {}
+    first, *rest = seeded = seeded or list(cells)
+    shared = (seed for seed in first.draws if all(seed in cell.draws for cell in rest))
+    alike = group_by(shared, lambda seed: tuple(cell.draws[seed].sources for cell in seeded))
+    return {seed: earliest for earliest, *others in alike.values() for seed in others}
+
+
 def estimate_over(
     cells: Sequence[CellResult], sample: Sample, measure: Measure, bounds: tuple[float, float]
 ) -> Estimate | None:
     """The estimate from a sample of these cells' answers, as their design requires."""
+    if not len(sample.values):
+        return None
     if all(cell.is_seedless for cell in cells):
         sample = sample.as_one_draw()
     unseen = 0.0
     if measure.unseen_variance:
-        golds = (cell.answers[measure].by_question().scores[:, 0].tolist() for cell in cells)
-        unseen = measure.scale**2 * max(map(measure.unseen_variance, golds))
-    if (found := estimate(sample, measure.scale, unseen)) is None:
-        return None
+        # A class that was not asked is at least as uncertain as one that was asked once.
+        golds = ([*cell.golds, *sorted(cell.classes - set(cell.golds))] for cell in cells)
+        unseen = measure.scale**2 * max(map(measure.unseen_variance, filter(None, golds)))
+    found = estimate(sample, measure.scale, unseen)
+    assert found is not None
     if any(cell.is_sequential for cell in cells):
         found = allowing_for_looks(found, measure.scale)
-    return replace(found, bounds=bounds)
+    # A reused answer is in its question's cluster, so it adds no certainty. Only the count is off.
+    numbers = {seed: draw.seed_number for cell in cells for seed, draw in cell.draws.items()}
+    same = {numbers[seed]: numbers[earlier] for seed, earlier in repeated_seeds(cells).items()}
+    seeds = len({same.get(n, n) for n in np.unique(sample.seeds).tolist()}) if same else found.seeds
+    return replace(found, seeds=seeds, bounds=bounds)

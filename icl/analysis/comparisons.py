@@ -46,7 +46,8 @@ def compare_study(study: Study, options: ReportOptions) -> list[Comparison]:
     ]
     for family in group_by(comparisons, _family).values():
         measure = family[0].measure
-        judge([(c.headline, c.parts) for c in family], measure, options.margin_of(measure))
+        margins = options.margin_of(measure), study.first_margin(measure)
+        judge([(c.headline, c.parts) for c in family], measure, *margins)
     return comparisons
 
 
@@ -55,7 +56,7 @@ def gold_gain(panel: Panel, k: int, measure: Measure) -> float:
     gold, no_demos = panel.gold(k), panel.no_demos
     if not (gold and no_demos and gold.seeds(measure) and no_demos.seeds(measure)):
         return math.nan
-    values = Pair(gold, no_demos).differences(measure).values
+    values = Pair(gold, no_demos).differences(measure).measured.values
     return float(values.mean()) if len(values) else math.nan
 
 
@@ -75,7 +76,7 @@ def _compare_panel(panel: Panel, measure: Measure) -> Iterator[Comparison]:
         }
         for baseline, candidates in by_baseline.items():
             if pairs := [pair for pair in candidates if pair.baseline.seeds(measure)]:
-                headline, parts = contrasts_over_k(pairs, measure)
+                headline, parts = contrasts_over_k(pairs, measure, (c.k for c in series))
                 for each in (headline, *parts) if baseline == GOLD else ():
                     each.gold_gain = fmean(gains[pair.cell.k] for pair in each.pairs)
                 yield Comparison(panel, name, baseline, measure, headline, parts)

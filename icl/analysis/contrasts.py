@@ -1,18 +1,40 @@
 """A mean paired difference over some pairs of cells, and the verdicts on a family of them."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from statistics import fmean
+from typing import TypeVar
 
 from icl.analysis.advice import advise
-from icl.analysis.answers import as_sample
-from icl.analysis.cells import CellResult, estimate_over
-from icl.analysis.notes import Note, OnChangedPrompts, OnCommonSeeds, Remark, ThinCellsLeftOut
-from icl.analysis.pairing import Differences, Pair, averaged
+from icl.analysis.cells import CellResult, estimate_over, group_by
+from icl.analysis.differences import Differences, Entries, averaged
+from icl.analysis.notes import (
+    Lack,
+    LeftOut,
+    Loss,
+    Lost,
+    MarginRaised,
+    Note,
+    OnChangedPrompts,
+    OnCommonSeeds,
+    OnOtherPrompts,
+    Remark,
+    Shown,
+    UnaskedClasses,
+    WorstCases,
+)
+from icl.analysis.pairing import Pair
 from icl.stats.estimate import Estimate
-from icl.stats.forecast import distance_to_decide, has_used_up_its_questions
+from icl.stats.forecast import (
+    distance_to_decide,
+    has_used_up_its_questions,
+    is_bound_by_unknown_answers,
+)
 from icl.stats.verdicts import Branch, Verdict, decide
 from icl.tasks.measure import Measure
+
+N = TypeVar("N", bound=Note)
 
 
 @dataclass(eq=False)
@@ -23,6 +45,7 @@ class Contrast:
     estimate: Estimate | None = None
     evidence: Hashable = None  # equal for contrasts of identical answers; None if it is no evidence
     gold_gain: float = math.nan  # over no_demos, where the baseline is gold
+    losses: tuple[Loss, ...] = ()  # why its estimate has extremes
     verdict: Verdict | None = None
     p: float = math.nan
     notes: list[Note] = field(default_factory=list)
@@ -41,45 +64,66 @@ class Contrast:
         return all(pair.cell.changed_nothing for pair in self.pairs)
 
     @property
-    def flags(self) -> list[Remark]:
-        return [Remark.SHORT] * self.is_short + [Remark.CHANGED_NOTHING] * self.is_idle
+    def flags(self) -> list[Note]:
+        remarks = [Remark.SHORT] * self.is_short + [Remark.CHANGED_NOTHING] * self.is_idle
+        sides = list(zip(*(pair.cells for pair in self.pairs), strict=True))
+        lost = (Lost(x, tuple(fmean(cell.lost[x] for cell in own) for own in sides)) for x in Loss)
+        return [*remarks, *(each for each in lost if any(each.shares))]
+
+    @property
+    def is_withheld(self) -> bool:
+        return any(note.is_withheld for note in self.noted(WorstCases))
+
+    def noted(self, kind: type[N]) -> list[N]:
+        return [note for note in self.notes if isinstance(note, kind)]
 
 
-def contrasts_over_k(pairs: Sequence[Pair], measure: Measure) -> tuple[Contrast, list[Contrast]]:
+def contrasts_over_k(
+    pairs: Sequence[Pair], measure: Measure, asked_ks: Iterable[int]
+) -> tuple[Contrast, list[Contrast]]:
     """The headline, which is the mean over k, and each pair's own contrast."""
     differences = {pair: pair.differences(measure) for pair in pairs}
     parts = [cell_contrast(pair, measure, differences[pair]) for pair in pairs]
-    seeds = {part: part.pairs[0].draws(measure) for part in parts if part.evidence}
-    if not seeds:
+    telling = {part.pairs[0]: part for part in parts if part.evidence}
+    if not telling:
         return parts[0], parts
 
-    # A value of k that lacks seeds would cut the others down to its own, so it is left out.
-    fullest = max(seeds.values(), key=len)
-    thin = [part for part in seeds if not fullest.keys() <= seeds[part].keys()]
-    kept: list[Contrast] = []
-    for part in (part for part in seeds if part not in thin):
-        # Where the window makes several values of k alike, they count once.
-        if not any(Pair(part.pairs[0].cell, k.pairs[0].cell).has_same_prompts() for k in kept):
-            kept.append(part)
-    if len(kept) == 1 and not thin:
-        return kept[0], parts
-    chosen = [part.pairs[0] for part in kept]
-    seed_numbers = [
-        max(both, key=lambda d: d.record.about.k).seed_number for both in fullest.values()
-    ]
-    mean = averaged([differences[pair] for pair in chosen], seed_numbers)
-    prompts = sum(len(differences[pair].keys) for pair in chosen)
-    headline = _contrast(chosen, measure, mean, prompts)
-    if thin:
-        headline.notes.append(ThinCellsLeftOut(tuple(part.pairs[0].cell.k for part in thin)))
+    draws = {pair: pair.draws(measure) for pair in telling}
+    fullest = max(draws.values(), key=len)
+    seeds = set.intersection(*map(set, draws.values()))
+    # With fixed seeds, a value of k that lacks some would cut the others down to its own, so it is
+    # left out. In settling, results decide which k has more, so they must not decide which counts.
+    if not (seeds and any(cell.is_sequential for pair in telling for cell in pair.cells)):
+        seeds = set(fullest)
+    lacks, kept = dict.fromkeys(sorted(asked_ks), Lack.BASELINE), list[Pair]()
+    for pair in pairs:
+        if pair not in telling:
+            lacks[pair.cell.k] = Lack.EVIDENCE
+        elif not seeds <= draws[pair].keys():
+            lacks[pair.cell.k] = Lack.SEEDS
+        elif any(Pair(pair.cell, earlier.cell).has_same_prompts() for earlier in kept):
+            lacks[pair.cell.k] = Lack.OWN_PROMPTS
+        else:
+            lacks.pop(pair.cell.k, None)
+            kept.append(pair)
+    if len(kept) == 1 and not lacks:
+        return telling[kept[0]], parts
+    numbers = [max(fullest[seed], key=lambda d: d.record.about.k).seed_number for seed in seeds]
+    mean = averaged([differences[pair] for pair in kept], numbers)
+    prompts = sum(len(differences[pair].measured.keys) for pair in kept)
+    headline = _contrast(kept, measure, mean, prompts)
+    for lack, ks in group_by(lacks, lacks.__getitem__).items():
+        headline.notes.append(LeftOut(tuple(ks), lack))
     return headline, parts
 
 
 def cell_contrast(pair: Pair, measure: Measure, differences: Differences | None = None) -> Contrast:
     differences = differences or pair.differences(measure)
-    part = _contrast([pair], measure, differences, len(differences.keys))
-    if pair.has_same_prompts():
-        part.evidence, part.notes = None, [Remark.IDENTICAL_PROMPTS]
+    part = _contrast([pair], measure, differences, len(differences.measured.keys))
+    if pair.has_same_prompts() or differences.is_void:
+        is_idle = differences.idle and not pair.has_same_prompts()
+        why = Remark.CHANGED_NOTHING if is_idle else Remark.IDENTICAL_PROMPTS
+        part.evidence, part.notes = None, [why, *part.noted(Shown)]
         part.estimate = part.estimate and replace(part.estimate, tests=())  # nothing was sampled
     if any(cell.changed_nothing for cell in pair.cells[::2]):
         part.evidence, part.notes = None, [Remark.CHANGED_NOTHING]
@@ -87,51 +131,84 @@ def cell_contrast(pair: Pair, measure: Measure, differences: Differences | None 
 
 
 def judge(
-    family: Sequence[tuple[Contrast, Sequence[Contrast]]], measure: Measure, margin: float
+    family: Sequence[tuple[Contrast, Sequence[Contrast]]],
+    measure: Measure,
+    margin: float,
+    first_margin: float,
 ) -> None:
     """Give verdicts to a family of headlines and to the parts of each."""
     contrasts = dict.fromkeys(c for headline, parts in family for c in (headline, *parts))
     estimates = {c.evidence: c.estimate for c in contrasts if c.evidence and c.estimate}
     branches = [Branch(head.evidence, [part.evidence for part in parts]) for head, parts in family]
-    decisions = decide(branches, estimates, margin)
+    decisions = at_face_value = decide(branches, estimates, margin)
+    if any(each.extremes for each in estimates.values()):
+        measured = {key: replace(each, extremes=None) for key, each in estimates.items()}
+        at_face_value = decide(branches, measured, margin)
     headlines = max(len({branch.headline for branch in branches} & set(estimates)), 1)
     for each in contrasts:
         if (found := each.estimate) is None or each.evidence is None:
             continue
         each.verdict, each.p, within_margin = decisions[each.evidence]
+        if found.extremes:
+            is_open = each.verdict is Verdict.INCONCLUSIVE
+            is_withheld = is_open and at_face_value[each.evidence].verdict is not each.verdict
+            low, high = (extreme.mean for extreme in found.extremes)
+            each.notes.append(WorstCases(each.losses, low, high, is_withheld))
         has_no_gain = each.gold_gain < margin
         if each.verdict is Verdict.EQUIVALENT and has_no_gain:
             each.verdict, each.is_hopeless = Verdict.INCONCLUSIVE, True
             each.notes.append(Remark.NO_GAIN)
+        elif each.verdict is Verdict.INCONCLUSIVE and is_bound_by_unknown_answers(found, margin):
+            each.is_hopeless = True
         elif each.verdict is Verdict.INCONCLUSIVE:
             distance = distance_to_decide(found, margin)
             each.is_hopeless = has_used_up_its_questions(found, distance)
-            each.notes.append(advise(found, each.cells, measure, distance, headlines))
-        elif each.verdict is not Verdict.EQUIVALENT and within_margin:
-            each.notes.append(Remark.WITHIN_MARGIN)
+            each.notes += advise(found, each.cells, measure, distance, headlines)
+        elif within_margin:
+            each.notes += [Remark.WITHIN_MARGIN] * (each.verdict is not Verdict.EQUIVALENT)
+            each.notes += [MarginRaised(first_margin, margin, measure)] * (first_margin < margin)
 
 
 def _contrast(
     pairs: Sequence[Pair], measure: Measure, differences: Differences, prompts: int
 ) -> Contrast:
-    result = Contrast(pairs)
-    seeds = min(len(pair.draws(measure)) for pair in pairs)
+    result = Contrast(pairs, losses=tuple(loss for loss in Loss if loss in differences.losses))
     low, high = measure.range
     widest = (high - low) * len(pairs[0].cells) / 2
-    sample = as_sample(differences.keys, differences.values, differences.passages)
-    result.estimate = found = estimate_over(result.cells, sample, measure, (-widest, widest))
-    if found is None:
+
+    def estimate_of(entries: Entries) -> Estimate | None:
+        return estimate_over(result.cells, entries.sample, measure, (-widest, widest))
+
+    if (found := estimate_of(differences.measured)) is None:
         drawn = [set(cell.draws) for cell in result.cells if cell.k]
         shared = not drawn or set.intersection(*drawn)
         result.notes.append(Remark.NO_COMMON_QUESTION if shared else Remark.NO_COMMON_SEED)
         return result
+    if differences.losses:
+        lowest, highest = estimate_of(differences.lowest), estimate_of(differences.highest)
+        assert lowest and highest  # they have all that was measured, and more
+        found = replace(found, extremes=(lowest, highest))
+    if measure.pooled and (unasked := pairs[0].cell.classes - differences.classes):
+        found = replace(found, is_partial=True)
+        result.notes.append(UnaskedClasses(tuple(sorted(unasked))))
+    result.estimate = found
     result.evidence = (pairs[0].cell.label.panel, frozenset(p.sources(measure) for p in pairs))
     seeded = [cell for cell in result.cells if not cell.is_seedless]
     if found.seeds == 1 and seeded:
         result.notes.append(Remark.ONE_DRAW)
     # In a settling study each comparison stops at its own number of seeds, which is no fault.
-    if any(len(c.draws) > seeds and c.k and not c.is_sequential for c in result.cells):
+    seeds = min(len(pair.draws(measure)) for pair in pairs)
+    if any(len(c.counted) > seeds and c.k and not c.is_sequential for c in result.cells):
         result.notes.append(OnCommonSeeds(seeds))
-    if differences.idle:
-        result.notes.append(OnChangedPrompts(prompts, prompts + differences.idle))
+    result.notes += _what_was_shown(differences, prompts)
     return result
+
+
+def _what_was_shown(differences: Differences, prompts: int) -> Iterator[Note]:
+    if differences.idle:
+        yield OnChangedPrompts(prompts, prompts + differences.idle)
+    if differences.same:
+        yield OnOtherPrompts(prompts, prompts + differences.same)
+    for k, own in group_by(sorted(differences.shown), lambda both: both[0]).items():
+        if own[0][1] < k:
+            yield Shown(k, own[0][1], own[-1][1])

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from pathlib import Path
 
 from icl.storage.records import Change, DamagedRecord
+from icl.tasks.measure import Measure
 from icl.types import Cell
 
 
@@ -43,10 +44,77 @@ class OnChangedPrompts:
 
 
 @dataclass(frozen=True)
-class ThinCellsLeftOut:
-    """These values of k lack seeds that the others have, so the headline is without them."""
+class OnOtherPrompts:
+    """The window made the rest the same in both cells, so they are no evidence."""
+
+    other: int
+    prompts: int
+
+
+@dataclass(frozen=True)
+class Shown:
+    """The mean number of demonstrations behind a difference, in the cells with this k."""
+
+    k: int
+    fewest: float
+    most: float
+
+
+class Lack(Enum):
+    SEEDS = auto()  # that the other values of k have
+    EVIDENCE = auto()
+    OWN_PROMPTS = auto()  # the window made them those of a smaller k
+    BASELINE = auto()
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """The headline is without these values of k."""
 
     ks: tuple[int, ...]
+    lack: Lack
+
+
+class Loss(Enum):
+    """Why it is not known what a model would have answered."""
+
+    UNANSWERED = auto()
+    CUT = auto()  # the reply ran out of room before its answer
+
+
+@dataclass(frozen=True)
+class Lost:
+    """Per 100 questions: of a cell, or of a difference's cells and then its baselines."""
+
+    loss: Loss
+    shares: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class WorstCases:
+    """The difference if all lost answers had gone one way, and if all had gone the other."""
+
+    losses: tuple[Loss, ...]
+    low: float
+    high: float
+    is_withheld: bool  # there would be a verdict but for them
+
+
+@dataclass(frozen=True)
+class UnaskedClasses:
+    labels: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class MarginRaised:
+    first: float
+    now: float
+    measure: Measure
+
+
+@dataclass(frozen=True)
+class RepeatsSeed:
+    seed: int
 
 
 @dataclass(frozen=True)
@@ -75,7 +143,14 @@ Note = (
     | SamePromptsAs
     | OnCommonSeeds
     | OnChangedPrompts
-    | ThinCellsLeftOut
+    | OnOtherPrompts
+    | Shown
+    | LeftOut
+    | Lost
+    | WorstCases
+    | UnaskedClasses
+    | MarginRaised
+    | RepeatsSeed
     | WouldSettle
     | OutOfReach
 )
@@ -126,12 +201,6 @@ class KeptApart:
 
 
 @dataclass(frozen=True)
-class SeveralServed:
-    model: str
-    served: tuple[str, ...]
-
-
-@dataclass(frozen=True)
 class Sampled:
     model: str
 
@@ -141,4 +210,4 @@ class Pilots:
     cells: Sequence[Cell]
 
 
-Concern = Copies | KeptApart | SeveralServed | Sampled | Pilots
+Concern = Copies | KeptApart | Sampled | Pilots

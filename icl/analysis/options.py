@@ -20,4 +20,8 @@ class ReportOptions:
             require(0 < value < math.inf, f"The report's {name} must be above 0, not {value}.")
 
     def margin_of(self, measure: Measure) -> float:
-        return self.logprob_margin if measure.unit is Unit.NATS else self.margin
+        return float(getattr(self, margin_key(measure)))
+
+
+def margin_key(measure: Measure) -> str:
+    return "logprob_margin" if measure.unit is Unit.NATS else "margin"

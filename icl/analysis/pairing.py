@@ -1,24 +1,17 @@
 """Two cells' answers, set against each other by seed and question."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from icl.analysis.answers import Answers, Draw, as_numbers, questions_of, seeds_of
+from icl.analysis.answers import Answers, Draw, Scores, as_numbers, questions_of
 from icl.analysis.cells import CellResult
-from icl.stats.estimate import Floats, Ints
-from icl.tasks.measure import Measure
-
-
-class Differences(NamedTuple):
-    """One entry for each seed and question that is evidence, in order of `keys`."""
-
-    keys: Ints
-    values: Floats
-    passages: Ints
-    idle: int  # prompts left out because the perturbation could not act on them
+from icl.analysis.differences import Differences, Entries, matches, worst_and_best
+from icl.analysis.labels import without
+from icl.analysis.notes import Loss
+from icl.stats.estimate import Bools, Ints
+from icl.tasks.measure import Measure, Unit
 
 
 @dataclass(frozen=True)
@@ -36,7 +29,7 @@ class Pair:
     def draws(self, measure: Measure) -> dict[int, tuple[Draw, Draw]]:
         """The seeds that both cells have.
 
-        A cell without demonstrations serves every seed that asks questions which it has answered.
+        A cell without demonstrations serves every seed that asks questions which it was asked.
         """
         ours, theirs = ({seed: c.draws[seed] for seed in c.seeds(measure)} for c in self.cells)
         if theirs and self.baseline.k == 0:
@@ -56,31 +49,70 @@ class Pair:
 
     def differences(self, measure: Measure) -> Differences:
         keys, ours, theirs = self._aligned(measure)
-        is_evidence = ~(ours.is_idle | theirs.is_idle)
+        is_idle = ours.is_idle | theirs.is_idle
+        is_same = self._shows_the_same(ours, theirs) & ~is_idle
+        is_evidence = ~(is_idle | is_same)
         if is_evidence.any() and not is_evidence.all():
             keys, ours, theirs = keys[is_evidence], ours.take(is_evidence), theirs.take(is_evidence)
-        baseline = theirs.scores
         if self.matched and ours.has_control.any():
-            baseline = baseline.copy()
-            baseline[ours.has_control] = ours.controls[ours.has_control]
-        in_blocks = bool(self.cell.questions_per_seed)
-        values = as_numbers(measure, ours.scores, keys, in_blocks)
-        values = values - as_numbers(measure, baseline, keys, in_blocks)
+            theirs = theirs._replace(
+                scores=_where(ours.has_control, ours.controls, theirs.scores),
+                is_cut=np.where(ours.has_control, ours.is_control_cut, theirs.is_cut),
+            )
         # A closed-book cell does not know which questions share a passage, but its partner may.
-        passages = ours.passages if self.cell.about.open_book else theirs.passages
-        return Differences(keys, values, passages, len(is_evidence) - len(keys))
+        clusters = ours if self.cell.about.open_book else theirs
+
+        def entries(own: Scores, baseline: Scores, kept: Bools) -> Entries:
+            at, in_blocks = keys[kept], bool(self.cell.questions_per_seed)
+            values = as_numbers(measure, own[kept], at, in_blocks)
+            values = values - as_numbers(measure, baseline[kept], at, in_blocks)
+            return Entries(at, values, clusters.passages[kept], clusters.originals[kept])
+
+        is_answered = ~(ours.is_unanswered | theirs.is_unanswered)
+        lowest = highest = measured = entries(ours.scores, theirs.scores, is_answered)
+        # A log-probability is that of the right answer, whatever became of the reply.
+        cut = [side.is_cut & (measure.unit is not Unit.NATS) for side in (ours, theirs)]
+        # A question that neither cell answered favours neither, and stays out.
+        masks = {Loss.UNANSWERED: ours.is_unanswered ^ theirs.is_unanswered}
+        masks[Loss.CUT] = cut[0] | cut[1]
+        if losses := frozenset(loss for loss, mask in masks.items() if mask.any()):
+            kept = is_answered | masks[Loss.UNANSWERED] | masks[Loss.CUT]
+            our_worst, our_best = _filled(measure, ours, cut[0], theirs)
+            their_worst, their_best = _filled(measure, theirs, cut[1], ours)
+            lowest = entries(our_worst, their_best, kept)
+            highest = entries(our_best, their_worst, kept)
+        sides = [(self.cell, ours)] + [(self.baseline, theirs)] * (not self.matched)
+        return Differences(
+            *(measured, lowest, highest, losses),
+            idle=int(is_idle.sum()),
+            same=int(is_same.sum()),
+            is_void=bool(len(keys)) and not is_evidence.any(),
+            shown=tuple((cell.k, float(own.shown.mean())) for cell, own in sides if len(keys)),
+            classes=frozenset(ours.scores[is_answered, 0] if measure.pooled else ()),
+        )
+
+    def _shows_the_same(self, ours: Answers, theirs: Answers) -> Bools:
+        """Where the window has taken away all that tells the two cells apart."""
+
+        def differ_only_in(*groups: str) -> bool:
+            return without(self.cell.settings, *groups) == without(self.baseline.settings, *groups)
+
+        if differ_only_in("k"):
+            return np.asarray(ours.shown == theirs.shown)
+        is_bare = (ours.shown == 0) & (theirs.shown == 0)
+        return np.asarray(is_bare & differ_only_in("k", "perturbation", "selection"))
 
     def _aligned(self, measure: Measure) -> tuple[Ints, Answers, Answers]:
         ours, theirs = self.cell.answers[measure], self.baseline.answers[measure]
         if self.baseline.k == 0:
             theirs = theirs.by_question()
-            here, there = _matches(questions_of(ours.keys), theirs.keys)
+            here, there = matches(questions_of(ours.keys), theirs.keys)
         elif self.cell.k == 0:
             ours = ours.by_question()
-            there, here = _matches(questions_of(theirs.keys), ours.keys)
+            there, here = matches(questions_of(theirs.keys), ours.keys)
             return theirs.keys[there], ours.take(here), theirs.take(there)
         else:
-            here, there = _matches(ours.keys, theirs.keys)
+            here, there = matches(ours.keys, theirs.keys)
         return ours.keys[here], ours.take(here), theirs.take(there)
 
 
@@ -105,12 +137,7 @@ class PairOfPairs(Pair):
         return self._own.has_same_prompts() and self._other.has_same_prompts()
 
     def differences(self, measure: Measure) -> Differences:
-        ours, theirs = self._own.differences(measure), self._other.differences(measure)
-        here, there = _matches(ours.keys, theirs.keys)
-        values = ours.values[here] - theirs.values[there]
-        return Differences(
-            ours.keys[here], values, ours.passages[here], max(ours.idle, theirs.idle)
-        )
+        return self._own.differences(measure).minus(self._other.differences(measure))
 
     @property
     def _own(self) -> Pair:
@@ -122,22 +149,15 @@ class PairOfPairs(Pair):
         return self.other
 
 
-def averaged(parts: Sequence[Differences], seed_numbers: Sequence[int]) -> Differences:
-    """For each question of these seeds, the mean over the parts in which it is evidence."""
-    keys, values, passages = (np.concatenate([part[i] for part in parts]) for i in range(3))
-    wanted = np.isin(seeds_of(keys), seed_numbers)
-    unique, first, place = np.unique(keys[wanted], return_index=True, return_inverse=True)
-    means = np.bincount(place, values[wanted]) / np.maximum(np.bincount(place), 1)
-    return Differences(unique, means, passages[wanted][first], sum(part.idle for part in parts))
+def _filled(measure: Measure, own: Answers, is_cut: Bools, other: Answers) -> list[Scores]:
+    """The scores with each lost answer at its worst, and with each at its best."""
+    ends = worst_and_best(measure, own.scores, other.scores)
+    return [_where(own.is_unanswered | is_cut, end, own.scores) for end in ends]
 
 
-def _matches(keys: Ints, among: Ints) -> tuple[Ints, Ints]:
-    """The places of the keys that are also among some sorted others, and their places there."""
-    if not len(among):
-        return np.zeros(0, np.int64), np.zeros(0, np.int64)
-    there = np.minimum(np.searchsorted(among, keys), len(among) - 1)
-    here = np.flatnonzero(among[there] == keys)
-    return here, there[here]
+def _where(mask: Bools, these: Scores, others: Scores) -> Scores:
+    """By answer, also where a score is a pair of labels."""
+    return np.where(mask, these.T, others.T).T
 
 
 def _serving(seeded: dict[int, Draw], zero_shot: CellResult, measure: Measure) -> dict[int, Draw]:

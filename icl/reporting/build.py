@@ -10,18 +10,19 @@ from icl.analysis.analysis import Analysis
 from icl.analysis.cells import Study
 from icl.analysis.options import ReportOptions
 from icl.reporting import tables
-from icl.reporting.commands import resume_command
-from icl.reporting.export import Table, latex, markdown, write_csv
+from icl.reporting.commands import homes_of, resume_command
+from icl.reporting.export import Table, frame_as_csv, latex, markdown
 from icl.reporting.findings import all_findings
 from icl.reporting.flips import find_flips
+from icl.reporting.folder import ReportFolder
 from icl.reporting.main_table import main_table
-from icl.reporting.page.render import Page, write_page
-from icl.reporting.pictures import draw_figures
+from icl.reporting.page.render import Page, render_page
+from icl.reporting.pictures import FIGURES, draw_figures
 from icl.reporting.sections import Findings
 from icl.reporting.seed_effects import find_seed_effects
+from icl.reporting.unlisted import PAGE
 from icl.reporting.views import readable_tables
 from icl.reporting.wording import say
-from icl.storage.files import write_atomically
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,10 @@ def write_report(
 ) -> Report:
     """Write the tables, figures and page. `failures` describes cells that did not finish."""
     analysis = Analysis(study, options)
-    write_csv(out_dir / "results.csv", results := tables.results_table(study))
-    write_csv(out_dir / "summary.csv", summary := tables.summary_table(analysis))
+    homes = [home.resolve() for home in homes_of(study)]
+    folder = ReportFolder(out_dir, is_study=out_dir.resolve() in homes)
+    folder.write("results.csv", frame_as_csv(results := tables.results_table(study)))
+    folder.write("summary.csv", frame_as_csv(summary := tables.summary_table(analysis)))
 
     flips, seed_effects = find_flips(analysis), find_seed_effects(analysis)
     frames = {
@@ -62,17 +65,18 @@ def write_report(
         "flips": tables.flips_table(study, flips),
     }
     for name, frame in frames.items():
-        write_csv(out_dir / f"tables/{name}.csv", frame)
+        folder.write(f"tables/{name}.csv", frame_as_csv(frame))
     readable = readable_tables(analysis)
     for name, group in readable.items():
-        write_atomically(out_dir / f"tables/{name}.md", map(markdown, group))
-        write_atomically(out_dir / f"tables/{name}.tex", [latex(*group)])
+        folder.write(f"tables/{name}.md", "".join(map(markdown, group)))
+        folder.write(f"tables/{name}.tex", latex(*group))
 
-    pictures, faults = draw_figures(analysis, out_dir / "figures")
-    findings, path = all_findings(analysis), out_dir / "report.html"
+    pictures, faults = draw_figures(analysis, folder)
+    findings = all_findings(analysis)
     page = Page(analysis, findings, readable, pictures, flips, seed_effects, failures, faults)
-    write_page(path, page)
-    warnings = warnings_of(study, out_dir) + faults
+    path = folder.write(PAGE, render_page(page, out_dir))
+    folder.remove_stale(spared=None if options.figures else FIGURES)
+    warnings = warnings_of(study, out_dir) + faults + folder.warnings
     figures = [picture.png for picture in pictures if picture.png]
     headlines, labels = frames["headlines"], readable["labels"]
     return Report(results, summary, headlines, labels, findings, warnings, figures, path, analysis)

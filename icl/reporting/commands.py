@@ -61,10 +61,13 @@ def shell_word(text: str) -> str:
     return shlex.quote(text)
 
 
-def folders_of(study: Study, fallback: Path) -> list[Path]:
+def homes_of(study: Study) -> list[Path]:
     """Where the study's records are now, which a report with `--out` is not."""
-    found = filter(None, (_home(cell.first.record) for cell in study.cells))
-    return list(dict.fromkeys(found)) or [fallback.absolute()]
+    return list(dict.fromkeys(filter(None, (_home(cell.first.record) for cell in study.cells))))
+
+
+def folders_of(study: Study, fallback: Path) -> list[Path]:
+    return homes_of(study) or [fallback.absolute()]
 
 
 def resume_command(study: Study, fallback: Path) -> str:

@@ -37,7 +37,8 @@ def compare_cells(study: Study, first: str, second: str, options: ReportOptions)
             found = cell_contrast(pair, measure)
             if pair.matched and panel:
                 found.gold_gain = gold_gain(panel, cell.k, measure)
-            judge([(found, [found])], measure, options.margin_of(measure))
+            margins = options.margin_of(measure), study.first_margin(measure)
+            judge([(found, [found])], measure, *margins)
             scores = [number(each.mean(measure), measure) for each in (cell, baseline)]
             notes = say_all([*found.flags, *found.notes])
             rows.append(

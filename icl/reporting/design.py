@@ -23,7 +23,7 @@ def design_of(cells: Sequence[CellResult]) -> str:
 
 def method_in_words(cells: Sequence[CellResult]) -> str:
     """As the records have it: a model without likelihoods is asked otherwise than was set."""
-    used = (cell.totals[0].further.get("method") for cell in cells if cell.first.predicted)
+    used = (_fact(cell, "method") for cell in cells)
     methods = [method for method in dict.fromkeys(used) if method in METHODS]
     if len(methods) == 1:
         return f"A prediction is {METHODS[methods[0]]} (method {methods[0]})."
@@ -32,12 +32,15 @@ def method_in_words(cells: Sequence[CellResult]) -> str:
 
 def _sample(cells: Sequence[CellResult]) -> str:
     seeded = [cell for cell in cells if cell.k] or cells
-    seeds = _between([len(cell.draws) for cell in seeded], "seed")
+    seeds = _between([len(cell.counted) for cell in seeded], "seed")
     questions = _between([questions_in(cell) for cell in seeded], "question")
+    if copies := max(cell.size[1] for cell in seeded):
+        several = "up to " * (len({cell.size[1] for cell in seeded}) > 1)
+        questions += f", of which {several}{copies:,} repeat{'s' * (copies == 1)} another"
     if not (sizes := [size for cell in seeded if (size := cell.questions_per_seed)]):
         return f"{seeds}, {'on' if seeds == '1 seed' else 'each on the same'} {questions}."
     text = f"{seeds}, each with its own block of about {_between(sizes, 'question')}"
-    text = f"{text} ({questions} in all)."
+    text = f"{text} (in all {questions})." if copies else f"{text} ({questions} in all)."
     if len(sizes) < len(seeded):
         text = f"{seeds}, on {questions}, in some cells a block for each seed."
     if any(cell.is_sequential for cell in cells):
@@ -46,12 +49,22 @@ def _sample(cells: Sequence[CellResult]) -> str:
 
 
 def questions_in(cell: CellResult) -> int:
-    return max((found.questions for found in cell.scores.values()), default=0)
+    return cell.size[0]
 
 
 def has_labels(cell: CellResult) -> bool:
     """Whether all questions have the same choices, so that their shares mean something."""
-    return bool(cell.first.predicted) and "majority" in cell.totals[0].further
+    return _fact(cell, "majority") is not None
+
+
+def is_choice(cell: CellResult) -> bool:
+    return any(draw.predicted for draw in cell.draws.values())
+
+
+def _fact(cell: CellResult, name: str) -> object:
+    """What a choice task says of its answers. A seed that has none says nothing."""
+    answered = (draw.record.totals for draw in cell.draws.values() if draw.predicted)
+    return next((totals.further.get(name) for totals in answered), None)
 
 
 def predicted(cell: CellResult) -> Counter[str]:
@@ -60,18 +73,19 @@ def predicted(cell: CellResult) -> Counter[str]:
 
 def gold_labels(cell: CellResult) -> Counter[str]:
     """How often each label is the right one. Only a pooled measure keeps the labels."""
-    pooled = (own for measure, own in cell.answers.items() if measure.pooled)
+    pooled = (own.answered() for measure, own in cell.answers.items() if measure.pooled)
     return next((Counter(own.scores[:, 0]) for own in pooled), Counter())
 
 
 def levels_of(cell: CellResult, measure: Measure) -> dict[str, float]:
     """What a choice task scores without a model: by `chance`, and by the `majority` label."""
-    if not (measure.is_pass_or_fail and cell.first.predicted):
+    if not (measure.is_pass_or_fail and is_choice(cell)):
         return {}
-    sizes, levels = [each.n for each in cell.totals], {}
+    totals = [each for each in cell.totals if each.n]
+    sizes, levels = [each.n for each in totals], {}
     for name in ("chance", "majority"):
-        if all(name in each.further for each in cell.totals):
-            levels[name] = fmean([each.further[name] for each in cell.totals], sizes)
+        if all(name in each.further for each in totals):
+            levels[name] = fmean([each.further[name] for each in totals], sizes)
     # A small block's commonest label is commoner there than it is over all of the questions.
     if cell.questions_per_seed and levels.pop("majority", None) and (golds := gold_labels(cell)):
         levels["majority"] = 100 * max(golds.values()) / golds.total()

@@ -5,12 +5,10 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from icl.storage.files import write_atomically
 from icl.tasks.measure import Measure
 
 LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
@@ -61,11 +59,11 @@ class Table(NamedTuple):
         return len(row) < len(self.header)
 
 
-def write_csv(path: Path, frame: pd.DataFrame) -> None:
+def frame_as_csv(frame: pd.DataFrame) -> str:
     safe = frame.rename(columns=_as_text)
     for column in safe.select_dtypes(exclude="number"):
         safe[column] = pd.Series(map(_as_text, safe[column]), dtype=object)
-    write_atomically(path, [safe.to_csv(index=False, lineterminator="\r\n")])
+    return str(safe.to_csv(index=False, lineterminator="\r\n"))
 
 
 def as_csv(table: Table) -> str:

@@ -190,5 +190,6 @@ def _differences(between: Sequence[Section]) -> list[str]:
         where = f" ({section.title})" * (len(between) > 1)
         for alike in group_by(shown, sentences.direction).values():
             rank = (GOLD, NO_DEMOS, None).index(alike[0].baseline)
-            found.append((rank, f"{sentences.between_sentence(alike)}{where}."))
+            text = sentences.between_sentence(alike) + sentences.provisos(alike)
+            found.append((rank, f"{text}{where}."))
     return [text for _, text in sorted(found, key=lambda both: both[0])][:MOST_IN_SUMMARY]

@@ -8,6 +8,7 @@ import numpy as np
 
 from icl.analysis.analysis import Analysis
 from icl.analysis.answers import Draw, questions_of, seeds_of
+from icl.analysis.cells import repeated_seeds
 from icl.analysis.pairing import Pair
 from icl.stats.estimate import Floats, Ints
 from icl.storage.records import Record
@@ -70,7 +71,10 @@ def find_flips(analysis: Analysis) -> list[Flips]:
 
 
 def _flips(pair: Pair, measure: Measure, most_answers: int) -> Flips:
-    differences = pair.differences(measure)
+    draws = {ours.seed_number: (ours, theirs) for ours, theirs in pair.draws(measure).values()}
+    repeats = [pair.cell.draws[seed].seed_number for seed in repeated_seeds(pair.cells)]
+    differences = pair.differences(measure).measured
+    differences = differences.take(~np.isin(seeds_of(differences.keys), repeats))
     changes, seeds = np.round(differences.values, 9), seeds_of(differences.keys)
     questions, place = np.unique(questions_of(differences.keys), return_inverse=True)
     asked, net = np.bincount(place), np.round(np.bincount(place, changes), 9)
@@ -85,15 +89,19 @@ def _flips(pair: Pair, measure: Measure, most_answers: int) -> Flips:
         entries[index] = own[np.lexsort((-changes[own] * net[index], changes[own] == 0))][
             :MOST_SEEDS
         ]
-    draws = {ours.seed_number: (ours, theirs) for ours, theirs in pair.draws(measure).values()}
+
+    def draws_of(seed: int, question: int) -> tuple[Draw, Draw]:
+        ours, theirs = draws[seed]
+        return ours, theirs if pair.baseline.k else pair.baseline.holders[measure][question]
+
     needed = [(int(seeds[e]), int(questions[i])) for i, own in entries.items() for e in own]
-    lines = _read([(draw, q) for seed, q in needed for draw in draws[seed]], measure)
+    lines = _read([(draw, q) for seed, q in needed for draw in draws_of(seed, q)], measure)
 
     kept = []
     for index, own in entries.items():
         outcomes = []
         for entry in own:
-            ours, theirs = draws[int(seeds[entry])]
+            ours, theirs = draws_of(int(seeds[entry]), int(questions[index]))
             after, other = (lines[id(draw), int(questions[index])] for draw in (ours, theirs))
             control = after.control if pair.matched else None
             before: Control | Prediction = control or other
@@ -137,7 +145,7 @@ def _read(
         questions[id(draw)].add(question)
 
     def lines(key: int) -> Iterator[tuple[tuple[int, int], Prediction]]:
-        own = questions_of(draws[key].answers[measure].keys)
+        own = questions_of(draws[key].answers[measure].answered().keys)
         places = np.flatnonzero(np.isin(own, list(questions[key]))).tolist()
         for place, line in draws[key].record.answered_at(places).items():
             yield (key, int(own[place])), line

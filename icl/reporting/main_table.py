@@ -1,6 +1,6 @@
 """The table for a paper: perturbations by k, with a block for each model and dataset."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import pandas as pd
@@ -8,10 +8,12 @@ import pandas as pd
 from icl.analysis.analysis import Analysis
 from icl.analysis.cells import CellResult, Panel
 from icl.analysis.contrasts import Contrast
+from icl.analysis.notes import LeftOut, Loss, MarginRaised
 from icl.reporting.design import design_of, levels_of, questions_in
 from icl.reporting.export import Table
 from icl.reporting.spelling import amount, difference, listing, number
 from icl.reporting.tables import difference_columns, identity
+from icl.reporting.wording import say_all, without_ks
 from icl.stats.verdicts import Verdict
 from icl.tasks.measure import Measure
 
@@ -22,8 +24,15 @@ class _Row(NamedTuple):
     panel: Panel
     measure: Measure
     cells: dict[int, CellResult]  # by k
-    verdicts: dict[int, Verdict | None]
+    parts: dict[int, Contrast]
     headline: Contrast
+
+    @property
+    def judged(self) -> list[Contrast]:
+        return [self.headline, *self.parts.values()]
+
+    def verdict_at(self, k: int) -> Verdict | None:
+        return self.parts[k].verdict if k in self.parts else None
 
 
 def main_view(analysis: Analysis) -> Table:
@@ -35,8 +44,7 @@ def main_view(analysis: Analysis) -> Table:
         if row.panel is not last:
             rows.append([_heading(row, is_measure_named=len(measures) > 1)])
         last, name = row.panel, next(iter(row.cells.values())).label.perturbation
-        headline = _marked(difference(row.headline, row.measure), row.headline.verdict)
-        rows.append([name, *(_entry(row, k) for k in ks), headline])
+        rows.append([name, *(_entry(row, k) for k in ks), _headline(row)])
     cells = [cell for row in found for cell in row.cells.values()]
     notes = [design_of(cells)]
     if any(row.headline.verdict for row in found):
@@ -47,6 +55,10 @@ def main_view(analysis: Analysis) -> Table:
             "(Holm's correction at 5%). The last column is the mean paired difference over k, "
             "with its 95% interval."
         )
+    if raised := [note for row in found for x in row.judged for note in x.noted(MarginRaised)]:
+        notes.append(f"≈ is {say_all(raised)}.")
+    if any(row.headline.is_withheld for row in found):
+        notes.append("Withheld: unanswered questions or cut replies could overturn the verdict.")
     if any(_is_on_part_of_a_cell(row.headline) for row in found):
         notes.append(
             "A score uses all of its cell's answers and a difference only those that are paired, "
@@ -68,12 +80,16 @@ def main_table(analysis: Analysis) -> pd.DataFrame:
     found = list(_rows(analysis))
     ks = sorted({k for row in found for k in row.cells})
     names = [identity(next(iter(row.cells.values()))) for row in found]
+    losses = [x for x in Loss if any(cell.lost[x] for row in found for cell in row.cells.values())]
     numbers = []
     for row in found:
         own: dict[str, object] = {"measure": row.measure.name}
         for k in ks:
             own[f"k={k}"] = row.cells[k].mean(row.measure) if k in row.cells else None
-            own[f"k={k}_verdict"] = str(row.verdicts.get(k) or "")
+            own[f"k={k}_verdict"] = str(row.verdict_at(k) or "")
+            for loss in losses:
+                share = row.cells[k].lost[loss] if k in row.cells else None
+                own[f"k={k}_{loss.name.lower()}_share"] = share
         numbers.append(own | difference_columns("difference", row.headline))
     left = pd.DataFrame(names, dtype=object).drop(columns="k", errors="ignore")
     return pd.concat([left, pd.DataFrame(numbers)], axis="columns")
@@ -87,16 +103,15 @@ def _rows(analysis: Analysis) -> Iterator[_Row]:
             yield _Row(panel, measure, {0: panel.no_demos}, {}, Contrast([]))
         for name, cells in panel.series.items():
             comparison = main.get((panel, name, measure))
-            parts = comparison.parts if comparison else []
-            verdicts = {part.pairs[0].cell.k: part.verdict for part in parts}
+            parts = {part.pairs[0].cell.k: part for part in comparison.parts} if comparison else {}
             headline = comparison.headline if comparison else Contrast([])
-            yield _Row(panel, measure, {cell.k: cell for cell in cells}, verdicts, headline)
+            yield _Row(panel, measure, {cell.k: cell for cell in cells}, parts, headline)
 
 
 def _is_on_part_of_a_cell(headline: Contrast) -> bool:
     found = headline.estimate
     return found is not None and any(
-        questions_in(cell) > found.questions or (cell.k and len(cell.draws) > found.seeds > 1)
+        questions_in(cell) > found.questions or (cell.k and len(cell.counted) > found.seeds > 1)
         for cell in headline.cells
     )
 
@@ -112,7 +127,20 @@ def _entry(row: _Row, k: int) -> str:
     if (cell := row.cells.get(k)) is None:
         return ""
     score = number(cell.mean(row.measure), row.measure) + "†" * cell.is_short
-    return f"({score})" if cell.changed_nothing else _marked(score, row.verdicts.get(k))
+    score = f"({score})" if cell.changed_nothing else _marked(score, row.verdict_at(k))
+    details = [f"{round(cell.k_shown, 2):g} shown" * cell.is_short, say_all(cell.losses)]
+    return _detailed(score, details)
+
+
+def _headline(row: _Row) -> str:
+    headline = row.headline
+    ks = [k for note in headline.noted(LeftOut) for k in note.ks]
+    details = [without_ks(ks) if ks else "", "withheld" * headline.is_withheld]
+    return _detailed(_marked(difference(headline, row.measure), headline.verdict), details)
+
+
+def _detailed(text: str, details: Sequence[str]) -> str:
+    return ", ".join(filter(None, [text, *details]))
 
 
 def _marked(text: str, verdict: Verdict | None) -> str:

@@ -12,10 +12,12 @@ from icl.analysis.comparisons import SMALLER_K, Comparison
 from icl.analysis.contrasts import Contrast
 from icl.analysis.labels import group_of
 from icl.analysis.notes import Remark, WouldSettle
+from icl.analysis.options import margin_key
 from icl.reporting.commands import GROUPS, Command, bare, hydra_value, job_of, merged
+from icl.reporting.design import is_choice
 from icl.stats.looks import BLOCK, LOOKS
 from icl.storage.manifest import Stop
-from icl.tasks.measure import Measure, Unit
+from icl.tasks.measure import Measure
 from icl.types import GOLD, NO_DEMOS
 
 # A settling command chooses these anew.
@@ -59,7 +61,7 @@ def first_comparison(study: Study) -> Command:
     cell = study.panels[0].any_cell
     names = [GOLD]
     if cell.perturbation in (GOLD, NO_DEMOS):
-        names.append("random_label" if cell.first.predicted else "permute")
+        names.append("random_label" if is_choice(cell) else "permute")
     job = _unperturbed(job_of(cell.first.record, study.grids))
     return job.with_values(perturbation=names, k=[0, cell.k or USUAL_K])
 
@@ -120,8 +122,7 @@ def _in_blocks(cell: CellResult, comparison: Comparison | Between, analysis: Ana
         command = _unperturbed(command)
     if not command.has("perturbation"):
         command = command.with_values(perturbation=[cell.perturbation if cell.k else GOLD])
-    key = "logprob_margin" if measure.unit is Unit.NATS else "margin"
-    margin = analysis.options.margin_of(measure)
+    key, margin = margin_key(measure), analysis.options.margin_of(measure)
     if margin != config.get("report", {}).get(key, getattr(type(analysis.options), key)):
         command = command.with_values(**{f"report.{key}": [f"{margin:g}"]})
     if cell.stopped is Stop.MAX_COST and need and need.money:

@@ -7,7 +7,7 @@ named after their panel, which is shorter, and changes when the study varies ano
 
 import logging
 import math
-import shutil
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,12 +16,13 @@ from icl.analysis.assembly import HIDDEN_DIFFERENCES
 from icl.analysis.labels import without
 from icl.hashing import fingerprint
 from icl.reporting.design import design_of
-from icl.reporting.figures import KINDS, Figure, figures_of
+from icl.reporting.figures import Figure, figures_of
+from icl.reporting.folder import ReportFolder
 from icl.reporting.spelling import amount
 from icl.storage.files import safe_name
 from icl.tasks.measure import Measure
 
-SUFFIXES = (".png", ".pdf", ".svg")
+FIGURES = "figures"
 # What a study may add or change while its figures remain the same figures.
 GROWING = ("k", "perturbation", "limit", "questions_per_seed")
 
@@ -37,29 +38,31 @@ class Picture(NamedTuple):
     png: Path | None  # in the leading measure only
 
 
-def draw_figures(analysis: Analysis, folder: Path) -> tuple[list[Picture], list[str]]:
+def draw_figures(analysis: Analysis, folder: ReportFolder) -> tuple[list[Picture], list[str]]:
     """The figures that were written, and a warning for each that could not be."""
     if not analysis.options.figures:
         return [], []
     from icl.reporting import drawing  # matplotlib is slow to import
 
-    folder.mkdir(parents=True, exist_ok=True)
-    for stale in [path for kind in KINDS for path in folder.glob(f"{kind}-*")]:
-        if stale.suffix in SUFFIXES:
-            stale.unlink(missing_ok=True)
+    def publish(draft: Path) -> Path:
+        return folder.write(f"{FIGURES}/{draft.name}", draft.read_bytes())
+
     figures, pictures, faults = list(figures_of(analysis)), {}, []
-    with drawing.drawing():
+    with drawing.drawing(), tempfile.TemporaryDirectory() as drafts:
         # Where two would get one name, it goes to the larger run.
         for number, figure in sorted(enumerate(figures), key=lambda both: -_size(both[1])):
-            picture = _picture(figure, analysis, folder)
+            picture = _picture(figure, analysis, Path(drafts))
             try:
                 drawing.save(figure.chart, filter(None, [picture.svg, picture.pdf, picture.png]))
-                if picture.png:
-                    shutil.copyfile(picture.pdf, picture.png.with_suffix(".pdf"))
-                pictures[number] = picture
             except Exception as error:  # the rest of the report is still worth having
                 log.debug("Drawing %s failed", picture.pdf, exc_info=True)
                 faults.append(f"The figure {picture.pdf.name} could not be drawn: {error!r}")
+                continue
+            svg, pdf = publish(picture.svg), publish(picture.pdf)
+            png = picture.png and publish(picture.png)
+            if picture.png:
+                folder.write(f"{FIGURES}/{picture.png.stem}.pdf", pdf.read_bytes())
+            pictures[number] = picture._replace(svg=svg, pdf=pdf, png=png)
     return [pictures[number] for number in sorted(pictures)], faults
 
 
@@ -79,15 +82,18 @@ def _picture(figure: Figure, analysis: Analysis, folder: Path) -> Picture:
     svg = unused("-".join([*map(safe_name, [*names, measure.name]), mark]), ".svg")
     is_leading = measure == analysis.leading_measure(figure.panels[0])
     png = unused(safe_name(figure.subject), ".png") if is_leading else None
-    return Picture(figure.subject, measure, _caption(figure), svg, svg.with_suffix(".pdf"), png)
+    caption = _caption(figure, analysis)
+    return Picture(figure.subject, measure, caption, svg, svg.with_suffix(".pdf"), png)
 
 
-def _caption(figure: Figure) -> str:
+def _caption(figure: Figure, analysis: Analysis) -> str:
     chart, cells = figure.chart, [cell for panel in figure.panels for cell in panel.all_cells]
     text = f"{figure.subject}: {chart.measure.label} {chart.title}, with 95% intervals. "
     text += design_of(cells)
     if chart.margin:
         text += f" The margin of equivalence is {amount(chart.margin, chart.measure)}."
+        if (first := analysis.study.first_margin(chart.measure)) < chart.margin:
+            text += f" The study began with a margin of {amount(first, chart.measure)}."
     return text
 
 

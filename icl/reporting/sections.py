@@ -72,7 +72,8 @@ class Line(NamedTuple):
         notes = [n for n in comparison.headline.notes if n not in (Remark.ONE_DRAW, self.need)]
         texts = ["gold gains too little" if n is Remark.NO_GAIN else say(n) for n in notes]
         if self.verdict == Verdict.INCONCLUSIVE:
-            if found and found.interval[0] * found.interval[1] > 0:
+            is_clear = found and found.interval[0] * found.interval[1] > 0
+            if is_clear and not comparison.headline.is_withheld:
                 texts.insert(0, "clear of 0, but not once corrected for the number of comparisons")
             if self.need and self.need.is_a_guess:
                 texts.append(A_GUESS)

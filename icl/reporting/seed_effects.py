@@ -6,8 +6,9 @@ import numpy as np
 
 from icl.analysis.analysis import Analysis
 from icl.analysis.answers import seeds_of
+from icl.analysis.cells import repeated_seeds
 from icl.analysis.comparisons import Comparison
-from icl.analysis.pairing import averaged
+from icl.analysis.differences import averaged
 from icl.storage.records import Record
 
 
@@ -41,7 +42,9 @@ def _effects(comparison: Comparison) -> list[SeedEffect]:
     measure, pairs = comparison.measure, comparison.headline.pairs
     by_pair = [{d.seed_number: d.record for d, _ in p.draws(measure).values()} for p in pairs]
     records = {n: record for n, record in by_pair[-1].items() if all(n in own for own in by_pair)}
-    mean = averaged([pair.differences(measure) for pair in pairs], list(records))
+    repeats = repeated_seeds(comparison.headline.cells)
+    numbers = [n for n, record in records.items() if record.about.seed not in repeats]
+    mean = averaged([pair.differences(measure) for pair in pairs], numbers).measured
     seeds = seeds_of(mean.keys)
     sums, counts = np.bincount(seeds, mean.values), np.bincount(seeds)
     effects = [

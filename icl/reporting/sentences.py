@@ -8,12 +8,13 @@ from typing import NamedTuple
 from icl.analysis.between import Between
 from icl.analysis.cells import CellResult, Panel, group_by
 from icl.analysis.comparisons import SMALLER_K, Comparison
-from icl.analysis.notes import Remark
+from icl.analysis.notes import LeftOut, Loss, MarginRaised, Remark, Shown
 from icl.analysis.pairing import Pair, PairOfPairs
 from icl.analysis.variants import GROUPS, Variants
 from icl.reporting.design import gold_labels, has_labels, predicted
-from icl.reporting.spelling import BASELINES, count, listing, number, span
+from icl.reporting.spelling import BASELINES, count, listing, number, percent, span
 from icl.reporting.subjects import ks_of, subject_of
+from icl.reporting.wording import LOSSES, say, without_ks
 from icl.stats.verdicts import Verdict
 from icl.tasks.measure import Measure
 from icl.types import GOLD
@@ -71,11 +72,36 @@ def summary(comparisons: Sequence[Comparison]) -> Iterator[str]:
             where = _where([places[c.panel] for c in own], set(places.values()), noun)
             if needs_k:
                 where += f" at k={','.join(map(str, sorted({k for c in own for k in ks_of(c)})))}"
-            clauses.append(_claim(verdict, own, is_plural) + where)
+            clauses.append(_claim(verdict, own, is_plural) + where + provisos(own))
         if names == [GOLD] and not is_about_k and list(by_verdict) == [Verdict.INCONCLUSIVE]:
-            subject, clauses = "The gain from gold demonstrations", [f"is inconclusive{where}"]
+            subject = "The gain from gold demonstrations"
+            clauses = [f"is inconclusive{where}{provisos(own)}"]
         *most, last = clauses
         yield f"{subject} {', '.join([*most, f'and {last}' if most else last])}."
+
+
+def provisos(alike: Sequence[Comparison | Between]) -> str:
+    """What a sentence on these headlines must not leave out, in parentheses; or nothing."""
+
+    def scope(own: Sequence[Comparison | Between]) -> str:
+        names = dict.fromkeys(each.perturbation for each in own)
+        is_whole = len(own) == sum(each.perturbation in names for each in alike)
+        whose = f"for {listing(names)}, " * (len(names) < len({x.perturbation for x in alike}))
+        return whose if is_whole else f"{whose}in places "
+
+    def left_out(each: Comparison | Between) -> frozenset[int]:
+        return frozenset(k for note in each.headline.noted(LeftOut) for k in note.ks)
+
+    texts = [scope(own) + without_ks(ks) for ks, own in group_by(alike, left_out).items() if ks]
+    shown = (note for each in alike for note in each.headline.noted(Shown))
+    for k, own in sorted(group_by(shown, lambda note: note.k).items()):
+        texts.append(say(Shown(k, min(x.fewest for x in own), max(x.most for x in own))))
+    if withheld := [each for each in alike if each.headline.is_withheld]:
+        causes = dict.fromkeys(LOSSES[x] for each in withheld for x in each.headline.losses)
+        texts.append(f"{scope(withheld)}withheld, as {listing(causes)} could overturn a verdict")
+    if all(each.headline.verdict is Verdict.EQUIVALENT for each in alike):
+        texts += dict.fromkeys(say(x) for each in alike for x in each.headline.noted(MarginRaised))
+    return f" ({'; '.join(texts)})" if texts else ""
 
 
 class Direction(NamedTuple):
@@ -147,8 +173,25 @@ def cautions(panel: Panel, comparisons: Sequence[Comparison], margin: float) -> 
     has_one = any(len(cell.draws) == 1 for cell in panel.cells)
     if has_one or any(Remark.ONE_DRAW in contrast.notes for contrast in contrasts):
         yield "An interval or verdict from one seed holds for that draw of demonstrations only."
-    if excluded := max(each.unanswered for cell in panel.all_cells for each in cell.totals):
-        yield f"Up to {excluded} questions of a seed went unanswered; differences leave them out."
+    if worst := _loses_most(panel, Loss.UNANSWERED):
+        yield (
+            f"Up to {percent(worst.lost[Loss.UNANSWERED])} of a cell's questions went unanswered "
+            f"({worst.label.perturbation} at k={worst.k}). Scores leave them out. Where only one "
+            "of two cells answered, a verdict has to hold whatever the other would have said."
+        )
+    if worst := _loses_most(panel, Loss.CUT):
+        yield (
+            f"Up to {percent(worst.lost[Loss.CUT])} of a cell's replies ran out of room before "
+            f"their answer ({worst.label.perturbation} at k={worst.k}). Scores count them as "
+            "wrong, and a verdict has to hold whatever they would have said. "
+            "model.max_new_tokens gives them more room."
+        )
+    questions, copies = max((cell.size for cell in panel.all_cells), key=lambda size: size[::-1])
+    if copies:
+        yield (
+            f"{copies:,} of the {questions:,} questions repeat{'s' * (copies == 1)} another. "
+            "A question and its copies are one cluster, so they add no certainty."
+        )
 
 
 def moving_verdicts(variants: Variants, comparisons: Sequence[Comparison]) -> Iterator[str]:
@@ -178,6 +221,11 @@ def unpaired(group: str, panels: Sequence[Panel], compared: Sequence[Between]) -
             f"The {GROUPS[group]} are not compared for {listing(names)}, as their cells share no "
             "questions at one k. Run them with the same k, limit and questions_per_seed."
         )
+
+
+def _loses_most(panel: Panel, loss: Loss) -> CellResult | None:
+    cells = (cell for cell in panel.all_cells if cell.lost[loss])
+    return max(cells, key=lambda cell: cell.lost[loss], default=None)
 
 
 def _is_one_sided(cell: CellResult) -> bool:
@@ -227,4 +275,4 @@ def _places(panels: Sequence[Panel]) -> tuple[dict[Panel, str], str]:
 
 def _other_effect(pair: Pair, measure: Measure) -> float:
     assert isinstance(pair, PairOfPairs) and pair.other
-    return float(pair.other.differences(measure).values.mean())
+    return float(pair.other.differences(measure).measured.values.mean())

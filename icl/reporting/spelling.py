@@ -40,6 +40,11 @@ def count(how_many: int, noun: str) -> str:
     return f"{how_many:,} {noun}{'s' * (how_many != 1)}"
 
 
+def percent(share: float) -> str:
+    """Of a share per 100. One that is not 0 never reads as 0."""
+    return f"{share:.1g}%" if share < 0.1 else f"{round(share, 1):g}%"
+
+
 def roughly(value: float) -> str:
     """To two significant digits."""
     return f"{float(f'{value:.2g}'):,.0f}"

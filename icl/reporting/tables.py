@@ -8,11 +8,11 @@ import pandas as pd
 
 from icl.analysis.analysis import Analysis
 from icl.analysis.between import Between
-from icl.analysis.cells import CellResult, Study, group_by
+from icl.analysis.cells import CellResult, Study, group_by, repeated_seeds
 from icl.analysis.comparisons import SMALLER_K, Comparison
 from icl.analysis.contrasts import Contrast
 from icl.analysis.labels import AXES
-from icl.analysis.notes import Note, Remark, SamePromptsAs
+from icl.analysis.notes import Note, Remark, RepeatsSeed, SamePromptsAs
 from icl.analysis.pairing import Pair
 from icl.reporting.design import has_labels, predicted
 from icl.reporting.flips import Flips
@@ -29,6 +29,7 @@ DIFFERENCE = ("", "_low", "_high", "_verdict", "_p", "_note")
 def results_table(study: Study) -> pd.DataFrame:
     rows = []
     for cell in study.cells:
+        repeats = repeated_seeds([cell])
         for seed, draw in cell.draws.items():
             metrics = {
                 key: value
@@ -42,7 +43,8 @@ def results_table(study: Study) -> pd.DataFrame:
                 Remark.CHANGED_NOTHING: is_idle,
                 Remark.PILOT: cell.is_pilot,
             }
-            flags = say_all(flag for flag, is_so in holds.items() if is_so)
+            repeated = [RepeatsSeed(repeats[seed])] if seed in repeats else []
+            flags = say_all([*(flag for flag, is_so in holds.items() if is_so), *repeated])
             row = {"seed": seed, **metrics, "flags": flags, "cell_id": draw.record.about.cell_id}
             rows.append(identity(cell) | row)
     return _frame(rows, study, [*AXES, "seed", "n", *_first_measures(study), "k_shown"])
@@ -58,7 +60,8 @@ def summary_table(analysis: Analysis) -> pd.DataFrame:
     twins = find_twins(study)
     rows = []
     for cell in study.cells:
-        row = identity(cell) | {"seeds": len(cell.draws), "n": min(each.n for each in cell.totals)}
+        sizes = [draw.record.totals.n for draw in cell.counted.values()]
+        row = identity(cell) | {"seeds": len(sizes), "n": min(sizes, default=0)}
         row |= {"k_shown": cell.k_shown, "changed": cell.changed}
         row |= {
             "controls": cell.average(lambda totals: totals.controls),
@@ -72,6 +75,7 @@ def summary_table(analysis: Analysis) -> pd.DataFrame:
             for baseline in (GOLD, NO_DEMOS):
                 part = parts.get((cell, measure, baseline), Contrast([]))
                 row |= difference_columns(f"{name}_vs_{baseline}", part)
+        row |= {f"{loss.name.lower()}_share": share for loss, share in cell.lost.items()}
         rows.append(row | {"cell_id": cell.first.record.about.cell_id})
     return _frame(rows, study, [*AXES, *_first_measures(study)])
 

@@ -140,6 +140,7 @@ def _show_scores(panel: "Panel", leading: "Measure") -> None:
     """Perturbations by k, in the task's first two measures and the leading one."""
     from icl.reporting.design import levels_in_words, method_in_words
     from icl.reporting.spelling import number
+    from icl.reporting.wording import say_all
 
     cells = panel.all_cells
     own = list(dict.fromkeys(measure for cell in cells for measure in cell.answers))
@@ -148,6 +149,7 @@ def _show_scores(panel: "Panel", leading: "Measure") -> None:
         (cell.label.perturbation, cell.k): " / ".join(number(cell.mean(m), m) for m in measures)
         + f" [{cell.k_shown:.2f}]" * cell.is_short
         + " =" * cell.changed_nothing
+        + f" ({say_all(cell.losses)})" * bool(cell.losses)
         for cell in cells
     }
     names, ks = dict.fromkeys(name for name, _ in texts), sorted({k for _, k in texts})

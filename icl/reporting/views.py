@@ -8,7 +8,15 @@ from icl.analysis.between import Between
 from icl.analysis.cells import CellResult, Panel, group_by
 from icl.analysis.comparisons import SMALLER_K, Comparison
 from icl.analysis.contrasts import Contrast
-from icl.analysis.notes import Note, OutOfReach, WouldSettle
+from icl.analysis.notes import (
+    LeftOut,
+    MarginRaised,
+    Note,
+    OutOfReach,
+    UnaskedClasses,
+    WorstCases,
+    WouldSettle,
+)
 from icl.analysis.variants import GROUPS, Variants
 from icl.reporting import tables
 from icl.reporting.design import design_of, gold_labels, has_labels, levels_in_words, predicted
@@ -28,6 +36,8 @@ KEEPS = {
 SIDES = {"helps": "higher", "hurts": "lower"}  # one model does not help another
 MOST_LABELS = 10
 INTERVALS = "Brackets hold 95% intervals."
+# Notes that change what a verdict means, and so are given even if only one measure has them.
+DECISIVE = LeftOut | MarginRaised | UnaskedClasses | WorstCases
 
 
 def readable_tables(analysis: Analysis) -> dict[str, list[Table]]:
@@ -72,11 +82,11 @@ def _cells(
     parts = {(p.pairs[0].cell, c.measure, c.baseline): p for c in comparisons for p in c.parts}
     header = ["Perturbation", "k", "Shown", "Seeds", "Score", "SD"]
     header += ["From gold", "Verdict", "From no demonstrations", "Verdict", "Notes"]
-    for measure in dict.fromkeys(measure for cell in panel.all_cells for measure in cell.scores):
+    for measure in dict.fromkeys(measure for cell in panel.all_cells for measure in cell.answers):
         rows = []
         for cell in panel.all_cells:
             row = [cell.label.perturbation, str(cell.k), f"{cell.k_shown:.2f}"]
-            row += [str(len(cell.seeds(measure))), _score(cell, measure)]
+            row += [str(len(cell.per_seed(measure))), _score(cell, measure)]
             row.append(number(cell.spread(measure), measure))
             notes = [tables.cell_flags(cell, twins.get(cell))]
             for baseline in BASELINES:
@@ -207,11 +217,15 @@ def _heads(measures: Sequence[Measure]) -> list[str]:
 
 
 def _verdicts(contrasts: Mapping[Measure, Contrast], measures: Sequence[Measure]) -> list[str]:
-    """A difference and a verdict for each measure, then the notes that they all have."""
+    """A difference and a verdict for each measure, then their notes."""
     row = []
     for measure in measures:
         contrast = contrasts.get(measure, Contrast([]))
         row += [difference(contrast, measure), contrast.verdict or ""]
     first, *others = contrasts.values()
     shared = [note for note in _lasting(first) if all(note in each.notes for each in others)]
-    return [*row, say_all([*first.flags, *shared])]
+    notes = [say_all([*first.flags, *shared])]
+    for measure, contrast in contrasts.items():
+        own = (n for n in contrast.notes if isinstance(n, DECISIVE) and n not in shared)
+        notes += [f"{measure.label}: {say(note)}" for note in own]
+    return [*row, "; ".join(filter(None, notes))]

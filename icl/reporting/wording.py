@@ -10,22 +10,30 @@ from icl.analysis.notes import (
     DamagedManifest,
     Gap,
     KeptApart,
+    Lack,
+    LeftOut,
+    Loss,
+    Lost,
+    MarginRaised,
     Missing,
     Note,
     OnChangedPrompts,
     OnCommonSeeds,
+    OnOtherPrompts,
     OutOfDate,
     OutOfReach,
     Pilots,
     Remark,
+    RepeatsSeed,
     SamePromptsAs,
     Sampled,
-    SeveralServed,
+    Shown,
     StillSettling,
-    ThinCellsLeftOut,
+    UnaskedClasses,
+    WorstCases,
     WouldSettle,
 )
-from icl.reporting.spelling import count, listing, roughly
+from icl.reporting.spelling import amount, count, listing, percent, roughly, span
 from icl.storage.manifest import Stop
 from icl.storage.records import Change, DamagedRecord
 
@@ -48,6 +56,13 @@ REMARKS = {
     ),
     Remark.WITHIN_MARGIN: "by less than the margin",
 }
+LACKS = {
+    Lack.SEEDS: "seeds",
+    Lack.EVIDENCE: "evidence",
+    Lack.OWN_PROMPTS: "room for more than a smaller k showed",
+    Lack.BASELINE: "a cell to compare with",
+}
+LOSSES = {Loss.UNANSWERED: "unanswered questions", Loss.CUT: "cut replies"}
 CHANGES = {
     Change.MODEL: "the model has",
     Change.DATA: "the data has",
@@ -55,6 +70,8 @@ CHANGES = {
     Change.READING: "the way a reply is read or scored has",
     Change.METRIC: "the function of one of its metrics has",
     Change.SNAPSHOT: "the snapshot behind the model's name has",
+    Change.LIKELIHOODS: "the precision of its likelihoods has",
+    Change.CODE: "the code of its backend has",
     Change.ROOM: "the room for replies that were cut before their answer has",
 }
 STOPS = {
@@ -76,6 +93,10 @@ def say(value: Note | Stop | Gap | Concern) -> str:
 
 def say_all(notes: Iterable[Note]) -> str:
     return "; ".join(dict.fromkeys(map(say, notes)))
+
+
+def without_ks(ks: Iterable[int]) -> str:
+    return f"without k={listing(map(str, sorted(ks)))}"
 
 
 def cost(*needs: WouldSettle) -> str:
@@ -129,8 +150,30 @@ def _note(note: Note) -> str:
             return f"on the {count(seeds, 'seed')} in common"
         case OnChangedPrompts(changed, prompts):
             return f"on the {changed:,} of {prompts:,} prompts that it could change"
-        case ThinCellsLeftOut(ks):
-            return f"without k={listing(map(str, ks))}, which lack{'s' * (len(ks) == 1)} seeds"
+        case OnOtherPrompts(other, prompts):
+            return f"on the {other:,} of {prompts:,} prompts that differ"
+        case Shown(k, fewest, most):
+            return f"k={k} showed {span([f'{round(each, 2):g}' for each in (fewest, most)])}"
+        case LeftOut(ks, lack):
+            return f"{without_ks(ks)}, which lack{'s' * (len(ks) == 1)} {LACKS[lack]}"
+        case Lost(loss, shares):
+            own, *others = map(percent, shares)
+            return f"{own} {loss.name.lower()}" + (f" against {listing(others)}" if others else "")
+        case WorstCases(losses, low, high, is_withheld):
+            causes = listing(LOSSES[loss] for loss in losses)
+            text = f"with the {causes}, the difference could be {' to '.join(_ends(low, high))}"
+            return f"withheld: {text}" if is_withheld else text
+        case UnaskedClasses(labels):
+            named = ", ".join([*(f"“{x}”" for x in labels[:3]), *["…"] * (len(labels) > 3)])
+            classes = "the class" if len(labels) == 1 else f"{len(labels):,} classes,"
+            return f"without {classes} {named}, not yet asked, so it cannot be equivalent"
+        case MarginRaised(first, now, measure):
+            return (
+                f"within {amount(now, measure)}, but the study began with a margin of "
+                f"{amount(first, measure)}"
+            )
+        case RepeatsSeed(seed):
+            return f"repeats seed {seed}: counted once"
         case WouldSettle(seeds, size):
             text = f"about {seeds:,} seeds of {size} questions each ({cost(note)})"
             return f"may need {text}; {A_GUESS}" if note.is_a_guess else f"needs {text}"
@@ -138,12 +181,13 @@ def _note(note: Note) -> str:
             cause = "no affordable number of seeds is likely to settle it"
             if questions is not None:
                 cause = f"the dataset's {count(questions, 'question')} are too few to settle it"
-            ends = (
-                f"{end:+.{1 if high - low > 2 else 2}f}".replace("-", "−") for end in (low, high)
-            )
-            return f"{cause}; the effect lies between {' and '.join(ends)}"
+            return f"{cause}; the effect lies between {' and '.join(_ends(low, high))}"
         case _:
             assert_never(note)
+
+
+def _ends(low: float, high: float) -> list[str]:
+    return [f"{end:+.{1 if high - low > 2 else 2}f}".replace("-", "−") for end in (low, high)]
 
 
 def _gap(gap: Gap) -> str:
@@ -174,13 +218,11 @@ def _concern(concern: Concern) -> str:
                 f"Records of {model} on {dataset} have equal settings but differ in "
                 f"{' or '.join(fields)}. They are kept apart, by {setting}."
             )
-        case SeveralServed(model, served):
-            return (
-                f"The answers of {model} came from several models ({', '.join(served)}), "
-                "so a difference between its cells may be a difference between those."
-            )
         case Sampled(model):
-            return f"Answers of {model} were sampled, not greedy, so another run may give others."
+            return (
+                f"Answers of {model} were sampled, not greedy, so another run may give others. "
+                "Seeds with the same prompts share one sample, and count once."
+            )
         case Pilots(cells):
             return (
                 "Larger runs supersede these pilots, which stay in results.csv and summary.csv: "

@@ -6,10 +6,15 @@ with multiway clustering":
 
     V = V_seeds + V_passages - V_both
 
-With e_i = (value_i - mean) / n, each term is G / (G - 1) times the sum, over G groups, of the
-squared sum of e_i in the group. The groups are the seeds, the passages, and the pairs of a seed
-and a passage. The first two terms both count what is particular to a pair, so the third takes it
-out once. This holds for any pattern of seeds by passages: crossed, disjoint or in between.
+With e_i = (value_i - mean) / n, each term is a sum over G groups of the squared sum of e_i in the
+group. The groups are the seeds, the passages, and the pairs of a seed and a passage. The first two
+terms both count what is particular to a pair, so the third takes it out once. This holds for any
+pattern of seeds by passages: crossed, disjoint or in between.
+
+A group with a share w of the answers pulls the mean towards itself. If its answers move together,
+its square keeps only 1 - 2w + Σw² of its variance, so it is divided by that, in the manner of Bell
+and McCaffrey (2002). The groups then count as (Σw²)² / Σw⁴, the effective number of clusters of
+Carter, Schnepel and Steigerwald (2017). For groups of one size these are G / (G - 1) and G.
 """
 
 import math
@@ -36,6 +41,11 @@ class Sample(NamedTuple):
     seeds: Ints
     questions: Ints
     passages: Ints
+    originals: Ints | None = None  # equal for the copies of a question; None if there are none
+
+    @property
+    def distinct(self) -> Ints:
+        return self.questions if self.originals is None else self.originals
 
     @classmethod
     def crossed(cls, values: Floats, passages: Ints) -> Self:
@@ -47,7 +57,8 @@ class Sample(NamedTuple):
         """Seeds with identical prompts are one draw, however often it was run."""
         questions, first, place = np.unique(self.questions, return_index=True, return_inverse=True)
         means = np.bincount(place, self.values) / np.bincount(place)
-        return Sample(means, np.zeros_like(questions), questions, self.passages[first])
+        seeds = np.zeros_like(questions)
+        return Sample(means, seeds, questions, self.passages[first], self.distinct[first])
 
 
 class TTest(NamedTuple):
@@ -61,7 +72,7 @@ class Estimate:
 
     mean: float
     seeds: int  # independent draws
-    questions: int  # distinct ones
+    questions: int  # each counted once, however many seeds asked it
     answers: int
     by_seeds: float = math.nan
     by_questions: float = math.nan
@@ -69,6 +80,9 @@ class Estimate:
     tests: tuple[TTest, ...] = ()  # a claim must pass all; one passage alone gives none
     looks: int = 1  # how many looks at a growing sample share the error rate
     bounds: tuple[float, float] = (-math.inf, math.inf)  # what the true value cannot leave
+    # Where some answers are not known: the lowest and the highest estimate that they allow.
+    extremes: "tuple[Estimate, Estimate] | None" = None
+    is_partial: bool = False  # a part of what is measured has no answer in the sample
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -84,11 +98,18 @@ class Estimate:
 
     def p_different(self) -> float:
         """Student's two-sided test of "the true mean is 0"."""
-        return min(2 * self._tail(abs(self.mean)), 1.0)
+        sign = math.copysign(1, self.mean)
+        return min(2 * max(case._tail(sign * case.mean) for case in self._cases), 1.0)
 
     def p_equivalent(self, margin: float) -> float:
         """The larger p-value of the two one-sided tests against ±margin (Schuirmann 1987)."""
-        return min(self._tail(margin - abs(self.mean)), 1.0)
+        tails = (case._tail(margin - abs(case.mean)) for case in self._cases)
+        return 1.0 if self.is_partial else min(max(tails), 1.0)
+
+    @property
+    def _cases(self) -> "tuple[Estimate, ...]":
+        """A claim must hold in each."""
+        return self, *(self.extremes or ())
 
     def _tail(self, distance: float) -> float:
         tails = (float(stdtr(df, -distance / error)) for error, df in self.tests)
@@ -114,14 +135,14 @@ def estimate(sample: Sample, unit: float = 100.0, unseen: float = 0.0) -> Estima
 
     of_seeds = _clustered(errors, seeds)
     of_passages = _clustered(errors, passages) + unseen
-    of_passages = max(of_passages, _least_variance(sample, questions, unit))
+    of_passages = max(of_passages, _least_variance(sample, unit), _of_large_passages(sample))
     of_both, both_df, recurrence = _of_both(errors, seeds, passages)
     # Chance can make V_both exceed either of the others, and no part of a variance is below 0.
     by_seeds, by_questions = max(of_seeds - of_both, 0.0), max(of_passages - of_both, 0.0)
     variance = by_seeds + by_questions + of_both
 
     # Satterthwaite (1946): a sum of variances V_j has V² / Σ (V_j² / df_j) degrees of freedom.
-    seed_df, passage_df = max(seed_count - 1, 1), passage_count - 1
+    seed_df, passage_df = _degrees_of_freedom(seeds), _degrees_of_freedom(passages)
     spread = of_seeds**2 / seed_df + of_passages**2 / passage_df + of_both**2 / both_df
     tests = [TTest(math.sqrt(variance), max(variance**2 / spread, min(seed_df, passage_df)))]
     # A few seeds or passages often agree by chance, and Satterthwaite's formula then trusts them
@@ -143,8 +164,35 @@ def _renumbered(numbers: Ints) -> Ints:
 
 
 def _clustered(errors: Floats, groups: Ints) -> float:
-    sums = np.bincount(groups, errors)
-    return float((sums**2).sum() * len(sums) / max(len(sums) - 1, 1)) if len(sums) > 1 else 0.0
+    sums, shares = np.bincount(groups, errors), np.bincount(groups) / len(groups)
+    kept = 1 - 2 * shares + (shares**2).sum()
+    return float((sums**2 / kept).sum()) if len(sums) > 1 else 0.0
+
+
+def _degrees_of_freedom(groups: Ints) -> float:
+    """One less than the effective number of clusters."""
+    squares = np.bincount(groups).astype(float) ** 2
+    return max(float(squares.sum() ** 2 / (squares**2).sum()) - 1, 1.0)
+
+
+def _of_large_passages(sample: Sample) -> float:
+    """A few large passages often agree by chance. The small ones still show how passages differ.
+
+    That variance comes from a one-way analysis of the questions' unweighted means, and the mean
+    has Σw² of it. This floor fades out as Σw² falls from 2/G to the 1/G of equal sizes.
+    """
+    distinct = _renumbered(sample.distinct)
+    means = np.bincount(distinct, sample.values) / np.bincount(distinct)
+    passages = np.zeros(len(means), np.int64)
+    passages[distinct] = _renumbered(sample.passages)
+    sizes = np.maximum(np.bincount(passages), 1)
+    centres = np.bincount(passages, means) / sizes
+    if len(centres) < 2:
+        return 0.0
+    within = ((means - centres[passages]) ** 2).sum() / max(len(means) - len(centres), 1)
+    between = centres.var(ddof=1) - within * (1 / sizes).mean()
+    weight = ((np.bincount(sample.passages) / len(sample.passages)) ** 2).sum()
+    return float(max(between, 0.0) * weight * min(weight * len(centres) - 1, 1.0))
 
 
 def _of_both(errors: Floats, seeds: Ints, passages: Ints) -> tuple[float, float, float]:
@@ -165,14 +213,15 @@ def _of_both(errors: Floats, seeds: Ints, passages: Ints) -> tuple[float, float,
     return float((residuals**2).sum() * table.size / df), df, 1.0
 
 
-def _least_variance(sample: Sample, questions: int, unit: float) -> float:
+def _least_variance(sample: Sample, unit: float) -> float:
     """Where nearly all scores are equal, their spread proves little, so there is a floor.
 
     If all n are equal, the interval of Wilson (1927) reaches z² / (n + z²), which a standard error
     of z / (n + z²) gives. The floor fades out as more questions differ from the rest.
     """
     differs = np.abs(sample.values - np.median(sample.values)) > 1e-9
-    differing = np.count_nonzero(np.bincount(sample.questions, differs))
+    differing = np.count_nonzero(np.bincount(sample.distinct, differs))
+    questions = np.count_nonzero(np.bincount(sample.distinct))
     z = float(ndtri(1 - ALPHA / 2))
     wilson = (unit * z / (questions + z**2)) ** 2
     return max(float(wilson * (1 - differing / _FEW_QUESTIONS)), 1e-18)

@@ -27,7 +27,8 @@ class Design(NamedTuple):
 
 def distance_to_decide(found: Estimate, margin: float) -> float:
     """An interval decides once it reaches less far than this: to 0, or to the nearer margin."""
-    return max(abs(found.mean), margin - abs(found.mean))
+    means = [each.mean for each in (found, *(found.extremes or ()))]
+    return max(min(means), -max(means), margin - max(map(abs, means)))
 
 
 def smallest_design(
@@ -64,9 +65,19 @@ def is_bound_by_questions(
     )
 
 
+def is_bound_by_unknown_answers(found: Estimate, margin: float) -> bool:
+    """Whether the two extremes would disagree on the verdict even with endless seeds."""
+    if not found.extremes:
+        return False
+    # Each may still move inwards by about its standard error.
+    errors = [each.tests[0].error if each.tests else 0.0 for each in found.extremes]
+    low, high = found.extremes[0].mean + errors[0], found.extremes[1].mean - errors[1]
+    return low <= 0 <= high and max(-low, high) >= margin
+
+
 def has_used_up_its_questions(found: Estimate, distance: float) -> bool:
     """Whether a settling study should give up: its questions recur, and seeds no longer help."""
-    if not found.tests:
+    if not found.tests or found.is_partial:
         return found.answers >= 2 * found.questions or found.seeds == 1
     if found.seeds > 1 and found.answers < 2 * found.questions:
         return False

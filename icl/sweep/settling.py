@@ -17,11 +17,13 @@ from icl.analysis.loading import Contents, read_contents
 from icl.stats.looks import next_look
 from icl.stats.verdicts import Verdict
 from icl.storage.manifest import Stop
+from icl.storage.spending import total_spent
 from icl.sweep import terminal
 from icl.sweep.cost import admit, is_priced
 from icl.sweep.job import Assignment, Job
 from icl.sweep.plan import Plan
 from icl.sweep.rounds import Rounds
+from icl.types import GOLD
 
 Sizes = dict[str, int]  # how many seeds each cell has, by its id
 Pursuit = Comparison | Between
@@ -49,7 +51,7 @@ class Settler:
         while wanted != sizes:
             left = self.plan.unfinished(_assignments(jobs, wanted))
             left = [each for each in left if each.job.cell.id not in self._failed]
-            if not self._can_pay_for(left, sizes, contents):
+            if not self._can_pay_for(left):
                 if contents is None:
                     self.record(_assignments(jobs, wanted), None)
                     for job in jobs:
@@ -124,16 +126,11 @@ class Settler:
             own = [cell for cell in _cells(pursuit) if _id(cell) in sizes]
             if any(_id(cell) in self._failed | frozen for cell in own):
                 continue
-            # A headline leaves out a k that has fewer seeds than the others, so they keep level.
-            level = max(_paired_seeds(part.cells) for part in pursuit.parts)
-            level = (
-                min(level, cap) if len(pursuit.parts) > 1 and isinstance(pursuit, Comparison) else 0
-            )
             is_open = self._why_stopped(pursuit) is None
-            more = min(next_look(min(sizes[_id(cell)] for cell in own)), cap) if is_open else 0
+            more = next_look(min(sizes[_id(cell)] for cell in own)) if is_open else 0
             for cell in own:
-                is_levelled = cell.k and pursuit.baseline != SMALLER_K
-                wanted[_id(cell)] = max(wanted[_id(cell)], more, level if is_levelled else 0)
+                size = max(more, _level(pursuit) if cell.k else 0)
+                wanted[_id(cell)] = max(wanted[_id(cell)], min(size, cap))
         return wanted
 
     def _stops(self, pursuits: Sequence[Pursuit]) -> dict[str, Stop]:
@@ -144,23 +141,13 @@ class Settler:
             for part in each.parts
         }
 
-    def _can_pay_for(
-        self, assignments: Sequence[Assignment], sizes: Sizes, contents: Contents | None
-    ) -> bool:
-        """A round runs whole or not at all. The cap is for all rounds, earlier runs' included."""
-        if (cap := self.plan.settings.max_cost) is None or not assignments:
+    def _can_pay_for(self, assignments: Sequence[Assignment]) -> bool:
+        """A round runs whole or not at all. The cap is for all that the study has spent."""
+        settings = self.plan.settings
+        if settings.max_cost is None or not assignments:
             return True
-        jobs, spent = {job.cell.id: job for job in self.plan.jobs if is_priced(job)}, 0.0
-        for draw in contents.with_first_seeds(sizes).draws if contents else ():
-            about, totals = draw.record.about, draw.record.totals
-            if job := jobs.get(about.cell_id):
-                read, written = totals.tokens_prompt, totals.tokens_generated
-                if not read:  # the server reported no usage, so the worst case is assumed
-                    asked = [r for lot in job.prompts(about.seed) for p in lot for r in p.requests]
-                    read = sum(job.settings.model.prompt_tokens(asked))
-                    written = len(asked) * job.settings.model.max_new_tokens
-                spent += job.settings.model.price(read, written) or 0.0
-        return not admit(assignments, cap - spent, self.rounds.launcher.in_parallel).refused
+        left = settings.max_cost - total_spent(settings.output_dir)
+        return not admit(assignments, left, self.rounds.launcher.in_parallel).refused
 
     def _on_disk(self, cell_id: str) -> int:
         return next(seed for seed in count() if (cell_id, seed) not in self.plan.finished)
@@ -181,6 +168,16 @@ def _cells(pursuit: Pursuit) -> list[CellResult]:
     """For the effect of k, the headline's two cells. Else those of every k."""
     parts = [pursuit.headline] if pursuit.baseline == SMALLER_K else pursuit.parts
     return list(dict.fromkeys(cell for part in parts for cell in part.cells))
+
+
+def _level(pursuit: Pursuit) -> int:
+    """A headline rests on the seeds that all of its values of k have, so they keep level.
+
+    Gold is the exception. At one k it may have many more seeds, for a perturbation's sake.
+    """
+    if isinstance(pursuit, Between) or pursuit.baseline != GOLD:
+        return 0
+    return max(_paired_seeds(part.cells) for part in pursuit.parts)
 
 
 def _paired_seeds(cells: Sequence[CellResult]) -> int:

@@ -208,12 +208,6 @@ def test_records_of_one_cell_that_differ_underneath_are_not_pooled(tmp_path, rep
     assert said(built, field)
 
 
-def test_a_mix_of_served_models_gets_a_warning(tmp_path, report):
-    write_cell(tmp_path, metrics={"served_by": ["v1"]})
-    write_cell(tmp_path, "permute", metrics={"served_by": ["v2"]})
-    assert said(report(), "several models (v1, v2)")
-
-
 def test_a_cell_and_seed_in_two_folders_counts_once(tmp_path):
     write_cell(tmp_path / "a")
     shutil.copytree(tmp_path / "a", tmp_path / "b")

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import stats
 
+from benchmarks import awkward_worlds
 from benchmarks.statistics_simulation import World, measure
 from icl.stats import estimate as module
 from icl.stats.estimate import Sample
@@ -84,6 +86,38 @@ def test_simulated_intervals_cover_the_truth_and_false_verdicts_are_rare():
 
 def test_ten_seeds_find_a_simulated_effect_of_five_points():
     assert measure(World(10, 30, 1.5, effect=5), studies=20)["found: icl"] >= 80
+
+
+def test_the_degrees_of_freedom_follow_the_effective_number_of_passages():
+    values = np.random.default_rng(5).normal(0, 10, (1, 1000))
+    sizes = {1: [700] + [5] * 60, 3: [240] * 4 + [1] * 40, 199: [5] * 200}
+    for df, own in sizes.items():
+        found = estimate(values, np.arange(len(own)).repeat(own))
+        assert found.tests[1].degrees_of_freedom == pytest.approx(df, abs=0.02)
+
+
+def test_one_large_passage_does_not_hide_its_own_variance():
+    random, passages = np.random.default_rng(6), np.arange(61).repeat([700] + [5] * 60)
+    errors = [random.normal(0, 15, 61)[passages] for _ in range(500)]
+    variances = [module._clustered((e - e.mean()) / 1000, passages) for e in errors]
+    assert np.mean(variances) == pytest.approx(np.var([e.mean() for e in errors]), rel=0.05)
+
+
+@given(st.floats(-30, 30), st.floats(0, 30), st.floats(0, 30))
+def test_lost_answers_never_make_a_claim_stronger(mean, below, above):
+    def at(value):
+        return module.Estimate(value, 5, 100, 500, tests=(module.TTest(1.0, 20),))
+
+    doubted = replace(at(mean), extremes=(at(mean - below), at(mean + above)))
+    assert doubted.p_different() >= at(mean).p_different()
+    assert doubted.p_equivalent(5) >= at(mean).p_equivalent(5)
+    assert doubted.p_different() == 1 or not mean - below <= 0 <= mean + above
+
+
+@pytest.mark.parametrize("name", awkward_worlds.WORLDS)
+def test_copies_large_passages_and_lost_answers_rarely_give_a_false_verdict(name):
+    world = awkward_worlds.WORLDS[name]
+    assert awkward_worlds.false_verdicts(world, 2 if world.is_settled else 10) <= 10
 
 
 def blocks(values, questions):

@@ -26,7 +26,6 @@ from icl.reporting.seed_effects import SeedEffects
 from icl.stats.estimate import ALPHA
 from icl.stats.looks import LOOKS
 from icl.stats.verdicts import HEADLINES_SHARE
-from icl.storage.files import write_atomically
 
 VERDICT_WORDS = re.compile(r"(?<= )(helps?|hurts?|equivalent|inconclusive)(?=[ .,])")
 LETTERS_ON_PAPER = 125  # a wider table is printed as a list
@@ -72,9 +71,9 @@ def _template() -> Template:
     return environment.get_template("report.html.j2")
 
 
-def write_page(path: Path, page: Page) -> None:
-    study, folder = page.analysis.study, path.parent
-    pieces = _template().generate(
+def render_page(page: Page, folder: Path) -> str:
+    study = page.analysis.study
+    return _template().render(
         **page._asdict(),
         **_provenance(study, folder),
         study=study,
@@ -90,7 +89,6 @@ def write_page(path: Path, page: Page) -> None:
         sweeps=group_by(commands.sweep_commands(study), lambda command: command.working_dir),
         statistics={"alpha": ALPHA, "headlines_share": HEADLINES_SHARE, "looks": LOOKS},
     )
-    write_atomically(path, pieces)
 
 
 def _provenance(study: Study, folder: Path) -> dict[str, Any]:

@@ -1,0 +1,101 @@
+"""A report's folder, in which only what icl wrote is replaced or deleted.
+
+The folder keeps a list of those files, with a digest of each, in the format of `sha256sum`.
+"""
+
+import hashlib
+from collections.abc import Iterable
+from itertools import count
+from pathlib import Path, PurePosixPath
+
+from icl.reporting.unlisted import has_our_form, unlisted_files
+from icl.reporting.wording import some
+from icl.storage.files import write_atomically, write_bytes
+
+LIST = ".icl-report"
+
+
+class ReportFolder:
+    def __init__(self, path: Path, is_study: bool) -> None:
+        """In a study's own folder, a table or a page of ours is replaced even if it was edited."""
+        self.path, self._is_study = path, is_study
+        self._written: set[str] = set()
+        self._moved: dict[str, str] = {}  # where a file goes whose own name is the user's
+        if not (path / LIST).exists():
+            self._list((_digest(path / name), name) for name in unlisted_files(path, is_study))
+
+    def write(self, name: str, content: str | bytes) -> Path:
+        """Returns where it went: beside the user's file, if one has its name."""
+        data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
+        entry = hashlib.sha256(data).hexdigest(), self._place(name)
+        # The list comes first, so that a kill cannot make our own file look like the user's.
+        with (self.path / LIST).open("a", encoding="utf-8") as file:
+            file.write(_line(*entry))
+        write_bytes(self.path / entry[1], [data])
+        self._written.add(entry[1])
+        return self.path / entry[1]
+
+    def remove_stale(self, spared: str | None = None) -> None:
+        """Delete what an earlier report wrote and this one did not, outside a spared subfolder."""
+        kept = []
+        for digest, name in sorted(self._listed()):
+            is_current = name in self._written or str(PurePosixPath(name).parent) == spared
+            if digest != _digest(self.path / name):
+                continue
+            if is_current:
+                kept.append((digest, name))
+            else:
+                (self.path / name).unlink(missing_ok=True)
+        self._list(kept)
+
+    @property
+    def warnings(self) -> list[str]:
+        if not self._moved:
+            return []
+        moves = some(f"{name} as {PurePosixPath(new).name}" for name, new in self._moved.items())
+        return [
+            f"{self.path} has files that icl did not write, or that were edited since. They are "
+            f"left as they are, and the report wrote its own beside them: {moves}. Move yours "
+            "away to have those names refreshed."
+        ]
+
+    def _place(self, name: str) -> str:
+        if self._is_free(name):
+            return name
+        path = PurePosixPath(name)
+        others = (str(path.with_suffix(f".icl{n or ''}{path.suffix}")) for n in count())
+        self._moved[name] = next(filter(self._is_free, others))
+        return self._moved[name]
+
+    def _is_free(self, name: str) -> bool:
+        path = self.path / name
+        if not (path.exists() or path.is_symlink()):
+            return True
+        digest = _digest(path)
+        return (digest, name) in self._listed() or bool(
+            digest and self._is_study and has_our_form(path)
+        )
+
+    def _listed(self) -> set[tuple[str, str]]:
+        """It is read each time, as another sweep may be reporting to the same study."""
+        lines = (self.path / LIST).read_text("utf-8", errors="replace").splitlines()
+        entries = (line.partition("  ")[::2] for line in lines)
+        return {(digest, name) for digest, name in entries if digest and _is_inside(name)}
+
+    def _list(self, entries: Iterable[tuple[str, str]]) -> None:
+        write_atomically(self.path / LIST, (_line(*entry) for entry in entries))
+
+
+def _line(digest: str, name: str) -> str:
+    return f"{digest}  {name}\n"
+
+
+def _digest(path: Path) -> str:
+    """Empty for anything but a plain file."""
+    is_plain = path.is_file() and not path.is_symlink()
+    return hashlib.sha256(path.read_bytes()).hexdigest() if is_plain else ""
+
+
+def _is_inside(name: str) -> bool:
+    """The list may have come with someone else's study, so it can only name a report's places."""
+    return str(PurePosixPath(name).parent) in (".", "tables", "figures") and "\\" not in name

@@ -1,0 +1,3 @@
+_target_: tests.planted.Ruled
+name: ruled
+window: null
