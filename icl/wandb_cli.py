@@ -9,6 +9,8 @@ from rich.progress import track
 
 from icl.analysis.cells import group_by
 from icl.errors import UserError, require
+from icl.reporting.figures import KINDS
+from icl.reporting.terminal import printable
 from icl.storage.records import Record
 from icl.storage.search import find_records
 from icl.tracking import client, runs
@@ -26,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         runs.require_key(f"icl-wandb {args.command}")
         args.action(args.folder, records, options)
     except UserError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(printable(f"error: {error}"), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
@@ -34,6 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def upload(folder: Path, records: Sequence[Record], options: WandbOptions) -> None:
+    tracker = runs.Tracker(folder)
     cells = group_by(records, lambda record: record.about.cell_id).values()
     entries = [entry for own in cells for entry in runs.cell_entries(own, folder)]
     if (folder / "summary.csv").exists():
@@ -47,8 +50,11 @@ def upload(folder: Path, records: Sequence[Record], options: WandbOptions) -> No
                 f"The upload stopped after {done} of {len(missing)} runs, at {entry.receipt_path}: "
                 f"{runs.describe(error)}\nRun the same command again to go on."
             ) from error
+    tracker.tidy()
     there = len(entries) - len(missing)
-    print(f"Uploaded {len(missing)} runs to project '{options.project}'; {there} were there.")
+    print(f"Uploaded {len(missing)} runs to project {options.project!r}; {there} were there.")
+    if not options.texts and any(entry.has_own_text() for entry in missing):
+        print("Your own questions, answers and prompts stayed out. To send them too, add --texts.")
 
 
 def workspace(folder: Path, records: Sequence[Record], options: WandbOptions) -> None:
@@ -77,7 +83,8 @@ def _summary_entry(folder: Path, study: str) -> Entry:
             tables[path.stem] = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
         except ValueError as error:
             raise UserError(f"{path} is damaged ({error}). Rebuild it with icl-report.") from error
-    return runs.summary_entry(study, folder, tables, sorted(folder.glob("figures/*.png")))
+    figures = [path for kind in KINDS for path in folder.glob(f"figures/{kind}-*.png")]
+    return runs.summary_entry(study, folder, tables, sorted(figures))
 
 
 def _destination(records: Sequence[Record], args: argparse.Namespace) -> WandbOptions:
@@ -88,6 +95,7 @@ def _destination(records: Sequence[Record], args: argparse.Namespace) -> WandbOp
         project=args.project or used.get("project", WandbOptions.project),
         entity=args.entity or used.get("entity"),
         tags=tuple(used.get("tags", ())),
+        texts=args.texts or all(r.about.config.get("wandb", {}).get("texts") for r in records),
     )
 
 
@@ -99,10 +107,17 @@ def _parser() -> argparse.ArgumentParser:
         (workspace, "save a view of scores against k for each model and dataset"),
     ):
         command = commands.add_parser(action.__name__, help=purpose, description=purpose)
-        command.set_defaults(action=action)
+        command.set_defaults(action=action, texts=False)
         command.add_argument("folder", type=Path, metavar="DIR", help="a study's output_dir")
         command.add_argument("--project", help="default: the study's wandb.project")
         command.add_argument("--entity", help="default: the study's wandb.entity, else your own")
+        if action is upload:
+            command.add_argument(
+                "--texts",
+                action="store_true",
+                help="send your own questions, answers and prompts too; "
+                "default: only if every record was run with wandb.texts=true",
+            )
     return parser
 
 

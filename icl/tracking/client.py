@@ -3,19 +3,23 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
+from unittest.mock import patch
 from urllib.parse import urlsplit
 
-from icl.tracking.content import Content, Values
+from icl.tracking.content import Content
 from icl.tracking.options import WandbOptions
+from icl.tracking.privacy import Values
 
 if TYPE_CHECKING:
     import wandb
 
 START_SECONDS, FINISH_SECONDS = 30.0, 120.0
 _LOST_DATA = re.compile(r'"ERROR\S*","msg":"((?:sender|filestream|runupserter|runfiles): [^"\\]*)')
+_STAGED_NAME = re.compile(rb"tmp\w{8}")
+_BLOCK, _HEADER = 32768, 7  # a .wandb file is a LevelDB log, whose headers can split a name
 
 
 def has_key() -> bool:
@@ -40,6 +44,22 @@ def runs_folder(output_dir: Path) -> Path:
     return Path(os.environ.get("WANDB_DIR") or output_dir).resolve()
 
 
+def remove_unused_tables(output_dir: Path, before: float) -> None:
+    """Delete the staged tables that no run needs, such as those of a run that was written anew.
+
+    Those from `before` onward stay, since another process may be logging them.
+    """
+    needed: set[str] = set()
+    for run in runs_folder(output_dir).glob("wandb/*run-*/*.wandb"):
+        data = run.read_bytes()
+        blocks = (data[at + _HEADER : at + _BLOCK] for at in range(0, len(data), _BLOCK))
+        needed.update(map(bytes.decode, _STAGED_NAME.findall(b"".join(blocks))))
+    for table in _data_folder(output_dir).glob("artifacts/staging/*"):
+        is_ours = _STAGED_NAME.fullmatch(os.fsencode(table.name))
+        if is_ours and table.name not in needed and table.stat().st_mtime < before:
+            table.unlink()
+
+
 def default_entity() -> str:
     import wandb
 
@@ -54,9 +74,9 @@ def publish(
     options: WandbOptions,
 ) -> None:
     """Log one whole run. Sending an id again continues that run, and makes no second one."""
-    staging = runs_folder(output_dir) / "wandb" / "data"
+    staging = _data_folder(output_dir)
     staging.mkdir(parents=True, exist_ok=True)  # else wandb would fall back to a temporary folder
-    with environment(WANDB_DATA_DIR=str(staging)), _outside_any_sweep():
+    with environment(WANDB_DATA_DIR=str(staging)), _outside_any_sweep(), _no_defaults():
         import wandb
 
         run = wandb.init(
@@ -130,6 +150,16 @@ def _outside_any_sweep() -> Iterator[None]:
         for name, value in before.items():
             setattr(shared.settings, name, value)
         shared._sweep_config = sweep_config
+
+
+def _data_folder(output_dir: Path) -> Path:
+    """Where wandb keeps tables until they are uploaded."""
+    return runs_folder(output_dir) / "wandb" / "data"
+
+
+def _no_defaults() -> AbstractContextManager[object]:
+    """wandb adds the working directory's config-defaults.yaml to each run, and has no switch."""
+    return patch("wandb.sdk.wandb_config.Config._load_defaults")
 
 
 def _settings() -> "wandb.Settings":

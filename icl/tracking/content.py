@@ -1,7 +1,6 @@
 """What a W&B run holds, as plain values."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,16 +11,14 @@ from icl.hashing import fingerprint
 from icl.storage.records import Record
 from icl.storage.schema import Prediction, Provenance
 from icl.tasks.catalogue import BUILT_IN
+from icl.tracking import privacy
+from icl.tracking.privacy import Shown, Values
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-Values = Mapping[str, Any]
-
-_SUMMED = ("unanswered", "tokens_prompt", "tokens_generated", "tokens_computed", "seconds")
+_SUMMED = ("n", "unanswered", "tokens_prompt", "tokens_generated", "tokens_computed", "seconds")
 _LONGEST_PROMPT = 20_000  # characters; a longer one keeps its end, which has the query
-_SECRET_SETTING = re.compile(r"(api.?key|token|secret|password|authorization|headers)$", re.I)
-_URL_WITH_SECRETS = re.compile(r"^(\w+://)(?:[^/]*@)?([^?#\s]*)\S*$")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,61 +33,68 @@ class Content:
     figures: Sequence[Path] = ()
 
 
-def record_content(record: Record) -> Content:
-    about, totals = record.about, record.totals
+def record_content(record: Record, texts: bool) -> Content:
+    about, shown = record.about, privacy.how_much(record.about, texts)
+    totals = privacy.totals(record.totals.as_stored(), shown)
     return Content(
         name=f"{str(about.cell)[-110:]} seed={about.seed}",
         group=_group(about),
         job_type="cell",
-        config=_config(about) | {"seed": about.seed},
-        tables={"predictions": [_table_row(row) for row in record.predictions()]},
+        config=_config(about, texts) | {"seed": about.seed},
+        tables={"predictions": _table_rows(record, record.predictions(), texts)},
         history=[_point(record)],
-        summary={k: v for k, v in totals.as_stored().items() if not isinstance(v, list)},
+        summary={key: value for key, value in totals.items() if not isinstance(value, list)},
     )
 
 
-def blocks_content(records: Sequence[Record]) -> Content:
-    """One run for all blocks of a cell. Its summary has the means over all their answers."""
+def blocks_content(records: Sequence[Record], texts: bool) -> Content:
+    """One run for all blocks of a cell."""
     about, lines = records[0].about, [record.predictions() for record in records]
     history = [{**_point(record), "seed": record.about.seed} for record in records]
-    sizes = [record.totals.n for record in records]
-    summary = {"seeds": len(records), "n": sum(sizes)}
+    # Seeds with the same prompts share their answers, and count once.
+    summary = {"seeds": len({record.about.sources for record in records})}
     summary |= {name: sum(getattr(r.totals, name) for r in records) for name in _SUMMED}
-    answered = [row for rows in lines for row in rows if row.prediction is not None]
-    means = {"k_shown": fmean((record.totals.k_shown for record in records), sizes)}
-    for name in set.intersection(*(set(record.totals.measures) for record in records)):
-        means[name] = fmean((record.totals.further[name] for record in records), sizes)
-        if (measure := BUILT_IN.get(name)) and measure.pooled and name not in answered[0].further:
-            labels = [(row.answers[0], row.prediction or "") for row in answered]
-            means[name] = measure.scale * fmean(measure.pooled(labels))
     predictions = [
-        {"seed": record.about.seed, **_table_row(row)}
+        {"seed": record.about.seed, **row}
         for record, rows in zip(records, lines, strict=True)
-        for row in rows
+        for row in _table_rows(record, rows, texts)
     ]
+    answered = [row for rows in lines for row in rows if row.prediction is not None]
     return Content(
         name=str(about.cell)[-120:],
         group=_group(about),
         job_type="cell",
-        config=_config(about),
+        config=_config(about, texts),
         tables={"predictions": predictions, "by_seed": history},
         history=history,
-        summary={**summary, **means},
+        summary={**summary, **_means(records, answered)},
     )
 
 
 def summary_content(
-    study: str, tables: Mapping[str, "DataFrame"], figures: Sequence[Path]
+    study: str,
+    records: Sequence[Record],
+    tables: Mapping[str, "DataFrame"],
+    figures: Sequence[Path],
+    texts: bool,
 ) -> Content:
+    cells = [record.about for record in records]
+    may_name = privacy.may_name_cells(cells, texts)
+    may_quote = may_name and all(privacy.how_much(about, texts) > Shown.SCORES for about in cells)
+
+    def rows(table: "DataFrame") -> list[Values]:
+        # By way of JSON, which turns NaN into None and numpy's numbers into Python's.
+        plain = json.loads(table.to_json(orient="records"))
+        return [_flat(privacy.table_row(row, texts, may_quote)) for row in plain]
+
     name = f"{study[:120]} summary"
     return Content(
         name=name,
         group=name,
         job_type="summary",
         config={"study": study},
-        # By way of JSON, which turns NaN into None and numpy's numbers into Python's.
-        tables={key: json.loads(table.to_json(orient="records")) for key, table in tables.items()},
-        figures=[figure for figure in figures if figure.suffix == ".png"],
+        tables={key: rows(table) for key, table in tables.items()},
+        figures=[figure for figure in figures if figure.suffix == ".png" and may_name],
     )
 
 
@@ -104,25 +108,41 @@ def _point(record: Record) -> Values:
     return {"k": record.about.k, **{name: totals.further[name] for name in totals.measures}}
 
 
+def _means(records: Sequence[Record], answered: Sequence[Prediction]) -> dict[str, float]:
+    """Over all answers. A block that has none has no means of its own, and no weight."""
+    totals = [record.totals for record in records if record.totals.n]
+    if not totals:
+        return {}
+    sizes = [each.n for each in totals]
+    means = {"k_shown": fmean((each.k_shown for each in totals), sizes)}
+    for name in set.intersection(*(set(each.measures) for each in totals)):
+        means[name] = fmean((each.further[name] for each in totals), sizes)
+        if (measure := BUILT_IN.get(name)) and measure.pooled and name not in answered[0].further:
+            labels = [(row.answers[0], row.prediction or "") for row in answered]
+            means[name] = measure.scale * fmean(measure.pooled(labels))
+    return means
+
+
 def _group(about: Provenance) -> str:
     """A group's name may have 128 characters; the fingerprint keeps cut names apart."""
     mark = fingerprint(about.study, about.cell_id)[:8]
     return f"{about.study[:38]} {str(about.cell)[-80:]} {mark}"
 
 
-def _config(about: Provenance) -> dict[str, Any]:
-    settings = _without_secrets(about.settings)
-    curve = _curve(settings)
+def _config(about: Provenance, texts: bool) -> dict[str, Any]:
+    settings = privacy.without_secrets(about.settings)
+    curve, shows_prompt = _curve(settings), privacy.how_much(about, texts) is Shown.ALL
+    logged = _flat({key: privacy.setting(key, value, texts) for key, value in settings.items()})
     return {
         # W&B reads a dot as nesting, so `model.dtype` would collide with `model`.
-        **{key.replace(".", "_"): _scalar(value) for key, value in settings.items()},
+        **{key.replace(".", "_"): value for key, value in logged.items()},
         "study": about.study,
         "cell_id": about.cell_id,
         "data_fingerprint": about.data_fingerprint,
         "questions_fingerprint": about.questions_fingerprint,
         "resolved_revision": about.model_revision,
         "data_origin": about.data_origin or _released_origin(about.settings),
-        "example_prompt": about.example.prompt[-_LONGEST_PROMPT:],
+        "example_prompt": about.example.prompt[-_LONGEST_PROMPT:] if shows_prompt else None,
         "view": view_id(about),
         "curve": curve,
         "cell": f"{curve} k={about.k}",
@@ -146,21 +166,20 @@ def _curve(settings: Values) -> str:
     return " ".join([settings["perturbation"], *sorted(own), rest[:6]])
 
 
-def _without_secrets(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        kept = (key for key in value if not _SECRET_SETTING.search(str(key)))
-        return {key: _without_secrets(value[key]) for key in kept}
-    if isinstance(value, list | tuple):
-        return [_without_secrets(item) for item in value]
-    return _URL_WITH_SECRETS.sub(r"\1\2", value) if isinstance(value, str) else value
+def _table_rows(record: Record, rows: Sequence[Prediction], texts: bool) -> list[Values]:
+    shown, measures = privacy.how_much(record.about, texts), record.totals.measures
+
+    def table_row(prediction: Prediction) -> Values:
+        fields = prediction.as_stored()
+        control = privacy.line(fields.pop("control") or {}, measures, shown)
+        own = privacy.line(fields, measures, shown)
+        return _flat({**own, **{f"control_{key}": value for key, value in control.items()}})
+
+    return list(map(table_row, rows))
 
 
-def _table_row(prediction: Prediction) -> Values:
-    fields = prediction.as_stored()
-    control = {f"control_{key}": value for key, value in (fields.pop("control") or {}).items()}
-    return {key: _scalar(value) for key, value in fields.items()} | control
-
-
-def _scalar(value: Any) -> Any:
-    is_nested = isinstance(value, list | dict)
-    return json.dumps(value, ensure_ascii=False) if is_nested else value
+def _flat(values: Values) -> dict[str, Any]:
+    return {
+        key: json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
+        for key, value in values.items()
+    }

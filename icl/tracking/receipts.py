@@ -26,6 +26,7 @@ class Receipt:
     project: str
     entity: str | None
     points: int = 0  # how many blocks the run holds, if it is a cell of blocks
+    texts: bool = True  # its `wandb.texts`; earlier versions logged every text
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ class Entry:
     output_dir: Path
     receipt_path: Path
     fingerprint: str
-    content: Callable[[], Content]  # built only if it is logged
+    content: Callable[[bool], Content]  # with or without own text; built only if it is logged
+    has_own_text: Callable[[], bool]
     points: tuple[str, ...] = ()  # a fingerprint of each block, if it is a cell of blocks
 
     def receipt(self) -> Receipt | None:
@@ -45,32 +47,35 @@ class Entry:
         except (OSError, ValueError, TypeError):
             return None
 
-    def is_logged(self) -> bool:
+    def is_logged(self, options: WandbOptions) -> bool:
         receipt = self.receipt()
-        return bool(
-            receipt and receipt.fingerprint == self.fingerprint and receipt.state != "begun"
-        )
+        if receipt is None or receipt.fingerprint != self.fingerprint or receipt.state == "begun":
+            return False
+        if receipt.texts == options.texts or not self.has_own_text():
+            return True
+        # An offline run can be written anew either way, but the server gives no text back.
+        return receipt.texts and self._is_on_server(receipt)
 
     def is_uploaded(self, options: WandbOptions) -> bool:
         receipt = self.receipt()
-        if receipt is None or not self.is_logged() or receipt.project != options.project:
-            return False
-        # No entity means the account's default, which may well be the one that is named now.
-        same_entity = None in (receipt.entity, options.entity) or receipt.entity == options.entity
-        return same_entity and self._is_on_server(receipt)
+        return receipt is not None and self.is_logged(options) and self._is_there(receipt, options)
 
     def log(self, mode: Literal["online", "offline"], options: WandbOptions) -> None:
-        content, old = self.content(), self.receipt()
-        if old and mode == "online" and self._has_grown_from(old, options):
+        content, old = self.content(options.texts), self.receipt()
+        is_same = old is not None and old.fingerprint == self.fingerprint
+        if old and is_same and mode == "offline" and self._is_on_server(old):
+            return  # it lacks only its texts, and `wandb sync` would make it a second run
+        if old and is_same and self._is_there(old, options):
+            content = replace(content, history=())
+        elif old and mode == "online" and self._has_grown_from(old, options):
             content = replace(content, history=content.history[old.points :])
-        elif old and old.fingerprint != self.fingerprint:
+        elif old and not is_same:
             self._retire(old, content)
             old = None
         # The id is stored first, so that a second try after a kill or a failure is the same run.
         run_id = old.run_id if old else uuid.uuid4().hex[:12]
-        receipt = Receipt(
-            run_id, self.fingerprint, "begun", options.project, options.entity, len(self.points)
-        )
+        facts = options.project, options.entity, len(self.points), options.texts
+        receipt = Receipt(run_id, self.fingerprint, "begun", *facts)
         if old is None:
             write_json(self.receipt_path, asdict(receipt))
         if mode == "offline":
@@ -79,6 +84,8 @@ class Entry:
                 run_id += "-again"
         client.publish(content, run_id, mode, self.output_dir, options)
         if mode == "online":
+            if old and old.texts and not options.texts and self.has_own_text():
+                self._delete_offline_copies(receipt)
             for copy in self._offline_copies(receipt):
                 _synced_mark(copy).touch()  # `wandb sync` now leaves it out
         write_json(self.receipt_path, asdict(replace(receipt, state=mode)))
@@ -86,7 +93,7 @@ class Entry:
     def _has_grown_from(self, old: Receipt, options: WandbOptions) -> bool:
         """Whether the server has a run with this cell's first blocks, which can be continued."""
         is_prefix = 0 < old.points < len(self.points)
-        is_there = old.project == options.project and self._is_on_server(old)
+        is_there = self._is_there(old, options)
         return is_prefix and is_there and old.fingerprint == fingerprint(self.points[: old.points])
 
     def _retire(self, old: Receipt, content: Content) -> None:
@@ -99,6 +106,12 @@ class Entry:
                 old.project,
             )
         self._delete_offline_copies(old)
+
+    def _is_there(self, receipt: Receipt, options: WandbOptions) -> bool:
+        """Whether the run is in the project that the options name."""
+        # No entity means the account's default, which may well be the one that is named now.
+        same_entity = None in (receipt.entity, options.entity) or receipt.entity == options.entity
+        return same_entity and receipt.project == options.project and self._is_on_server(receipt)
 
     def _is_on_server(self, receipt: Receipt) -> bool:
         copies = self._offline_copies(receipt)

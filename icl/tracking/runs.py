@@ -6,22 +6,27 @@ import shlex
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from icl.errors import UserError
 from icl.hashing import fingerprint
 from icl.storage.records import RECEIPT, Record
+from icl.storage.search import find_records
 from icl.tracking import client
 from icl.tracking.content import blocks_content, record_content, summary_content
 from icl.tracking.options import WandbOptions
+from icl.tracking.privacy import has_own_text
 from icl.tracking.receipts import Entry, has_offline_runs
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 OUTAGE_SECONDS = 30 * 60  # how long a study stays offline after the server has failed it
+# An older record gains these when it is scored again, which does not make it another result.
+_LATER_TOTALS = ("cut", "answered_at")
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +37,7 @@ class Tracker:
 
     output_dir: Path
     has_given_up: bool = False  # it could not log even offline
+    started: float = field(default_factory=time.time)
 
     def log_record(self, record: Record, options: WandbOptions) -> None:
         self._log(record_entry(record, self.output_dir), options)
@@ -50,6 +56,13 @@ class Tracker:
     ) -> None:
         """Call it after `summary.csv` is written."""
         self._log(summary_entry(study, self.output_dir, tables, figures), options)
+        if _mode(options) != "disabled":
+            self.tidy()
+
+    def tidy(self) -> None:
+        """A run that was written anew without the user's text leaves copies of its old tables."""
+        with suppress(OSError):  # another sweep of the study is at work in the same folder
+            client.remove_unused_tables(self.output_dir, before=self.started)
 
     def upload_hint(self, options: WandbOptions) -> str | None:
         if _mode(options) == "disabled" or not has_offline_runs(self.output_dir):
@@ -59,7 +72,7 @@ class Tracker:
 
     def _log(self, entry: Entry, options: WandbOptions) -> None:
         mode = _mode(options)
-        if mode == "disabled" or self.has_given_up or entry.is_logged():
+        if mode == "disabled" or self.has_given_up or entry.is_logged(options):
             return
         try:
             if mode == "offline" or not _log_online(entry, options):
@@ -112,16 +125,19 @@ def cell_entries(records: Sequence[Record], output_dir: Path) -> list[Entry]:
     blocks = sorted(records, key=lambda record: record.about.seed)
     marks = tuple(record_entry(record, output_dir).fingerprint for record in blocks)
     receipt = blocks[0].folder.parent / RECEIPT
-    return [Entry(output_dir, receipt, fingerprint(marks), lambda: blocks_content(blocks), marks)]
+    content, is_own = partial(blocks_content, blocks), partial(has_own_text, blocks[0].about)
+    return [Entry(output_dir, receipt, fingerprint(marks), content, is_own, marks)]
 
 
 def record_entry(record: Record, output_dir: Path) -> Entry:
     identity = [record.about.model_identity, record.about.prompts_fingerprint]
+    totals = {k: v for k, v in record.totals.as_stored().items() if k not in _LATER_TOTALS}
     return Entry(
         output_dir,
         record.folder / RECEIPT,
-        fingerprint(identity, record.totals.as_stored()),
-        lambda: record_content(record),
+        fingerprint(identity, totals),
+        partial(record_content, record),
+        partial(has_own_text, record.about),
     )
 
 
@@ -138,7 +154,8 @@ def summary_entry(
         output_dir,
         output_dir / "wandb" / "summary.json",
         identity,
-        lambda: summary_content(study, tables, figures),
+        lambda texts: summary_content(study, find_records(output_dir), tables, figures, texts),
+        lambda: any(has_own_text(record.about) for record in find_records(output_dir)),
     )
 
 

@@ -5,14 +5,30 @@ from icl.storage.records import seed_folder, write_record
 from icl.storage.schema import Prediction, Provenance, Totals
 from icl.types import Cell
 
+SAMPLE = {"_target_": "icl.data.local.Sample"}
 
-def make_record(output_dir, *, seed=0, em=50.0, n=2, study="pilot", wandb=None, **changes):
+
+def make_record(
+    output_dir,
+    *,
+    seed=0,
+    em=50.0,
+    n=2,
+    study="pilot",
+    wandb=None,
+    source=SAMPLE,
+    refused=False,
+    **changes,
+):
     settings = {"model": "org/gpt2", "dataset": "sample", "perturbation": "gold", "k": 4}
     settings |= {"limit": None, "model.dtype": "float32", "model.max_new_tokens": 32} | changes
     cell = Cell(fingerprint(settings), settings)
     facts = {key: settings[key] for key in ("model", "dataset", "perturbation", "k")}
     facts |= {"study": study, "seed": seed, "cell_id": cell.id, "settings": settings}
-    facts |= {"config": {"wandb": wandb or {}}, "prompts_fingerprint": fingerprint(cell.id, seed)}
+    facts |= {
+        "config": {"wandb": wandb or {}, "dataset": source},
+        "prompts_fingerprint": fingerprint(cell.id, seed),
+    }
     facts |= dict.fromkeys(["model_identity", "model_revision", "words_fingerprint"])
     facts |= {"data_fingerprint": "d", "questions_fingerprint": "q", "open_book": False}
     facts |= {"format_version": 1, "keeps": {}, "overrides": [], "versions": {}}
@@ -34,6 +50,10 @@ def make_record(output_dir, *, seed=0, em=50.0, n=2, study="pilot", wandb=None, 
     ]
     metrics = {"n": n, "unanswered": 0, "measures": ["em", "f1", "logprob"], "k_shown": 3.5}
     metrics |= {"em": em, "f1": em + 5, "logprob": -2.5, "changed": 0, "controls": n // 2}
+    if refused:
+        unanswered = dict.fromkeys(["prediction", "em", "f1", "control"]) | {"finish": "refused"}
+        predictions = [row | unanswered for row in predictions]
+        metrics |= dict.fromkeys(metrics["measures"]) | {"n": 0, "unanswered": n, "controls": 0}
     return write_record(
         seed_folder(output_dir, cell, seed),
         Provenance(**facts),

@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -9,6 +10,7 @@ from matplotlib.figure import Figure
 
 from icl.errors import UserError
 from icl.storage.records import read_record
+from icl.storage.schema import Totals
 from icl.tracking import client
 from icl.tracking.options import WandbOptions
 from icl.tracking.runs import Tracker, check, where_it_logs
@@ -109,6 +111,29 @@ def test_a_replaced_record_replaces_its_offline_run(tmp_path):
     log(tmp_path, em=10.0)
     log(tmp_path, em=20.0)
     assert [run.summary["em"] for run in read_runs(tmp_path)] == [20]
+
+
+def test_fields_that_a_later_version_adds_to_a_record_log_nothing_again(tmp_path):
+    record = make_record(tmp_path, source={})
+    Tracker(tmp_path).log_record(record, AUTO)
+    (before,) = read_runs(tmp_path)
+    about = record.about.model_copy(update={"classes": {"a": 2}, "rules": 1})
+    totals = Totals(**record.totals.as_stored(), cut=0, answered_at=1.0)
+    Tracker(tmp_path).log_record(replace(record, about=about, totals=totals), AUTO)
+    assert read_runs(tmp_path) == [before]
+
+
+@pytest.mark.parametrize(("refused", "em"), [([1], 10), ([0, 1], None)])
+def test_a_block_without_answers_has_no_weight_in_its_cells_run(tmp_path, refused, em):
+    records = [
+        make_record(tmp_path, seed=seed, em=10.0, refused=seed in refused, questions_per_seed=2)
+        for seed in (0, 1)
+    ]
+    for _ in range(2):
+        Tracker(tmp_path).log_cell(records, AUTO)
+    (run,) = read_runs(tmp_path)
+    assert [row["em"] for row in run.table("by_seed")] == [em, None]
+    assert (run.summary.get("em"), run.summary["unanswered"]) == (em, 2 * len(refused))
 
 
 def test_an_interruption_before_the_receipt_leaves_no_second_run(tmp_path, monkeypatch):
