@@ -114,7 +114,9 @@ class Server(ThreadingHTTPServer):
 
     def complete(self, call: Call) -> Reply:
         is_chat = "messages" in call.body
-        if call.path != ("/v1/chat/completions" if is_chat else "/v1/completions"):
+        if call.path.partition("?")[0] != (
+            "/v1/chat/completions" if is_chat else "/v1/completions"
+        ):
             return error(404, "No such path.")
         limit = call.body.get("max_completion_tokens") or call.body.get("max_tokens")
         return Reply(self.written(call, call.prompt, self.answer(call.prompt), limit))

@@ -21,6 +21,7 @@ class StandIn(Server):
     """Swap the model by setting `name`, `path` or `size`."""
 
     name, path, size, context = "toy", "/models/toy", 1000, 10**6
+    template = "{}"  # what it puts around a prompt
 
     def page(self, path: str) -> Reply:
         pages = self.pages()
@@ -78,6 +79,36 @@ class Sglang(Vllm):
         if call.body.get("echo") and not call.body["logprobs"]:
             return Server.complete(self, call)
         return self.accepted(call)
+
+
+class OpenRouter(StandIn):
+    """It takes turns among its providers, cheapest first, and drops what the chosen one lacks."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        usual = {"max_tokens", "temperature", "stop"}
+        self.providers = {"Thrifty": usual, "Grand": usual}
+
+    def pages(self) -> dict[str, object]:
+        taken = sorted(set().union(*self.providers.values()))
+        return {"/v1/models": {"data": [{"id": self.name, "supported_parameters": taken}]}}
+
+    def complete(self, call: Call) -> Reply:
+        wishes = call.body.get("provider", {})
+        able = [name for name in self.providers if name in wishes.get("only", self.providers)]
+        if not able:
+            return error(404, "No allowed providers are available for the selected model.")
+        if wishes.get("require_parameters"):
+            sent = call.body.keys() - {"model", "messages", "prompt", "provider"}
+            able = [name for name in able if sent <= self.providers[name]]
+        if not able:
+            return error(404, "No endpoints found that can handle the requested parameters.")
+        provider = able[0 if wishes.get("sort") == "price" else call.number % len(able)]
+        limit = call.body.get("max_completion_tokens") or call.body["max_tokens"]
+        body = self.written(
+            call, self.template.format(call.prompt), self.answer(call.prompt), limit
+        )
+        return Reply(body | {"provider": provider})
 
 
 class LlamaCpp(StandIn):

@@ -2,30 +2,46 @@
 
 import os
 import re
-from dataclasses import dataclass
-from urllib.parse import urlsplit
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from urllib.parse import quote, quote_plus, urlsplit
 
+from icl.credentials import hidden, placeholders
 from icl.errors import ModelError, require
 
 OPENAI_URL, OPENAI_KEY_ENV = "https://api.openai.com/v1", "OPENAI_API_KEY"
+HEADERS_ENV = "OPENAI_CUSTOM_HEADERS"
 KEY_ADVICE = "Put the key in an environment variable, and give its name as model.api_key_env."
 
 _SHORTEST_SECRET = 7  # below this a key is a placeholder, such as vLLM's "EMPTY"
 _KEY_LIKE = re.compile(r"\bsk-[\w*-]{8,}")  # OpenAI quotes a wrong key partly masked
 
 
-@dataclass(frozen=True)
+def headers_of_environment() -> dict[str, str]:
+    """As the openai client reads them."""
+    lines = (line.partition(":") for line in os.environ.get(HEADERS_ENV, "").split("\n"))
+    return {name.strip(): value.strip() for name, colon, value in lines if colon}
+
+
+@dataclass(frozen=True, repr=False)
 class Access:
-    """A server, and the name of the variable with its key. The key itself is never stored."""
+    """A server, the name of the variable with its key, and what else the user sends it.
+
+    The address, the headers and the query may hold keys, so messages use `shown` and `quote`.
+    """
 
     url: str
     named_key_env: str | None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    query: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         # Either value may be a secret typed in the wrong place, so no message repeats it.
         require(
             not set(self.url) & set("@?#"),
-            f"model.base_url (or OPENAI_BASE_URL) may hold no credentials or query. {KEY_ADVICE}",
+            f"model.base_url (or OPENAI_BASE_URL) may hold no credentials or query. {KEY_ADVICE} "
+            "For a query, use +model.extra.extra_query.NAME=VALUE.",
         )
         require(
             bool(re.fullmatch(r"https?://([\w.-]+|\[[\da-fA-F:.]+\])(:\d{1,5})?(/\S*)?", self.url)),
@@ -37,10 +53,17 @@ class Access:
             f"model.api_key_env takes a variable's name, such as MY_KEY. {KEY_ADVICE}",
         )
 
+    @cached_property
+    def shown(self) -> str:
+        return hidden(self.url, "base_url")
+
     @property
     def is_openai(self) -> bool:
+        return self.is_at("api.openai.com")
+
+    def is_at(self, domain: str) -> bool:
         parts = urlsplit(self.url)
-        return parts.scheme == "https" and f".{parts.hostname}".endswith(".api.openai.com")
+        return parts.scheme == "https" and f".{parts.hostname}".endswith(f".{domain}")
 
     @property
     def root(self) -> str:
@@ -52,23 +75,58 @@ class Access:
         """OpenAI's key goes to another server only if the user names its variable."""
         return self.named_key_env or (OPENAI_KEY_ENV if self.is_openai else None)
 
+    @property
+    def gets_openais_headers(self) -> bool:
+        return self.is_openai or self.key_env == OPENAI_KEY_ENV
+
     def key(self) -> str | None:
         if self.key_env is None:
             return None
         key = os.environ.get(self.key_env, "").strip()
         if not re.fullmatch(r"[!-~]+", key):
             raise ModelError(
-                f"{self.url} needs a key, but the environment variable {self.key_env} is empty or "
-                "holds no valid one. Export it, or set model.base_url to a server of your own."
+                f"{self.shown} needs a key, but the environment variable {self.key_env} is empty "
+                "or holds no valid one. Export it, or set model.base_url to a server of your own."
             )
         return key
 
-    def secrets(self) -> list[str]:
+    def describe(self) -> str:
+        """Which keys the server gets, by the names of their variables."""
+        gets = [f"the key in {self.key_env}"] if self.key_env else []
+        if self.gets_openais_headers and headers_of_environment():
+            gets.append(f"the headers in {HEADERS_ENV}")
+        for part, value in self._settings().items():
+            for key, placeholder in placeholders(value, part).items():
+                own = f"ICL_{placeholder[-8:].upper()}_KEY"
+                names = [n for n, text in os.environ.items() if text.strip() == key and n != own]
+                gets.append(f"{f'the key in {min(names)}' if names else 'a key'} through {part}")
+        return f"{self.shown} gets {', '.join(gets) or 'no key'}."
+
+    def exported_keys(self) -> list[str]:
         values = (os.environ.get(name or "", "").strip() for name in (self.key_env, OPENAI_KEY_ENV))
         return [value for value in values if len(value) >= _SHORTEST_SECRET]
 
-    def quote(self, text: str) -> str:
-        """What a server said, on one short line and without the key."""
-        for secret in self.secrets():
+    def hide(self, text: str) -> str:
+        """The text without any key that the server may have been sent."""
+        for secret in self._secrets:
             text = text.replace(secret, "[key]")
-        return " ".join(_KEY_LIKE.sub("[key]", text).split())[:400]
+        return text
+
+    def quote(self, text: str) -> str:
+        """What a server said, on one short line and without a key."""
+        return " ".join(_KEY_LIKE.sub("[key]", self.hide(text)).split())[:400]
+
+    def _settings(self) -> dict[str, object]:
+        return {
+            "model.base_url": self.url,
+            "model.extra.extra_headers": self.headers,
+            "model.extra.extra_query": self.query,
+        }
+
+    @cached_property
+    def _secrets(self) -> list[str]:
+        """Also as they are spelled in an address and in JSON. One may hold another."""
+        sent = self._settings() | {"headers": headers_of_environment()}
+        keys = [*self.exported_keys(), *placeholders(sent)]
+        spellings = {s for k in keys for s in (k, quote(k), quote_plus(k), k.replace("/", r"\/"))}
+        return sorted(spellings, key=len, reverse=True)

@@ -1,20 +1,23 @@
 """One request to one server: what is asked, and what is checked of its reply."""
 
+import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from icl.backends.api import bodies, echo
 from icl.backends.api.bodies import Body
 from icl.backends.api.faults import Fault, RejectedError, UnansweredError
+from icl.backends.api.memory import Draft
 from icl.backends.api.posting import Poster, TooLongError
 from icl.backends.api.replies import Reply
-from icl.backends.api.servers import Host, Program, identify, is_same_name
+from icl.backends.api.servers import Host, Program, Served, identify, is_same_name
 from icl.backends.api.session import Session
-from icl.backends.api.usage import WINDOW_ADVICE, PromptCheck, estimate_tokens
+from icl.backends.api.thinking import Thinking, is_untagged
+from icl.backends.api.usage import WINDOW_ADVICE, PromptCheck, estimate_tokens, may_be_wrapped
 from icl.errors import ModelError, NoLogprob, UserError
-from icl.types import Completion, Request
+from icl.types import Completion, Finish, Request
 
 if TYPE_CHECKING:
     from icl.backends.api.backend import OpenAIBackend
@@ -23,16 +26,20 @@ _CANNOT_ECHO = (Program.OPENAI, Program.LLAMA_CPP, Program.OLLAMA, Program.LM_ST
 _ECHOES = (Program.VLLM, Program.SGLANG)
 # These end an answer where their context ends, and give the same reason as at the token limit.
 _END_AT_CONTEXT = (Program.LLAMA_CPP, Program.OLLAMA, Program.LM_STUDIO)
+_ENDINGS: dict[Fault, Finish] = {Fault.REFUSED: "refused", Fault.REASONING: "reasoning"}
+_TOKENS_IN_TIME = 512  # a reply that was given more room than this also gets more time
 
 
 def find_host(session: Session, name: str) -> Host:
     def get(url: str) -> str:
         try:
-            return session.send(url)
+            return session.access.hide(session.send(url))
         except RejectedError:
             return ""
         except UnansweredError as error:
-            raise ModelError(f"{session.access.url} does not say what it serves. {error}") from None
+            raise ModelError(
+                f"{session.access.shown} does not say what it serves. {error}"
+            ) from None
 
     return identify(session.access, name, get)
 
@@ -46,6 +53,11 @@ class Asker:
     host: Host
     counted: Mapping[Request, int] = field(default_factory=dict)  # by `model.tokenizer`
 
+    def __post_init__(self) -> None:
+        self.thinking = Thinking(self.model, self.host.program, self._write)
+        self._check = PromptCheck(self.model.name, self._count)
+        self._probing = threading.Lock()
+
     def answer(self, request: Request) -> Completion:
         try:
             if not request.generate:
@@ -55,10 +67,8 @@ class Asker:
                 return completion
             scored = self._score(request)
         except RejectedError as error:
-            if error.fault is Fault.REFUSED:
-                return Completion("", "refused")
-            if error.fault is Fault.REASONING:
-                return Completion("", "reasoning")
+            if error.fault in _ENDINGS:
+                return Completion("", _ENDINGS[error.fault])
             raise
         computed = completion.tokens_computed + scored.tokens_computed
         return replace(completion, logprob=scored.logprob, tokens_computed=computed)
@@ -78,38 +88,69 @@ class Asker:
             self.model.memory.echoes = True
 
     def _generate(self, request: Request) -> Completion:
-        model, limit = self.model, self.model.max_new_tokens
-        reply, sent = self._post(request, self._body(request, limit))
-        is_ollama_behind_proxy = reply.system_fingerprint == "fp_ollama"
-        if is_ollama_behind_proxy:
-            model.memory.warn(
-                f"Ollama's own API (/api) cannot be reached beside {model.access.url}, so answers "
-                "are greedy only if the Modelfile has PARAMETER repeat_penalty 1."
+        if request.messages:
+            return self.thinking.answer(request)
+        return self._write(request, self.model.max_new_tokens).completion
+
+    def _write(self, request: Request, room: int) -> Draft:
+        """Room beyond the user's own limit is halved until the server takes it."""
+        least = min(room, self.model.memory.first_limit)
+        while True:
+            try:
+                return self._draft(request, room)
+            except (RejectedError, TooLongError) as error:
+                if isinstance(error, RejectedError) and error.fault in _ENDINGS:
+                    return Draft(Completion("", _ENDINGS[error.fault]))
+                if room == least:
+                    raise
+                room = max(room // 2, least)
+
+    def _draft(self, request: Request, limit: int) -> Draft:
+        model = self.model
+        reply, sent = self._post(request, self._body(request, limit), limit)
+        self._require_read_as_sent(request, reply.tokens_in, request)
+        if reply.system_fingerprint == "fp_ollama" and "repeat_penalty" not in model.parameters:
+            raise ModelError(
+                f"Ollama's own API (/api) cannot be reached beside {model.access.shown}, so its "
+                "repetition penalty cannot be turned off. Let the proxy pass /api, or put "
+                "PARAMETER repeat_penalty 1 in the Modelfile and say so with "
+                "+model.extra.repeat_penalty=1."
             )
-        counted = self.counted.get(request)
-        self._check.require_unwrapped(request, reply.tokens_in, counted, is_ollama_behind_proxy)
-        self._check.require_whole(request, reply.tokens_in, counted)
         text, finish = reply.answer(request)
-        ran_out = finish != "stop" and reply.met_limit and 0 < reply.tokens_out < limit - 1
+        room = min(limit, model.memory.first_limit)
+        ran_out = finish != "stop" and reply.met_limit and 0 < reply.tokens_out < room - 1
         if ran_out and self.host.program in _END_AT_CONTEXT:
             raise UserError(
-                f"A prompt leaves {model.name} room for only {reply.tokens_out} of the {limit} "
+                f"A prompt leaves {model.name} room for only {reply.tokens_out} of the {room} "
                 f"tokens that an answer may take. {WINDOW_ADVICE}"
             )
-        return Completion(
+        completion = Completion(
             text=text,
             finish=finish,
             tokens_prompt=reply.tokens_in,
             tokens_generated=reply.tokens_billed,
             tokens_computed=reply.tokens_in + reply.tokens_billed,
             served_by=self._served_by(reply),
-            sampled=sent.get("temperature") != 0,
+            sampled=bodies.temperature(self.host.program, sent) != 0,
         )
+        is_marked = finish == "refused" or reply.reasoning or reply.tokens_reasoned
+        may_be_thinking = reply.met_limit and not is_marked and is_untagged(text)
+        return Draft(completion, reply.reasoning, may_be_thinking)
+
+    def _require_read_as_sent(self, request: Request, reported: int, sent: Request) -> None:
+        memory, counted = self.model.memory, self.counted.get(request)
+        is_trusted = self.host.program not in (Program.UNKNOWN, Program.OPENROUTER)
+        if not memory.is_unwrapped and may_be_wrapped(sent, reported, counted, is_trusted):
+            with self._probing:
+                if not memory.is_unwrapped:
+                    self._check.require_unwrapped(reported)
+                    memory.is_unwrapped = True
+        self._check.require_whole(sent, reported, counted)
 
     def _score(self, request: Request) -> Completion:
         prompt, target = request.prompt, request.target or ""
         reply, tokens = self._echo(prompt + target)
-        self._check.require_whole(Request(prompt + target), len(tokens), self.counted.get(request))
+        self._require_read_as_sent(request, len(tokens), Request(prompt + target))
         values = echo.target_logprobs(prompt, target, tokens, lambda text: self._echo(text)[1])
         return Completion(
             text="",
@@ -122,7 +163,7 @@ class Asker:
 
     def _echo(self, text: str) -> tuple[Reply, list[echo.Token]]:
         reply, _ = self._post(
-            Request(text), self.model.extra | bodies.echo_body(self.model.name, text)
+            Request(text), self.model.parameters | bodies.echo_body(self.model.name, text)
         )
         if not (tokens := echo.echoed_tokens(reply)):
             raise self._no_echo()
@@ -130,7 +171,7 @@ class Asker:
 
     def _no_echo(self, detail: str = "") -> NoLogprob:
         return NoLogprob(
-            f"{self.model.access.url} gives no log-probabilities of a prompt for "
+            f"{self.model.access.shown} gives no log-probabilities of a prompt for "
             f"{self.model.name}. They need model.api=completions and a server with `echo`, such as "
             f"vLLM or SGLang. Set logprob=false, and task.method=generate for a choice.{detail}"
         )
@@ -138,32 +179,37 @@ class Asker:
     def _body(self, request: Request, limit: int) -> Body:
         model, program = self.model, self.host.program
         ours = bodies.generation_body(program, model.name, request, model.is_chat(), limit)
-        return ours | model.extra
-
-    @cached_property
-    def _check(self) -> PromptCheck:
-        return PromptCheck(self.model.name, self._count)
+        return ours | model.parameters
 
     def _count(self, request: Request) -> int:
-        try:
-            return self._post(request, self._body(request, limit=1))[0].tokens_in
-        except (RejectedError, TooLongError):
-            return 0  # a server that refuses a longer prompt has not cut this one
+        for limit in (1, self.model.max_new_tokens):  # some servers refuse so low a limit
+            with suppress(RejectedError, TooLongError):
+                return self._post(request, self._body(request, limit))[0].tokens_in
+        return 0  # a server that refuses a longer prompt has not cut this one
 
-    def _post(self, request: Request, body: Body) -> tuple[Reply, Body]:
+    def _post(self, request: Request, body: Body, room: int = 0) -> tuple[Reply, Body]:
+        session, usual = self.session, max(self.model.memory.first_limit, _TOKENS_IN_TIME)
+        if room > usual:
+            session = replace(session, seconds=session.seconds * room / usual)
         length = self.counted.get(request) or estimate_tokens(request)
-        return Poster(self.model, self.session, self.host, length).post(body)
+        return Poster(self.model, session, self.host, length).post(body)
 
     def _served_by(self, reply: Reply) -> str | None:
-        host, served = self.host, self.host.served
+        host, served, access = self.host, self.host.served, self.model.access
         self.model.memory.has_answered = True
+        named = reply.model and access.hide(reply.model)
+        if provider := reply.provider_name:
+            return str(Served(named or host.asked, access.hide(provider)))
         if served is None:
-            return reply.model
-        names_its_model = host.program in (Program.LLAMA_CPP, Program.LM_STUDIO)
-        is_known = reply.model in (None, host.asked) or is_same_name(reply.model or "", served.name)
-        if names_its_model and not is_known:
+            return named
+        if named in (None, host.asked) or is_same_name(named or "", served.name):
+            return str(served)
+        if host.program in (Program.LLAMA_CPP, Program.LM_STUDIO):
             raise ModelError(
-                f"{self.model.access.url} answered with {reply.model} in place of {served.name}. "
-                "Load that model again, or give the other its own model.name."
+                f"{access.shown} answered with {access.quote(named or '')} in place of "
+                f"{served.name}. Load that model again, or give the other its own model.name."
             )
-        return str(served)
+        # The name that it lists may be an alias too, and stay when the snapshot behind it moves.
+        return str(
+            replace(served, weights=named or "") if host.program is Program.UNKNOWN else served
+        )

@@ -8,16 +8,21 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
+from icl.backends.api import extra
 from icl.backends.api.access import KEY_ADVICE, OPENAI_URL, Access
+from icl.backends.api.faults import UnansweredError
 from icl.backends.api.memory import Memory
 from icl.backends.api.servers import Host, Program, Served, is_same_name
+from icl.backends.api.thinking import PROBES, is_untagged, trial_first
 from icl.backends.api.usage import estimate_tokens, plain_text
 from icl.backends.base import Backend
 from icl.backends.purse import Purse
+from icl.credentials import hidden
 from icl.errors import ModelError, UserError, require
 from icl.types import Completion, Failure, Request
 
 if TYPE_CHECKING:
+    from icl.backends.api.asking import Asker
     from icl.backends.api.session import Session
 
 # These would change the question, the reply's layout or the token limit that costs rest on.
@@ -47,10 +52,13 @@ class OpenAIBackend(Backend):
     retries: int = field(default=10, compare=False)
     price_in: float | None = field(default=None, compare=False)
     price_out: float | None = field(default=None, compare=False)
+    # No setting. It is a field so that a copy with another token limit shares it.
+    _memory: Memory = field(default_factory=Memory, compare=False, repr=False)
 
     def __post_init__(self) -> None:
+        said = repr(self).replace(repr(self.extra), repr(self.parameters))
         require(
-            not any(secret in repr(self) for secret in self.access.secrets())
+            not any(key in said for key in self.access.exported_keys())
             and not any(re.search("api.?key|authorization", key, re.I) for key in self.extra),
             f"A setting of the model holds an API key, and settings are recorded. {KEY_ADVICE}",
         )
@@ -72,15 +80,23 @@ class OpenAIBackend(Backend):
             not reserved,
             f"model.extra may not set {reserved}. See model.name and model.max_new_tokens.",
         )
+        subject = repr((self.access.url, self.name, self.api, self.revision, self.extra))
+        if self._memory.subject != subject:
+            object.__setattr__(self, "_memory", Memory(subject, self.max_new_tokens))
 
     @cached_property
     def access(self) -> Access:
         url = self.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL
-        return Access(url.strip().rstrip("/"), self.api_key_env)
+        sent = (extra.named_values(self.extra, part) for part in (extra.HEADERS, extra.QUERY))
+        return Access(url.strip().rstrip("/"), self.api_key_env, *sent)
 
     @cached_property
+    def parameters(self) -> dict[str, Any]:
+        return extra.parameters(self.extra)
+
+    @property
     def memory(self) -> Memory:
-        return Memory()
+        return self._memory
 
     def complete(
         self, requests: Sequence[Request]
@@ -116,6 +132,8 @@ class OpenAIBackend(Backend):
                 asker.require_echo()
             # Sorted, prompts that begin alike arrive together, while the server has that cached.
             in_order = sorted(requests, key=lambda request: request.prompt)
+            if self.is_chat() and not self.memory.has_written:
+                in_order = trial_first(in_order)
             yield from session.ask_all(asker.answer, in_order, self.concurrency)
 
     def settings(self) -> dict[str, Any]:
@@ -136,16 +154,40 @@ class OpenAIBackend(Backend):
         if host and host.serves_other_than(cached.served_by, self._is_elsewhere(stored)):
             self.memory.warn(
                 f"The cached answers of {self.name} came from {cached.served_by}, but "
-                f"{self.access.url} serves {host.served}. They are asked again. {_SWAP_ADVICE}"
+                f"{self.access.shown} serves {host.served}. They are asked again. {_SWAP_ADVICE}"
             )
             return False
-        return super().can_reuse(request, cached, stored)
+        # Answers without a time are from a release that did not look for these faults.
+        is_unchecked = not cached.answered_at
+        if is_unchecked and cached.served_by and self.why_out_of_date(cached.served_by):
+            return False
+        if not super().can_reuse(request, cached, stored) or self._is_other_provider(cached):
+            return False
+        if request.messages:
+            if self._is_cut_thinking(request, cached, may_probe=is_unchecked):
+                return False
+            self.memory.learn_from(cached)
+        return True
+
+    def why_out_of_date(self, served_by: str) -> str | None:
+        """Why answers that an earlier release recorded under this name are wrong, if they are."""
+        host = self._host()
+        if host is None or not Served.parse(served_by).is_bare:
+            return None
+        if host.program is Program.OPENROUTER:
+            return "OpenRouter was free to drop parameters and to change the provider"
+        if host.program in _PENALISED_BY_DEFAULT and host.served and not host.served.is_bare:
+            return "it was asked with the server's own repetition penalty"
+        return None
 
     def check_records(
         self, served_by: Collection[str], stored: Mapping[str, Any], has_work: bool
     ) -> None:
         host = self._host() if served_by else None
         if host is None or host.served is None:
+            providers = {Served.parse(name).weights for name in served_by} - {""}
+            if len(providers) == 1:
+                self.memory.provider = providers.pop()
             return
         for name in sorted(served_by):
             then = Served.parse(name)
@@ -154,29 +196,23 @@ class OpenAIBackend(Backend):
             is_done_with &= not is_same_name(host.served.name, self.name)
             if host.serves_other_than(name, self._is_elsewhere(stored)):
                 swap = (
-                    f"The study's answers of {self.name} came from {name}, but {self.access.url} "
+                    f"The study's answers of {self.name} came from {name}, but {self.access.shown} "
                     f"serves {host.served}."
                 )
                 require(is_done_with, f"{swap} Serve the first again to go on. {_SWAP_ADVICE}")
                 self.memory.warn(f"{swap} They stand, and nothing is asked. {_SWAP_ADVICE}")
-            elif then.is_bare and not host.served.is_bare and host.program in _PENALISED_BY_DEFAULT:
-                self.memory.warn(
-                    f"Some of the study's answers of {self.name} were asked with the server's own "
-                    "repetition penalty, and may not be greedy. Set model.revision to ask afresh."
-                )
 
     def check_logprob(self) -> None:
-        from icl.backends.api.asking import Asker
-
         if host := self._host():
-            with self._session(self.timeout, self.retries, purse := Purse()) as session:
-                try:
-                    Asker(self, session, host).require_echo()
-                finally:
-                    self.memory.owed += purse.spent
+            with self._on_credit(host, self.retries) as asker:
+                asker.require_echo()
 
     def check(self) -> None:
+        extra.check(self.extra)
         self.access.key()
+
+    def describe_access(self) -> str:
+        return f"{self.name}: {self.access.describe()}"
 
     def is_chat(self) -> bool:
         return self.api == "chat"
@@ -234,8 +270,46 @@ class OpenAIBackend(Backend):
         from icl.backends.api.connection import connect
         from icl.backends.api.session import Session
 
-        with connect(self.access, seconds, self.max_new_tokens) as client:
-            yield Session(self.access, client, retries, purse)
+        extra.check(self.extra)
+        with connect(self.access, self.max_new_tokens) as client:
+            yield Session(self.access, client, seconds, retries, purse)
+
+    @contextmanager
+    def _on_credit(self, host: Host, retries: int) -> Iterator["Asker"]:
+        """For a probe while the sweep is planned. The next purse pays for it."""
+        from icl.backends.api.asking import Asker
+
+        with self._session(self.timeout, retries, purse := Purse()) as session:
+            try:
+                yield Asker(self, session, host)
+            finally:
+                self.memory.owed += purse.spent
+
+    def _is_cut_thinking(self, request: Request, cached: Completion, may_probe: bool) -> bool:
+        """Whether a cached answer is only the first line of thinking that had no opening tag."""
+        memory = self.memory
+        if not is_untagged(cached.text) or cached.finish == "refused":
+            return False
+        if cached.finish == "reasoning":
+            memory.thinks_untagged = True
+            return False
+        if cached.finish == "stop" and cached.tokens_generated < self.max_new_tokens:
+            return False
+        is_open = not memory.thinks_untagged and memory.probes < PROBES
+        if may_probe and is_open and memory.can_probe_cache and (host := self._host()):
+            memory.can_probe_cache = False  # it stays so if the probe fails
+            with suppress(UserError, UnansweredError), self._on_credit(host, retries=0) as asker:
+                asker.thinking.was_thinking(request, cached.text)
+                memory.can_probe_cache = True
+        return memory.thinks_untagged
+
+    def _is_other_provider(self, cached: Completion) -> bool:
+        """The first provider that is met, in the study or the cache, is kept to."""
+        host, provider = self._host(), Served.parse(cached.served_by or "").weights
+        if not (provider and host) or host.served:
+            return False
+        self.memory.provider = self.memory.provider or provider
+        return provider != self.memory.provider
 
     def _host(self) -> Host | None:
         """What the server says of itself, asked once. None if it is not there."""
@@ -251,10 +325,10 @@ class OpenAIBackend(Backend):
         before = self.memory.host and self.memory.host.served
         if before and host.serves_other_than(str(before)):
             raise ModelError(
-                f"{self.access.url} served {before} when the sweep began, but serves "
+                f"{self.access.shown} served {before} when the sweep began, but serves "
                 f"{host.served}. Serve the first again to go on. {_SWAP_ADVICE}"
             )
         self.memory.host, self.memory.has_looked = host, True
 
     def _is_elsewhere(self, stored: Mapping[str, Any]) -> bool:
-        return stored.get("base_url") != self.access.url
+        return hidden(stored.get("base_url"), "base_url") != self.access.shown

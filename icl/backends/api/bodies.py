@@ -45,6 +45,10 @@ def echo_body(name: str, text: str) -> Body:
     return {"model": name, "prompt": text, **echo}
 
 
+def temperature(program: Program, body: Body) -> object:
+    return (for_ollama(body)["options"] if program is Program.OLLAMA else body).get("temperature")
+
+
 def for_ollama(body: Body) -> Body:
     """The same request for Ollama's own API.
 

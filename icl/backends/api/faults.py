@@ -11,11 +11,13 @@ from enum import Enum, auto
 
 class Fault(Enum):
     QUOTA = auto()
+    DAILY_QUOTA = auto()
     REFUSED = auto()
     TOO_LONG = auto()
     REASONING = auto()
     KEY = auto()
     MODEL = auto()
+    PARAMETERS = auto()  # no provider takes all of them
     CROWDED = auto()  # requests that fit one by one have filled the server's context together
     TRANSIENT = auto()
     OTHER = auto()
@@ -42,6 +44,7 @@ _NO_MODEL = r"model_not_found|(unknown|invalid|valid) model|model.*(not found|no
 # The fault, the statuses that can bring it, and its wording. The first match counts.
 _SIGNS = (
     (Fault.QUOTA, (400, 403, 429), r"insufficient_quota|billing_hard_limit|credit balance"),
+    (Fault.DAILY_QUOTA, (429,), r"per[_-]?day"),  # Gemini and OpenRouter
     (Fault.TRANSIENT, (402,), r"in_flight_budget"),  # OpenRouter
     (Fault.QUOTA, (402,), ""),
     (Fault.QUOTA, (403,), r"(budget|key) limit exceeded"),  # OpenRouter
@@ -54,6 +57,7 @@ _SIGNS = (
     (Fault.REASONING, (400,), r"output limit was reached"),
     (Fault.KEY, (401, 403), ""),
     (Fault.KEY, (400,), r"api.key"),
+    (Fault.PARAMETERS, (404,), r"no endpoints found that.*parameters"),  # OpenRouter
     (Fault.MODEL, (404, 405), ""),
     (Fault.MODEL, INVALID, _NO_MODEL),
     (Fault.MODEL, INVALID, r"chat.template"),  # a base model, asked through chat
@@ -64,6 +68,9 @@ _SIGNS = (
 def classify(status: int, text: str, headers: Mapping[str, str]) -> Fault:
     if status == 402 and "retry-after" in headers:
         return Fault.TRANSIENT
+    # A daily limit that frees up by the minute comes with the time to wait.
+    if status == 429 and "retry-after" not in headers and re.search("(?i)per day|daily", text):
+        return Fault.DAILY_QUOTA
     for fault, statuses, wording in _SIGNS:
         if status in statuses and re.search(wording, text, re.IGNORECASE):
             return fault

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from icl.backends.api import bodies, faults
+from icl.backends.api import bodies, faults, routing
 from icl.backends.api.access import KEY_ADVICE
 from icl.backends.api.billing import Charge
 from icl.backends.api.bodies import Body
@@ -39,11 +39,15 @@ class Poster:
         """The reply, and the body that got it: `wanted`, less what the server will not take."""
         memory, blamed = self.model.memory, set[str]()
         while True:
-            body = _without(wanted, (memory.rejected | blamed) - self.model.extra.keys())
+            body = _without(wanted, (memory.rejected | blamed) - self.model.parameters.keys())
+            is_routed, provider = self._is_routed(blamed), memory.provider
+            body = routing.routed(body, provider) if is_routed else body
             try:
                 reply = self._exchange(body)
             except RejectedError as error:
                 blamed |= self._blame(error, body)
+                continue
+            if self._was_left_to_chance(reply, is_routed, provider, blamed):
                 continue
             is_over = reply.tokens_out - reply.tokens_reasoned > _limit(body) + 1
             if not (is_over and _LIMIT in body):
@@ -61,6 +65,25 @@ class Poster:
         for name in sorted(blamed & _OPTIONAL.keys()):
             memory.warn(f"{self.model.name} does not take '{name}'. {_OPTIONAL[name]}")
         return reply, body
+
+    def _is_routed(self, blamed: set[str]) -> bool:
+        memory = self.model.memory
+        is_router = self.host.program is Program.OPENROUTER or memory.names_providers
+        takes_wishes = isinstance(self.model.parameters.get("provider", {}), dict)
+        return is_router and takes_wishes and "provider" not in memory.rejected | blamed
+
+    def _was_left_to_chance(
+        self, reply: Reply, was_routed: bool, asked_for: str | None, blamed: set[str]
+    ) -> bool:
+        """Whether the reply came before we knew to route, or which provider to keep to."""
+        memory, provider = self.model.memory, reply.provider_name
+        if provider and self.host.program is Program.UNKNOWN:
+            memory.names_providers = True
+        if not (provider and self._is_routed(blamed)):
+            return False
+        if was_routed:
+            memory.provider = memory.provider or provider
+        return not was_routed or (asked_for is None and provider != memory.provider)
 
     def _exchange(self, body: Body) -> Reply:
         access, is_chat = self.model.access, "messages" in body
@@ -81,34 +104,61 @@ class Poster:
                 )
             case Fault.QUOTA:
                 raise ModelError(
-                    f"The quota at {access.url} is used up. Add credit, run again. {error}"
+                    f"The quota at {access.shown} is used up. Add credit, run again. {error}"
                 )
+            case Fault.DAILY_QUOTA:
+                raise ModelError(
+                    f"The daily quota at {access.shown} is used up. The answers so far are kept: "
+                    f"run again once it is renewed, or raise it. {error}"
+                )
+            case Fault.PARAMETERS:
+                ours = body.keys() - model.parameters.keys()
+                if spared := routing.next_to_leave_out(ours, self.host.parameters):
+                    return spared
+                raise ModelError(
+                    f"No provider of {model.name} takes all of: {', '.join(body)}. Leave out one "
+                    f"that model.extra sets. {error}"
+                )
+            case Fault.MODEL if "provider" in body and model.memory.provider:
+                raise ModelError(
+                    f"{model.memory.provider}, which gave the earlier answers, does not serve "
+                    f"{model.name} now. Run again later, or ask afresh with "
+                    f"+model.extra.provider.only=[NAME]. {error}"
+                )
+            case Fault.KEY if access.headers or access.query:
+                raise ModelError(f"{access.describe()} It does not accept that. {error}")
             case Fault.KEY if access.key_env:
                 raise ModelError(
-                    f"{access.url} does not accept the key in {access.key_env}. {error}"
+                    f"{access.shown} does not accept the key in {access.key_env}. {error}"
                 )
             case Fault.KEY:
                 raise ModelError(
-                    f"{access.url} wants a key, and none was sent. {KEY_ADVICE} {error}"
+                    f"{access.shown} wants a key, and none was sent. {KEY_ADVICE} {error}"
                 )
             case Fault.MODEL:
                 raise ModelError(
-                    f"{access.url} does not serve '{model.name}' through this API. Check "
+                    f"{access.shown} does not serve '{model.name}' through this API. Check "
                     f"model.name, model.api and model.base_url, which usually ends in /v1. {error}"
                 )
         if error.fault is not Fault.OTHER or error.status not in faults.INVALID:
             raise error
-        neutral = (body.keys() & bodies.neutral_parameters(self.host.program)) - model.extra.keys()
-        suspects = body.keys() & {*_OPTIONAL, *neutral, *model.extra}
+        neutral = (
+            body.keys() & bodies.neutral_parameters(self.host.program)
+        ) - model.parameters.keys()
+        suspects = body.keys() & {"provider", *_OPTIONAL, *neutral, *model.parameters}
         parameter = faults.blamed_parameter(error.text, suspects)
-        if parameter in model.extra:
+        if parameter in model.parameters:
             raise ModelError(f"{model.name} rejects model.extra.{parameter}. {error}")
         if parameter:
             return {parameter}
+        if learnt := body.keys() & model.memory.rejected - model.parameters.keys():
+            return learnt  # by another thread, while this request was under way
         # A strict server may not say what it dislikes. One that has taken the penalties has
         # another reason, and to drop them could change its answers.
-        if neutral and self.host.program is Program.UNKNOWN and not model.memory.has_answered:
-            return {*neutral, _UNNAMED}
+        if self.host.program is Program.UNKNOWN and not model.memory.has_answered:
+            unofficial = body.keys() & {"repetition_penalty", "provider"} - model.parameters.keys()
+            if unofficial or neutral:
+                return unofficial or {*neutral, _UNNAMED}
         raise error
 
 

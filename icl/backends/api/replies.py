@@ -40,6 +40,7 @@ class Reply(BaseModel):
 
     choices: list[_Choice] = Field(min_length=1)
     model: str | None = None
+    provider: object = None  # OpenRouter
     system_fingerprint: str | None = None
     usage: Usage | None = None
 
@@ -60,6 +61,16 @@ class Reply(BaseModel):
         usage = self.usage or Usage()
         return usage.tokens_reasoned or (usage.tokens_beside if self.met_limit else 0)
 
+    @property
+    def reasoning(self) -> str:
+        """What the server has set apart from the text."""
+        message = self.choices[0].message or _Message()
+        return str(message.reasoning_content or message.reasoning or message.thinking or "")
+
+    @property
+    def provider_name(self) -> str | None:
+        return self.provider if isinstance(self.provider, str) else None
+
     def answer(self, request: Request) -> tuple[str, Finish]:
         choice = self.choices[0]
         message, reason = choice.message or _Message(), choice.finish_reason or ""
@@ -67,8 +78,7 @@ class Reply(BaseModel):
         text = written or ""
         if message.refusal or _FILTERED.match(reason):
             return text or message.refusal or "", "refused"
-        reasoning = message.reasoning_content or message.reasoning or message.thinking
-        reasoned_apart = reasoning or self.tokens_reasoned
+        reasoned_apart = self.reasoning or self.tokens_reasoned
         if spent_on_reasoning(text, request) or (reasoned_apart and not text.strip()):
             return text, "reasoning"
         if written is None:

@@ -21,6 +21,7 @@ class Program(Enum):
     LLAMA_CPP = auto()
     OLLAMA = auto()
     LM_STUDIO = auto()
+    OPENROUTER = auto()
     UNKNOWN = auto()
 
 
@@ -37,7 +38,7 @@ class Served:
     """A model as its server describes it. As a string, it is a completion's `served_by`."""
 
     name: str
-    weights: str = ""  # their size, digest or quantisation
+    weights: str = ""  # their size, digest, quantisation or provider
     path: str = ""  # where the server loaded them from
 
     def __str__(self) -> str:
@@ -62,6 +63,7 @@ class Host:
     program: Program
     asked: str
     served: Served | None = None  # None if the server does not say
+    parameters: frozenset[str] = frozenset()  # those that OpenRouter lists for the model
 
     def serves_other_than(self, served_by: str | None, has_moved: bool = False) -> bool:
         """Whether answers with this `served_by` are provably from another model than today's."""
@@ -103,6 +105,7 @@ class _Card(BaseModel):
     owned_by: str | None = None
     root: str | None = None  # vLLM and SGLang
     meta: object = None  # llama.cpp
+    supported_parameters: object = None  # OpenRouter
     type: str | None = None  # this and the next two are LM Studio's
     state: str | None = None
     quantization: str | None = None
@@ -135,6 +138,11 @@ def identify(access: Access, name: str, get: Get) -> Host:
     cards = _read(_Listing, get(f"{access.url}/models")).data
     program = _BY_OWNER.get(cards[0].owned_by or "", Program.UNKNOWN) if cards else Program.UNKNOWN
     named = next((card for card in cards if card.id == name), None)
+    listed = [each.supported_parameters for each in ([named] if named else cards)]
+    if access.is_at("openrouter.ai") or any(isinstance(each, list) for each in listed):
+        taken = named and named.supported_parameters
+        names = map(str, taken) if isinstance(taken, list) else ()
+        return Host(Program.OPENROUTER, name, parameters=frozenset(names))
     card = named or (cards[0] if len(cards) == 1 else None)
     served = None
     if program is Program.LM_STUDIO:

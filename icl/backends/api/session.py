@@ -15,7 +15,7 @@ import tenacity
 from icl.backends.api import faults
 from icl.backends.api.access import Access
 from icl.backends.api.billing import Charge
-from icl.backends.api.connection import OversizedReplyError
+from icl.backends.api.connection import OversizedReplyError, RedirectedError, within
 from icl.backends.api.faults import Fault, RejectedError, UnansweredError
 from icl.backends.purse import Bill, Purse
 from icl.errors import ModelError, UserError
@@ -52,6 +52,7 @@ class Session:
 
     access: Access
     client: openai.OpenAI
+    seconds: float  # for a whole reply
     retries: int
     purse: Purse
     _stopped: threading.Event = field(default_factory=threading.Event)
@@ -110,7 +111,7 @@ class Session:
         except _PassingError as fault:
             if fault.unreachable:
                 raise ModelError(
-                    f"Cannot reach {self.access.url}. Is the server running, and is "
+                    f"Cannot reach {self.access.shown}. Is the server running, and is "
                     f"model.base_url right? ({fault})"
                 ) from None
             raise UnansweredError(f"{fault} (tried {self.retries + 1} times)") from None
@@ -156,12 +157,12 @@ class Session:
             log.warning(
                 "Parallel requests fill the context of %s, so they go one at a time. "
                 "A larger context on the server would be faster.",
-                self.access.url,
+                self.access.shown,
             )
         wait = faults.retry_after(response.headers)
         if wait > LONGEST_WAIT:
             raise ModelError(
-                f"{self.access.url} asks for a pause of {wait:.0f} s. Run later. {said}"
+                f"{self.access.shown} asks for a pause of {wait:.0f} s. Run later. {said}"
             )
         raise _PassingError(said, wait)
 
@@ -171,14 +172,24 @@ class Session:
             raise _StoppedError
         try:
             if body is None:
-                return self.client.get(url, cast_to=httpx2.Response)
-            return self.client.post(url, body=body, cast_to=httpx2.Response)
+                return self.client.get(url, cast_to=httpx2.Response, options=within(self.seconds))
+            return self.client.post(
+                url, body=body, cast_to=httpx2.Response, options=within(self.seconds)
+            )
         except openai.APIStatusError as error:
             return error.response
         except openai.APIConnectionError as error:
             cause = error.__cause__
             if isinstance(cause, OversizedReplyError):
                 raise UnansweredError(str(cause)) from None
+            if isinstance(cause, RedirectedError):
+                bill.waive()
+                if body is None:
+                    return httpx2.Response(404)
+                raise ModelError(
+                    f"{self.access.shown} redirects to {self.access.quote(str(cause))}, which gets "
+                    "no prompt or key unless you name it. Set model.base_url to its address."
+                ) from None
             unreachable = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
             if unreachable:
                 bill.waive()
@@ -193,7 +204,7 @@ class Session:
     def _explain_wait(self, state: tenacity.RetryCallState) -> None:
         if (state.attempt_number > QUIET_RETRIES or _fault(state).after > 10) and not self._warned:
             self._warned = True
-            log.warning("Still retrying requests to %s. %s", self.access.url, _fault(state))
+            log.warning("Still retrying requests to %s. %s", self.access.shown, _fault(state))
 
 
 def _pause(state: tenacity.RetryCallState) -> float:

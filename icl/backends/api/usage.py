@@ -37,7 +37,6 @@ class PromptCheck:
     count: Callable[[Request], int]  # asks the server how many tokens it reads of a request
     _most_reported: int = 0
     _longest_whole: int = 0  # by our own count
-    _is_unwrapped: bool = False
     _counts_mean_nothing: bool = False
 
     def require_whole(self, request: Request, reported: int, counted: int | None) -> None:
@@ -62,20 +61,20 @@ class PromptCheck:
             reported = max(reported, padded)
         self._most_reported = max(self._most_reported, reported)
 
-    def require_unwrapped(
-        self, request: Request, reported: int, counted: int | None, is_suspect: bool
-    ) -> None:
-        """A base model's prompt must not be put into a chat template."""
-        most = (counted or len(request.prompt.encode())) + _SPECIAL_TOKENS
-        if request.messages or self._is_unwrapped or not (is_suspect or reported > most):
-            return
-        tokens = self.count(_one_word(request))
+    def require_unwrapped(self, reported: int) -> None:
+        """A base model's prompt, read as so many tokens, must not be in a chat template."""
+        tokens = self.count(_one_word(Request("")))
         if tokens > 1 + _SPECIAL_TOKENS and tokens != reported:
             raise ModelError(
                 f"The server puts a template around the prompts for {self.name}: it reads one word "
                 f"as {tokens} tokens. Serve the model without one, or set model.api=chat."
             )
-        self._is_unwrapped = True
+
+
+def may_be_wrapped(request: Request, reported: int, counted: int | None, is_trusted: bool) -> bool:
+    """A prompt takes at least a token for each word, and at most one for each byte."""
+    bound = len(request.prompt.encode() if is_trusted else request.prompt.split())
+    return not request.messages and reported > (counted or bound) + _SPECIAL_TOKENS
 
 
 def _padded(request: Request) -> Request:

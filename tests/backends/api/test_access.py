@@ -5,11 +5,13 @@ import pytest
 
 from icl.backends.api.access import Access
 from icl.backends.api.backend import OpenAIBackend
+from icl.credentials import hidden
 from icl.errors import ModelError, UserError
 from tests.backends.api.asking import ask
-from tests.server import Reply, error
+from tests.server import Reply, Server, error
 
 KEY = "token-0123456789abcdef"
+OTHER = "Zq81xw7Lm20pVe5r"
 
 
 @pytest.fixture(autouse=True)
@@ -20,10 +22,112 @@ def exported_key(no_credentials, monkeypatch):
 def test_openais_credentials_do_not_go_to_another_server(server, backend, monkeypatch):
     for name in ("OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
         monkeypatch.setenv(name, KEY)
-    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"Authorization: Bearer {KEY}")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"authorization: {KEY}\n X-Gate : {KEY}")
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("MY_KEY", "mine-0123456789")
     ask(backend(base_url=None))
-    assert KEY not in str(server.calls[0])
+    ask(backend(api_key_env="MY_KEY", extra={"extra_headers": {"x-gate": "open"}}))
+    assert KEY not in str(server.calls)
+    sent = server.calls[1].headers
+    assert (sent["authorization"], sent["x-gate"]) == ("Bearer mine-0123456789", "open")
+
+
+def test_openais_custom_headers_go_where_its_key_does(server, backend, monkeypatch):
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"X-Gate: {OTHER}")
+    server.fault = lambda call: error(401, f"Bad {call.headers['x-gate']}")
+    with pytest.raises(ModelError, match=r"Bad \[key\]"):
+        ask(backend(api_key_env="OPENAI_API_KEY"))
+    assert server.calls[0].headers["x-gate"] == OTHER
+
+
+def test_a_redirect_is_followed_only_on_the_same_server(server, backend):
+    model = backend(extra={"extra_headers": {"X-Api-Key": OTHER}})
+    moved = Reply("", 307, {"Location": f"{server.url}/completions"})
+    server.fault = lambda call: None if call.number else moved
+    assert ask(model).text == " HELLO"
+    with Server() as other:
+        away = Reply("", 307, {"Location": f"{other.url}/completions"})
+        server.fault, server.page = lambda call: away, lambda path: away
+        with pytest.raises(ModelError, match=rf"redirects to .*:{other.server_port}.*base_url"):
+            ask(model)
+    assert other.calls == other.looks == []
+
+
+def test_extra_headers_and_an_extra_query_are_sent_as_such(server, backend):
+    headers = {"Authorization": f"Bearer {KEY}", "X-Tries": 3, "X-Not": None}
+    ask(backend(extra={"extra_headers": headers, "extra_query": {"api-version": "2024-10-21"}}))
+    [call] = server.calls
+    assert (call.headers["authorization"], call.headers["x-tries"]) == (f"Bearer {KEY}", "3")
+    assert call.path == "/v1/completions?api-version=2024-10-21"
+    assert "extra_" not in str(call.body) and "x-not" not in call.headers
+
+
+@pytest.mark.parametrize(
+    ("extra", "advice"),
+    [
+        ({"extra_body": {"top_k": 1}}, r"Write \+model\.extra\.top_k "),
+        ({"extra_body": {"api_key": OTHER}}, "model.api_key_env"),
+        ({"headers": {"Authorization": f"Bearer {OTHER}"}}, "extra_headers.NAME"),
+        ({"metadata": [{"password": OTHER}]}, "sent in the body"),
+        ({"extra_headers": f"X-Api-Key: {OTHER}"}, "extra_headers.NAME=VALUE"),
+        ({"extra_headers": {"X-Api-Key": f"{OTHER}\né"}}, "only ASCII"),
+    ],
+)
+def test_what_cannot_be_sent_as_meant_is_refused_unsent(server, backend, extra, advice):
+    model = backend(extra=extra)
+    for attempt in (model.check, lambda: ask(model)):
+        with pytest.raises(UserError, match=advice) as raised:
+            attempt()
+        assert OTHER not in str(raised.value)
+    assert server.calls == server.looks == []
+
+
+def test_parameters_that_only_look_odd_go_in_the_body(server, backend):
+    extra = {"extra_body": {"google": {"thinking_config": {}}}, "prompt_cache_key": "study-2026-12"}
+    ask(backend(extra=extra))
+    assert server.calls[0].body.items() >= extra.items()
+
+
+@pytest.mark.parametrize("status", [200, 401, 402, 404, 500])
+@pytest.mark.parametrize("place", ["path", "extra_headers", "extra_query"])
+def test_a_key_anywhere_in_the_settings_reaches_no_message(server, backend, place, status, caplog):
+    def echo(call):
+        said = f"{call.path} {call.headers.get('api-key')}"
+        return Reply({"model": said, "choices": [{"text": "Paris"}]}, status)
+
+    caplog.set_level(logging.DEBUG)
+    server.fault = echo
+    if place == "path":
+        model = backend(base_url=server.url.replace("/v1", f"/{OTHER}/v1"), retries=5)
+    else:
+        model = backend(extra={place: {"api-key": f"{OTHER}+/="}}, retries=5)
+    try:
+        shown = str(ask(model))
+    except UserError as raised:
+        shown = "".join(traceback.format_exception(raised))
+    assert "[key]" in shown and OTHER in str(server.calls[0])
+    assert OTHER not in shown + caplog.text + model.describe_access()
+
+
+def test_a_stored_address_with_a_placeholder_is_the_same_address(backend):
+    model = backend(base_url=f"http://127.0.0.1/{OTHER}/v1")
+    assert OTHER not in str(stored := hidden(model.identity()))
+    assert not model.has_moved_from(stored)
+    assert model.has_moved_from(hidden(backend().identity()))
+
+
+def test_access_is_described_by_the_names_of_variables(server, backend, monkeypatch):
+    monkeypatch.setenv("GATE_KEY", OTHER)
+    assert backend().describe_access() == f"toy: {server.url} gets no key."
+    gated = backend(api_key_env="UNSET_KEY", extra={"extra_headers": {"X-Gate": OTHER}})
+    assert gated.describe_access().endswith(
+        "gets the key in UNSET_KEY, the key in GATE_KEY through model.extra.extra_headers."
+    )
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gate: open")
+    assert OpenAIBackend(name="m").describe_access() == (
+        "m: https://api.openai.com/v1 gets the key in OPENAI_API_KEY, "
+        "the headers in OPENAI_CUSTOM_HEADERS."
+    )
 
 
 def test_a_named_key_is_sent(server, backend):

@@ -127,6 +127,14 @@ def test_planning_calls_no_server_and_does_not_import_the_client(server, backend
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
+def test_reading_a_study_needs_no_key_and_sends_nothing(server, backend):
+    model = backend(api_key_env="UNSET_KEY", window=100, price_in=1, price_out=1)
+    assert model.is_same_model(model.identity()) and not model.has_moved_from(model.identity())
+    assert model.settings() and model.context_window() and model.describe_access()
+    assert model.prompt_tokens([CHAT]) < model.window_needed([CHAT])
+    assert server.calls == server.looks == []
+
+
 def test_a_server_has_moved_if_only_its_address_differs(backend):
     stored = json.loads(json.dumps(backend(base_url="http://127.0.0.1/old").identity()))
     assert backend().has_moved_from(stored)

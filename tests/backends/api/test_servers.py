@@ -10,6 +10,7 @@ from tests.backends.api.asking import ask, at, questions
 from tests.server import Reply, Server, choice, error
 from tests.standins import LlamaCpp, LmStudio, Ollama, OllamaBehindProxy, Sglang, Vllm
 
+UNPENALISED = {"repeat_penalty": 1}
 APIS = pytest.mark.parametrize("api", ["completions", "chat"])
 
 
@@ -23,7 +24,8 @@ def words(count, api="completions"):
 def test_answers_are_greedy_and_within_the_limit_at_the_first_attempt(kind, api):
     with kind(answer=lambda prompt: " Paris is far") as server:
         answer = ask(at(server, api=api, max_new_tokens=2))
-    assert (answer.text, answer.finish, len(server.calls)) == (" Paris is", "length", 1)
+    assert (answer.text, answer.finish) == (" Paris is", "length")
+    assert len(server.calls) == (2 if api == "chat" else 1)  # a cut chat reply may be thinking
 
 
 def test_the_users_own_penalty_is_kept():
@@ -86,10 +88,10 @@ def test_a_server_without_a_listing_is_asked_all_the_same(server, backend, page)
 
 
 def test_a_server_that_ignores_the_limit_gets_it_as_max_tokens():
-    with OllamaBehindProxy(answer=lambda prompt: " on" * 40) as server:
-        model = at(server, api="chat")
+    with OllamaBehindProxy(answer=lambda prompt: "<think>" + " on" * 40) as server:
+        model = at(server, api="chat", extra=UNPENALISED)
         assert ask(model).tokens_generated == ask(model).tokens_generated == 32
-    assert len(server.calls) == 3
+    assert sum("max_completion_tokens" in call.body for call in server.calls) == 1
 
 
 def test_a_server_that_ignores_every_limit_is_named(server, backend, caplog):
@@ -97,13 +99,42 @@ def test_a_server_that_ignores_every_limit_is_named(server, backend, caplog):
     assert ask(backend()).text == "Paris" and "model.max_new_tokens" in caplog.text
 
 
-def test_a_template_around_a_completion_stops_the_model(caplog):
+def test_a_template_around_a_completion_stops_the_model():
     with OllamaBehindProxy() as server:
         with pytest.raises(ModelError, match=r"template .* model\.api=chat"):
             ask(at(server), words(9))
         server.template = "{}"
-        assert ask(at(server), words(9)).text == " Paris"
-    assert "repeat_penalty" in caplog.text
+        assert ask(at(server, extra=UNPENALISED), words(9)).text == " Paris"
+
+
+def test_any_unknown_server_is_probed_once_for_a_template(server, backend):
+    server.complete = lambda call: Reply(server.written(call, read(call.prompt), " Paris", None))
+    read = "<s> user {} </s> assistant".format
+    with pytest.raises(ModelError, match=r"reads one word as 5 tokens"):
+        ask(backend(), words(50))
+
+    server.calls.clear()
+    read = " ".join  # a token for each letter
+    assert len(dict(backend().complete(questions(20)))) == 20 == len(server.calls) - 1
+
+
+def test_a_penalty_that_cannot_be_turned_off_is_refused():
+    with OllamaBehindProxy() as server, pytest.raises(ModelError, match=r"extra\.repeat_penalty=1"):
+        ask(at(server, api="chat"))
+
+
+def test_a_temperature_among_ollamas_options_is_recorded():
+    with Ollama() as server:
+        assert not ask(at(server)).sampled
+        assert ask(at(server, extra={"options": {"temperature": 1}})).sampled
+
+
+def test_a_snapshot_behind_a_listed_alias_is_recorded():
+    with Server(served_by="toy-0613") as server:
+        server.page = lambda path: Reply({"data": [{"id": "latest"}]})
+        answer = ask(at(server))
+        assert answer.served_by == "latest [toy-0613]"
+        at(server).check_records([answer.served_by], at(server).identity(), has_work=True)
 
 
 TURNS = Request("", messages=(*words(90, "chat").messages * 2, Message("user", "Why?")))
@@ -125,7 +156,7 @@ def test_a_tokenizer_shows_a_cut_that_words_do_not():
     request = Request(text, messages=(Message("user", text),))
     with OllamaBehindProxy() as server:
         server.context = 100
-        assert ask(at(server, api="chat"), request).text == " Paris"
+        assert ask(at(server, api="chat", extra=UNPENALISED), request).text == " Paris"
         with pytest.raises(UserError, match="read 100 tokens of one with 589 tokens"):
             ask(at(server, api="chat", tokenizer="openai-community/gpt2"), request)
 
@@ -228,8 +259,8 @@ def test_a_server_that_has_moved_may_keep_its_model_at_another_path():
         (LmStudio, "mine", "toy:2", True),
         (LmStudio, "mine", "mine", False),
         (LmStudio, "other", "other", True),
-        (Ollama, "toy", "toy", True),
-        (Vllm, "toy", "its-first-alias", True),
+        (Ollama, "toy", "toy", False),  # its repetition penalty was on
+        (Vllm, "toy", "its-first-alias [at /models/toy]", True),
         (Vllm, "gone", "gone", True),
         (Server, "toy", "toy-0613", True),
     ],
@@ -244,14 +275,12 @@ def test_a_stored_answer_holds_unless_it_names_another_model(kind, asked, served
     assert server.calls == [] and len(server.looks) == looks
 
 
-@pytest.mark.parametrize(("kind", "warns"), [(Ollama, True), (Vllm, True), (LlamaCpp, False)])
-def test_released_answers_that_may_have_been_penalised_are_pointed_out(kind, warns, caplog):
+@pytest.mark.parametrize(("kind", "is_wrong"), [(Ollama, True), (Vllm, True), (LlamaCpp, False)])
+def test_released_answers_that_were_asked_with_a_penalty_are_out_of_date(kind, is_wrong):
     with kind() as server:
         model = at(server)
-        model.check_records([ask(model).served_by], model.identity(), has_work=True)
-        assert not caplog.text
-        model.check_records(["toy"], model.identity(), has_work=True)
-    assert ("may not be greedy" in caplog.text) == warns
+        assert model.why_out_of_date(ask(model).served_by) is None
+        assert ("repetition penalty" in (model.why_out_of_date("toy") or "")) == is_wrong
 
 
 def test_what_is_stored_needs_no_server():

@@ -21,6 +21,16 @@ from tests.server import DROP, HANG, Reply, choice, error
 QUOTA = error(429, "You exceeded your current quota.", "insufficient_quota")
 
 
+def gemini_quota(period):
+    violation = {"quotaId": f"GenerateRequestsPer{period}PerProjectPerModel-FreeTier"}
+    details = [{"violations": [violation]}, {"retryDelay": "1s"}]
+    said = {"code": 429, "message": "You exceeded your current quota.", "details": details}
+    return Reply([{"error": said}], 429)
+
+
+GEMINI_DAILY = gemini_quota("Day")
+
+
 def finish_threads_since(before):
     for thread in set(threading.enumerate()) - before:
         if "work" in thread.name:
@@ -39,6 +49,8 @@ def test_as_many_requests_are_in_flight_as_allowed_and_no_more(server, backend):
     [
         error(408),
         error(429),
+        gemini_quota("Minute"),
+        Reply("Limit of tokens per day reached.", 429, {"Retry-After": "0"}),
         error(500),
         Reply("Bad", 502),
         DROP,
@@ -127,8 +139,8 @@ def test_waits_grow_and_are_never_shorter_than_retry_after(server, backend, monk
     headers.append({"Retry-After": formatdate(time.time() + 200, usegmt=True)})
     server.fault = lambda call: Reply("", 429, headers[call.number]) if call.number < 6 else None
     access = backend().access
-    with connect(access, 9, 32) as client:
-        asking = session.Session(access, client, 9, Purse(), Clock())
+    with connect(access, 32) as client:
+        asking = session.Session(access, client, 9, 9, Purse(), Clock())
         asking.send(f"{server.url}/completions", {"model": "toy", "prompt": "hello"})
     assert 0.5 <= waits[0] <= 0.75 < 1 <= waits[1] <= 1.25 < 2 <= waits[2] <= 2.25
     assert waits[3:] == [30, 20, pytest.approx(200, abs=60)]
@@ -140,6 +152,9 @@ def test_waits_grow_and_are_never_shorter_than_retry_after(server, backend, monk
         (QUOTA, "quota .* is used up"),
         (error(402, "Insufficient credits."), "quota .* is used up"),
         (Reply({"error": {"code": 402, "message": "No credits."}}), "quota .* is used up"),
+        (GEMINI_DAILY, "daily quota .* is used up"),
+        (error(429, "Rate limit exceeded: free-models-per-day."), "daily quota"),
+        (error(429, "Quota exceeded for quota metric 'Requests per day'."), "daily quota"),
         (error(401), "model.api_key_env"),
         (error(404, "The model `toy` does not exist.", "model_not_found"), "model.name"),
         (error(400, "Invalid model name passed in."), "model.name"),
@@ -230,6 +245,12 @@ def test_a_strict_server_that_names_no_parameter_is_asked_without_the_penalties(
     assert "not greedy" in caplog.text
 
 
+def test_a_strict_server_keeps_the_penalties_that_it_takes(server, backend, caplog):
+    server.fault = lambda call: error(400, "Bad.") if "repetition_penalty" in call.body else None
+    assert ask(backend()).text == " HELLO" and not caplog.text
+    assert server.calls[-1].body["frequency_penalty"] == 0
+
+
 def test_a_server_that_has_taken_the_penalties_always_gets_them(server, backend):
     model = backend()
     ask(model)
@@ -262,7 +283,7 @@ def test_a_parameter_of_the_users_is_never_dropped(server, backend):
 def test_closing_the_generator_sends_no_more_and_waits_for_nothing(server, backend):
     before, release = set(threading.enumerate()), threading.Event()
     server.fault = lambda call: None if call.number == 0 or release.wait(20) else DROP
-    answers = backend(concurrency=4).complete(questions(100))
+    answers = backend(concurrency=4, timeout=2).complete(questions(100))
     next(answers)
     answers.close()
     release.set()
