@@ -1,6 +1,6 @@
 """Counts false verdicts where questions are copied, a few passages dominate, or answers are lost.
 
-    python -m benchmarks.awkward_worlds [--studies 1000]
+    python -m benchmarks.awkward_worlds [--studies 400]
 
 A study is gold and one perturbation, with five seeds or settled. Its lines go through all that
 `icl-report` does with a study's records, from the clusters to the verdict.
@@ -9,7 +9,6 @@ A study is gold and one perturbation, with five seeds or settled. Its lines go t
 import argparse
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -63,14 +62,6 @@ WORLDS = {
     ),
     "10% of replies stay cut": World(loses=lambda hardness, _: hardness * 1000 % 1 < 0.1, fate=CUT),
 }
-
-
-@dataclass(frozen=True)
-class InMemory(Record):
-    lines: list[Prediction] = field(default_factory=list)
-
-    def predictions(self) -> list[Prediction]:
-        return self.lines
 
 
 @cache
@@ -134,9 +125,9 @@ def verdict_in(world: World, random: np.random.Generator) -> Verdict:
         refused, cut = (int((asked == fate).sum()) for fate in (REFUSED, CUT))
         counts: dict[str, Any] = {"n": len(rows) - refused, "unanswered": refused, "cut": cut}
         totals = Totals(**counts, measures=["accuracy"], k_shown=4, changed=1, controls=0)
-        chosen = [lines[row][fate] for row, fate in zip(rows, asked.tolist(), strict=True)]
+        chosen = tuple(lines[r][fate] for r, fate in zip(rows, asked.tolist(), strict=True))
         about = provenance(world, perturbation, seed)
-        return read_draw(InMemory(Path(), about, totals, lines=chosen), numbering)
+        return read_draw(Record(Path(), about, totals, mended_lines=chosen), numbering)
 
     draws: list[Draw] = []
     for seeds in LOOKS if world.is_settled else [SEEDS]:
@@ -164,7 +155,7 @@ def false_verdicts(world: World, studies: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=1000, help="a fifth of it where settled")
+    parser.add_argument("--studies", type=int, default=400, help="a fifth of it where settled")
     studies = parser.parse_args().studies
     print(f"| World | Studies | False verdicts | A loss of {LOSS} is found |\n|---|---|---|---|")
     for name, world in WORLDS.items():

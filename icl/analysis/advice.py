@@ -36,7 +36,8 @@ def advise(
     if found.is_partial:
         return []
     is_too_small = is_bound_by_questions(found, distance / 2, family, available)
-    return [OutOfReach(found.interval, int(available) if is_too_small else None)]
+    ends = [end for case in (found, *(found.extremes or ())) for end in case.interval]
+    return [OutOfReach((min(ends), max(ends)), int(available) if is_too_small else None)]
 
 
 def _priced(design: Design, cells: Sequence[CellResult], available: float) -> WouldSettle:

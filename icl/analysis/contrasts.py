@@ -6,10 +6,13 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import TypeVar
 
+import numpy as np
+
 from icl.analysis.advice import advise
 from icl.analysis.cells import CellResult, estimate_over, group_by
 from icl.analysis.differences import Differences, Entries, averaged
 from icl.analysis.notes import (
+    FewClusters,
     Lack,
     LeftOut,
     Loss,
@@ -19,6 +22,7 @@ from icl.analysis.notes import (
     OnChangedPrompts,
     OnCommonSeeds,
     OnOtherPrompts,
+    OutOfReach,
     Remark,
     Shown,
     UnaskedClasses,
@@ -34,6 +38,7 @@ from icl.stats.forecast import (
 from icl.stats.verdicts import Branch, Verdict, decide
 from icl.tasks.measure import Measure
 
+FEW_CLUSTERS = 10
 N = TypeVar("N", bound=Note)
 
 
@@ -163,7 +168,10 @@ def judge(
         elif each.verdict is Verdict.INCONCLUSIVE:
             distance = distance_to_decide(found, margin)
             each.is_hopeless = has_used_up_its_questions(found, distance)
-            each.notes += advise(found, each.cells, measure, distance, headlines)
+            advice = advise(found, each.cells, measure, distance, headlines)
+            each.notes += [
+                x for x in advice if not (each.is_withheld and isinstance(x, OutOfReach))
+            ]
         elif within_margin:
             each.notes += [Remark.WITHIN_MARGIN] * (each.verdict is not Verdict.EQUIVALENT)
             each.notes += [MarginRaised(first_margin, margin, measure)] * (first_margin < margin)
@@ -200,6 +208,9 @@ def _contrast(
     seeds = min(len(pair.draws(measure)) for pair in pairs)
     if any(len(c.counted) > seeds and c.k and not c.is_sequential for c in result.cells):
         result.notes.append(OnCommonSeeds(seeds))
+    passages = np.count_nonzero(np.bincount(differences.measured.passages))
+    if found.clusters < min(FEW_CLUSTERS, passages / 2):
+        result.notes.append(FewClusters(round(found.clusters), int(passages)))
     result.notes += _what_was_shown(differences, prompts)
     return result
 

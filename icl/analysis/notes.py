@@ -60,6 +60,14 @@ class Shown:
     most: float
 
 
+@dataclass(frozen=True)
+class FewClusters:
+    """A few passages, or copied questions, hold most of the answers."""
+
+    effective: int
+    clusters: int
+
+
 class Lack(Enum):
     SEEDS = auto()  # that the other values of k have
     EVIDENCE = auto()
@@ -145,6 +153,7 @@ Note = (
     | OnChangedPrompts
     | OnOtherPrompts
     | Shown
+    | FewClusters
     | LeftOut
     | Lost
     | WorstCases

@@ -38,7 +38,7 @@ class ReportFolder:
     def remove_stale(self, spared: str | None = None) -> None:
         """Delete what an earlier report wrote and this one did not, outside a spared subfolder."""
         kept = []
-        for digest, name in sorted(self._listed()):
+        for digest, name in sorted(_listed(self.path)):
             is_current = name in self._written or str(PurePosixPath(name).parent) == spared
             if digest != _digest(self.path / name):
                 continue
@@ -72,18 +72,26 @@ class ReportFolder:
         if not (path.exists() or path.is_symlink()):
             return True
         digest = _digest(path)
-        return (digest, name) in self._listed() or bool(
+        return (digest, name) in _listed(self.path) or bool(
             digest and self._is_study and has_our_form(path)
         )
 
-    def _listed(self) -> set[tuple[str, str]]:
-        """It is read each time, as another sweep may be reporting to the same study."""
-        lines = (self.path / LIST).read_text("utf-8", errors="replace").splitlines()
-        entries = (line.partition("  ")[::2] for line in lines)
-        return {(digest, name) for digest, name in entries if digest and _is_inside(name)}
-
     def _list(self, entries: Iterable[tuple[str, str]]) -> None:
         write_atomically(self.path / LIST, (_line(*entry) for entry in entries))
+
+
+def own_files(study: Path) -> list[str]:
+    """The files of a study's report that are as icl wrote them."""
+    if not (study / LIST).exists():
+        return unlisted_files(study, is_study=True)
+    return sorted(name for digest, name in _listed(study) if digest == _digest(study / name))
+
+
+def _listed(folder: Path) -> set[tuple[str, str]]:
+    """It is read each time, as another sweep may be reporting to the same study."""
+    lines = (folder / LIST).read_text("utf-8", errors="replace").splitlines()
+    entries = (line.partition("  ")[::2] for line in lines)
+    return {(digest, name) for digest, name in entries if digest and _is_inside(name)}
 
 
 def _line(digest: str, name: str) -> str:

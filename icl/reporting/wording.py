@@ -8,6 +8,7 @@ from icl.analysis.notes import (
     Concern,
     Copies,
     DamagedManifest,
+    FewClusters,
     Gap,
     KeptApart,
     Lack,
@@ -154,6 +155,10 @@ def _note(note: Note) -> str:
             return f"on the {other:,} of {prompts:,} prompts that differ"
         case Shown(k, fewest, most):
             return f"k={k} showed {span([f'{round(each, 2):g}' for each in (fewest, most)])}"
+        case FewClusters(effective, clusters):
+            return (
+                f"its {clusters:,} clusters are so unequal in size that they count as {effective}"
+            )
         case LeftOut(ks, lack):
             return f"{without_ks(ks)}, which lack{'s' * (len(ks) == 1)} {LACKS[lack]}"
         case Lost(loss, shares):

@@ -78,6 +78,7 @@ class Estimate:
     by_questions: float = math.nan
     by_answers: float = math.nan
     tests: tuple[TTest, ...] = ()  # a claim must pass all; one passage alone gives none
+    clusters: float = math.inf  # the effective number of passages
     looks: int = 1  # how many looks at a growing sample share the error rate
     bounds: tuple[float, float] = (-math.inf, math.inf)  # what the true value cannot leave
     # Where some answers are not known: the lowest and the highest estimate that they allow.
@@ -142,7 +143,8 @@ def estimate(sample: Sample, unit: float = 100.0, unseen: float = 0.0) -> Estima
     variance = by_seeds + by_questions + of_both
 
     # Satterthwaite (1946): a sum of variances V_j has V² / Σ (V_j² / df_j) degrees of freedom.
-    seed_df, passage_df = _degrees_of_freedom(seeds), _degrees_of_freedom(passages)
+    clusters = _effective_number(passages)
+    seed_df, passage_df = max(_effective_number(seeds) - 1, 1), max(clusters - 1, 1)
     spread = of_seeds**2 / seed_df + of_passages**2 / passage_df + of_both**2 / both_df
     tests = [TTest(math.sqrt(variance), max(variance**2 / spread, min(seed_df, passage_df)))]
     # A few seeds or passages often agree by chance, and Satterthwaite's formula then trusts them
@@ -155,7 +157,7 @@ def estimate(sample: Sample, unit: float = 100.0, unseen: float = 0.0) -> Estima
     if recurrence >= _ENOUGH_RECURRENCE:
         by_questions = min(by_questions / recurrence, by_questions + of_both)
     parts = by_seeds, by_questions, max(variance - by_seeds - by_questions, 0.0)
-    return Estimate(mean, seed_count, questions, answers, *parts, tuple(tests))
+    return Estimate(mean, seed_count, questions, answers, *parts, tuple(tests), clusters)
 
 
 def _renumbered(numbers: Ints) -> Ints:
@@ -169,10 +171,9 @@ def _clustered(errors: Floats, groups: Ints) -> float:
     return float((sums**2 / kept).sum()) if len(sums) > 1 else 0.0
 
 
-def _degrees_of_freedom(groups: Ints) -> float:
-    """One less than the effective number of clusters."""
+def _effective_number(groups: Ints) -> float:
     squares = np.bincount(groups).astype(float) ** 2
-    return max(float(squares.sum() ** 2 / (squares**2).sum()) - 1, 1.0)
+    return float(squares.sum() ** 2 / (squares**2).sum())
 
 
 def _of_large_passages(sample: Sample) -> float:

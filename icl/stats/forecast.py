@@ -47,10 +47,13 @@ def smallest_design(
     level = 1 - ALPHA / 2 / comparisons / len(LOOKS)
     for size in block_sizes:
         for seeds in LOOKS:
+            questions = min(seeds * size, available)
             variance = per_seed / seeds + per_answer / (seeds * size)
-            variance += per_question / min(seeds * size, available) + unseen_variance(seeds, unit)
+            variance += per_question / questions + unseen_variance(seeds, unit)
+            clusters = found.clusters * questions / found.questions
+            df = min(seeds - 1, max(clusters - 1, 1))
             is_more = found.looks == 1 or seeds > found.seeds
-            if is_more and stdtrit(seeds - 1, level) * math.sqrt(variance) < distance:
+            if is_more and stdtrit(df, level) * math.sqrt(variance) < distance:
                 return Design(seeds, size)
     return None
 
@@ -69,10 +72,12 @@ def is_bound_by_unknown_answers(found: Estimate, margin: float) -> bool:
     """Whether the two extremes would disagree on the verdict even with endless seeds."""
     if not found.extremes:
         return False
-    # Each may still move inwards by about its standard error.
-    errors = [each.tests[0].error if each.tests else 0.0 for each in found.extremes]
-    low, high = found.extremes[0].mean + errors[0], found.extremes[1].mean - errors[1]
-    return low <= 0 <= high and max(-low, high) >= margin
+    low, high = (each.mean for each in found.extremes)
+    # Each may still move inwards by about its standard error. An extreme often stays at exactly 0,
+    # so the hope of passing 0 has to reach the margin.
+    up, down = (each.tests[0].error if each.tests else 0.0 for each in found.extremes)
+    may_differ = low > 0 or high < 0 or low + up > margin or high - down < -margin
+    return not may_differ and max(-(low + up), high - down) >= margin
 
 
 def has_used_up_its_questions(found: Estimate, distance: float) -> bool:

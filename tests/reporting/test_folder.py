@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from icl import report
-from icl.reporting.folder import LIST, ReportFolder
+from icl.reporting.folder import LIST, ReportFolder, own_files
 from tests.analysis.synthetic import write_cell
 from tests.planted import run, write_doors
 
@@ -105,6 +105,7 @@ def test_a_studys_own_report_is_refreshed_without_complaint(study, capsys, is_li
         (study / LIST).unlink()
     append(study / "tables/main.tex")
     before = put(study, ["figures/scores-human-eval.pdf"])
+    assert {name for name in before if "figures" in name} - set(own_files(study)) == {MINE[0]}
     write_report(study, study)
     after = files(study)
     assert "Warning" not in capsys.readouterr().err and after.keys() == {LIST, *before}

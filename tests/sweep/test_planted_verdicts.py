@@ -78,6 +78,7 @@ def test_a_few_large_passages_that_agree_decide_nothing(tmp_path, large):
 
     row = headline(run_ruled(tmp_path, by_hall, *data, *PAIR), "random_answer")
     assert row.verdict == "inconclusive" and row.difference < -25 and row.high > 0
+    assert f"they count as {len(large)}" in row.note and "needs" not in row.note
 
 
 def opposed(seen):
@@ -154,10 +155,11 @@ def test_a_verdict_stands_where_the_refusals_could_not_overturn_it(tmp_path, rul
     assert headline(run_ruled(tmp_path, rule, *grid), "random_answer").verdict == verdict
 
 
-def test_settling_gives_up_on_a_verdict_that_refusals_withhold(tmp_path):
+@pytest.mark.parametrize("rule", [steady, lambda seen: seen.reply(seen.k)])
+def test_settling_gives_up_on_a_verdict_that_refusals_withhold(tmp_path, rule):
     grid = [*write_doors(tmp_path, 1000), *PAIR, "unanswered=exclude", "settle=em"]
-    row = headline(run_ruled(tmp_path, refusing(54), *grid), "random_answer")
-    assert (row.verdict, row.stopped, row.seeds) == ("inconclusive", "data", 20)
+    row = headline(run_ruled(tmp_path, refusing(54, rule), *grid), "random_answer")
+    assert (row.verdict, row.stopped) == ("inconclusive", "data") and row.seeds <= 40
 
 
 @pytest.mark.parametrize("when", [lambda seen: True, lambda seen: seen.is_false])

@@ -165,6 +165,7 @@ def test_settling_supersedes_the_crossed_cells_that_left_it_open(tmp_path, settl
 
 def test_wandb_gets_one_run_for_a_cell_of_blocks(tmp_path):
     grid = [*write_doors(tmp_path, 45), "k=2", "questions_per_seed=10", "wandb.mode=offline"]
+    grid.append("wandb.texts=true")
     run(tmp_path, *grid, "seeds=[0,1]")
     results = run(tmp_path, *grid, table="results")
     (logged,) = read_runs(tmp_path / "study", "cell")
