@@ -18,7 +18,7 @@ from icl.backends.hf.resident import LoadOptions, Resident
 from icl.backends.hf.tokens import Encoder, Tokens, read_tokens
 from icl.errors import ModelError, import_extra, require
 from icl.hashing import fingerprint
-from icl.tasks.extraction import is_complete, spent_on_reasoning
+from icl.tasks.extraction import spent_on_reasoning
 from icl.types import Completion, Finish, Request, added_setting
 
 log = logging.getLogger(__name__)
@@ -171,9 +171,7 @@ class HuggingFaceBackend(Backend):
         encoder, work = self._encoder, {}
 
         def has_stopped(request: Request, answer: Sequence[int]) -> bool:
-            return answer[-1] in ends or is_complete(
-                encoder.decode_answer(answer, request), request
-            )
+            return answer[-1] in ends or encoder.is_complete(answer, request)
 
         for request, prompt, target in zip(
             requests, encoder.prompts(requests), encoder.targets(requests), strict=True

@@ -10,11 +10,12 @@ from icl.backends.hf.hub import Source, explained, locate
 from icl.backends.hf.lines import LineTokenizer, safe_cuts
 from icl.backends.hf.prefixes import Parts, TokenText, count_tokens, from_ids
 from icl.errors import ModelError, require
-from icl.tasks.extraction import THINK_START, without_reasoning
+from icl.tasks.extraction import THINK_START, is_complete, without_reasoning
 from icl.types import Message, Request
 
 _PLACEHOLDER = "\U000f0000"  # a private-use character
 _LEAD = 64  # a target is tokenised behind this many last characters of its prompt
+_SHORT_REPLY = 128  # tokens
 _TODAY = datetime(2024, 7, 26)  # the date that Llama 3's template prints when it has no clock
 # transformers lets no function be passed to a template, so a macro takes the place of its clock.
 _STOPPED_CLOCK = (
@@ -43,6 +44,9 @@ class Tokens:
     def encode(self, requests: Sequence[Request]) -> list[TokenText]:
         """Each prompt's tokens, as a decoder reads them."""
         return ["".join(parts) for parts in Encoder(self).prompts(requests)]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return str(self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False))
 
     def encode_chat(self, messages: Sequence[Message], template_args: Mapping[str, Any]) -> Parts:
         """The template writes its own BOS, so the tokenizer adds none."""
@@ -163,8 +167,22 @@ class Encoder:
         return targets
 
     def decode_answer(self, ids: Sequence[int], request: Request) -> str:
-        text = str(self._tokens.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False))
+        text = self._tokens.decode(ids)
         return self.opened_reasoning(request.messages) + text if request.messages else text
+
+    def is_complete(self, ids: Sequence[int], request: Request) -> bool:
+        """The stop rule, which is asked after each token.
+
+        Reading a long reply whole each time would take quadratic time. It can only have ended if
+        its last tokens hold a stop string, or a marker such as <|end|>.
+        """
+        if len(ids) > _SHORT_REPLY:
+            endings = (*request.stop, "|>")
+            reach = 1 + max(len(ending.encode()) for ending in endings)
+            last = self._tokens.decode(ids[-reach:])
+            if not any(ending in last for ending in endings):
+                return False
+        return is_complete(self.decode_answer(ids, request), request)
 
     def opened_reasoning(self, messages: Sequence[Message]) -> str:
         """The start of a reasoning block that the template writes, so that the reply only ends it.

@@ -8,6 +8,7 @@ import torch
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
 from icl.backends.hf import cpu_kernels, loading
+from icl.backends.hf.backend import HuggingFaceBackend
 from icl.errors import ModelError
 from icl.types import Request
 from tests.backends.hf.tiny import (
@@ -21,6 +22,7 @@ from tests.backends.hf.tiny import (
     tiny_model,
     tiny_tokenizer,
 )
+from tests.scripted import run
 
 CHOICES = [Request("one two", target=word, generate=False) for word in (" positive", " negative")]
 
@@ -73,6 +75,28 @@ def test_text_keeps_the_models_own_logits_beside_rows_that_are_scored(tmp_path):
     backend = backend_of(name, dtype="bfloat16", device_map="cpu", max_new_tokens=1)
     written = [Request("one two three")]
     assert answers(backend, written + CHOICES)[0] == answers(backend, written)[0]
+
+
+def test_a_study_asks_again_only_for_likelihoods_that_were_rounded(tmp_path, monkeypatch):
+    model, asked = ["model=hf", f"model.name={save(tiny_model(), tmp_path / 'model')}"], []
+    grid = [*model, "model.dtype=float32,bfloat16", "model.max_new_tokens=2", "k=0", "limit=2"]
+
+    def sweep():
+        asked.clear()
+        for dataset in ("sample_closed_book", "sample_choice"):
+            run(tmp_path, *grid, "seeds=0", f"dataset={dataset}")
+        return set(asked)
+
+    def noting(self, requests, complete=HuggingFaceBackend.complete):
+        asked.extend((self.dtype, "text" if each.generate else "likelihood") for each in requests)
+        return complete(self, requests)
+
+    monkeypatch.setattr(HuggingFaceBackend, "complete", noting)
+    with monkeypatch.context() as release:
+        release.setattr(HuggingFaceBackend, "likelihood_identity", lambda self: {})
+        assert len(sweep()) == 4
+    assert sweep() == {("bfloat16", "likelihood")}
+    assert sweep() == set()
 
 
 def adapt(model, folder, spread, **config):

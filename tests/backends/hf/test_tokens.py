@@ -14,7 +14,7 @@ from icl.backends.hf import lines
 from icl.backends.hf.prefixes import from_ids, to_ids
 from icl.backends.hf.tokens import Encoder, Tokens, load_tokens
 from icl.errors import UserError
-from icl.tasks.extraction import extract_prediction
+from icl.tasks.extraction import extract_prediction, is_complete
 from icl.types import Message, Request
 from tests.backends.hf.tiny import (
     END,
@@ -212,6 +212,20 @@ def test_a_real_chat_model_and_an_encoder_decoder_end_a_scored_answer_with_their
         tokens = load_tokens(name)
         (target,) = Encoder(tokens, is_seq2seq).targets([request])
         assert tokens.tokenizer.decode(to_ids(target)) == "billing" + ending
+
+
+@given(
+    st.lists(st.sampled_from(["\n", "a", "Question", ":", " é", "</think>", "<|end|>", " | "])),
+    st.sampled_from([("\n",), ("\n\nQuestion:", " | "), ("é",), ()]),
+    st.sampled_from(["", "<think>"]),
+)
+def test_a_long_reply_ends_where_reading_it_whole_would_end_it(pieces, stop, start):
+    tokens, request = Tokens(tiny_tokenizer(chat_template="{{ 1 }}")), replace(HI, stop=stop)
+    ids = tokens.tokenizer.encode(start + " one" * 130 + "".join(pieces))
+    replies = [ids[:end] for end in range(130, len(ids) + 1)]
+    whole = [is_complete(tokens.decode(reply), request) for reply in replies]
+    quick = [Encoder(tokens).is_complete(reply, request) for reply in replies]
+    assert [*quick, True].index(True) == [*whole, True].index(True)
 
 
 def test_a_mistral_checkpoint_with_tekken_json_gets_transformers_own_tokenizer(tmp_path):
