@@ -1,20 +1,27 @@
 """The protocol: one seed's prompts, with the window rule and the matched control."""
 
+import logging
 from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from itertools import accumulate, groupby, islice
 
+from icl.data import Shape
+from icl.data.twins import Twins, twins_in
 from icl.hashing import fingerprint
 from icl.prompting.formats import PromptFormat
-from icl.prompting.page import FormattedPage
-from icl.prompting.perturbation import Perturbation
+from icl.prompting.page import FormattedPage, Options
+from icl.prompting.perturbation import Loans, Perturbation
 from icl.prompting.selection import Choice, Selection
 from icl.prompting.window import Window
+from icl.tasks.choice import fills_blanks
 from icl.tasks.short_answer import ShortAnswer
 from icl.tasks.task import Layout, Task
 from icl.types import Dataset, Demonstration, Example, Need, Request
+
+log = logging.getLogger(__name__)
 
 _LACKS = {
     Need.PASSAGES: "has no passages",
@@ -35,7 +42,9 @@ class Head:
     changed: int
     tokens: int  # what they add to a prompt, not counting tokens that merge where they join
     page: FormattedPage
-    may_be_spared: Callable[[], bool] | None = None  # asked late, since it can take a while
+    lenders: Set[str]  # the ids of the pool examples that the perturbation drew on
+    # None for gold. It is asked late, since it can take a while.
+    may_be_spared: Callable[[], bool] | None = field(compare=False)
 
     @cached_property
     def is_idle(self) -> bool:
@@ -104,7 +113,7 @@ class PromptBuilder:
         if not self.k:
             return None
         dataset = self.dataset
-        offered = self.task.offers(dataset)
+        offered = self._offered - ({Need.SHORT_ANSWERS} if self._is_lettered else set())
         offered |= {Need.PASSAGES} if dataset.open_book else set()
         offered |= {Need.QUESTIONS} if dataset.has_questions else set()
         for name, needs in (
@@ -114,13 +123,19 @@ class PromptBuilder:
             for need in Need:
                 if need in needs and need not in offered:
                     return f"{name} does not apply to {dataset.name}, which {_LACKS[need]}."
-        return self.perturbation.why_labels_are_mixed()
+        return self.perturbation.objection(dataset) or self.perturbation.why_labels_are_mixed()
 
     def check(self) -> None:
         """Raise `UserError`, or warn, for what can be seen before the sweep starts."""
         self.task.check(self.dataset)
         if self.k:
             self.selection.check(self.dataset, self.k)
+            if twinned := list(filter(self._twins.of, self.dataset.questions)):
+                log.warning(
+                    "%d questions of %s have a twin in the pool, such as %.80r. None is shown its "
+                    "twin: the next demonstration takes that place.",
+                    *(len(twinned), self.dataset.name, twinned[0].question or twinned[0].context),
+                )
 
     def build(self, queries: Sequence[Example], seed: int) -> list[Prompt]:
         """One prompt for each query, all of which must fit the window when they stand alone."""
@@ -129,20 +144,26 @@ class PromptBuilder:
         if self.k:
             choices = self.selection.choose(self.dataset, queries, self.k, seed)
             words = self.perturbation.label_words(self.dataset, seed)
-        lineup = lru_cache(maxsize=1)(lambda choice: _Lineup(self, choice, seed, words))
         gold_lengths = self.lengths(queries)
         lengths = self.lengths(queries, words) if words else gold_lengths
-        return [
-            lineup(choice).prompt(query, length, gold_length)
-            for choice, query, length, gold_length in zip(
-                choices, queries, lengths, gold_lengths, strict=True
-            )
-        ]
+        sharing: dict[Choice, list[int]] = defaultdict(list)
+        for place, (choice, query) in enumerate(zip(choices, queries, strict=True)):
+            sharing[self._without_twins(choice, query, seed)].append(place)
+        prompts = {}
+        for choice, places in sharing.items():
+            lineup = _Lineup(self, choice, seed, words)
+            for place in places:
+                asked = queries[place], lengths[place], gold_lengths[place]
+                prompt = lineup.prompt(*asked)
+                if barred := self._twins_to_bar(prompt):
+                    prompt = _Lineup(self, choice, seed, words, barred).prompt(*asked)
+                prompts[place] = prompt
+        return [prompts[place] for place in range(len(queries))]
 
     def page(
         self, shown: Sequence[Demonstration], words: Mapping[str, str] | None = None
     ) -> FormattedPage:
-        return FormattedPage(self.task, self._format, self.chat, shown, words or {})
+        return FormattedPage(self.task, self._format, self.chat, shown, words or {}, self._options)
 
     def requests(self, page: FormattedPage, query: Example) -> Sequence[Request]:
         return self.task.requests(query, self.dataset, page, self.logprob)
@@ -171,12 +192,48 @@ class PromptBuilder:
         alone, *rest = self.window.needed(page.to_measure(probe) for page in pages)
         return [length - alone for length in rest]
 
+    def _without_twins(self, choice: Choice, query: Example, seed: int) -> Choice:
+        twins = self._twins.of(query) if choice else None
+        if not twins or twins.isdisjoint(choice):
+            return choice
+        return self.selection.choose_without(twins, self.dataset, query, self.k, seed)
+
+    def _twins_to_bar(self, prompt: Prompt) -> set[str]:
+        """The ids of the query's twins, if the perturbation took anything but a label from one."""
+        if not prompt.head.lenders:
+            return set()
+        if Need.LABELS in self._offered and self.perturbation.changes() == {"answer"}:
+            return set()
+        ids = {self.dataset.pool[place].id for place in self._twins.of(prompt.query)}
+        return ids if ids & prompt.head.lenders else set()
+
+    @cached_property
+    def _twins(self) -> Twins:
+        return twins_in(self.dataset, Need.LABELS in self._offered)
+
+    @cached_property
+    def _offered(self) -> frozenset[Need]:
+        return frozenset(self.task.offers(self.dataset))
+
+    @cached_property
+    def _is_lettered(self) -> bool:
+        return self.task.shape is Shape.REASONING and any(q.choices for q in self.dataset.questions)
+
+    @cached_property
+    def _options(self) -> Options:
+        if self._is_lettered:
+            return Options.LETTERED
+        # A chat model cannot go on with the user's sentence, and a list of options asks for one.
+        can_fill = not (self.chat or self.format.lists_choices)
+        is_filled = can_fill and fills_blanks(self.task, self.dataset)
+        return Options.IN_THE_BLANK if is_filled else Options.AS_ANSWERS
+
     @cached_property
     def _format(self) -> PromptFormat:
         return self.format.fitted(
             has_questions=self.dataset.has_questions,
-            has_choices=Need.CHOICES in self.task.offers(self.dataset),
-            lists_choices=self.task.layout is Layout.WITH_CHOICES,
+            has_choices=Need.CHOICES in self._offered or self._is_lettered,
+            lists_choices=self.task.layout is Layout.WITH_CHOICES or self._is_lettered,
         )
 
 
@@ -188,6 +245,7 @@ class _Lineup:
     choice: Choice
     seed: int
     words: Mapping[str, str]  # what perturbed prompts call the labels
+    barred: Set[str] = frozenset()  # the ids of pool examples that the perturbation may not draw
     _heads: dict[tuple[int, bool], Head] = field(default_factory=dict)
 
     def prompt(self, query: Example, length: int, gold_length: int) -> Prompt:
@@ -213,9 +271,9 @@ class _Lineup:
         """The list is cut first and perturbed second, so `permute` acts on those that remain."""
         if (count, perturbed) not in self._heads:
             builder, gold = self.builder, self._gold[:count]
-            demos = (
-                builder.perturbation.apply(gold, builder.dataset, self.seed) if perturbed else gold
-            )
+            demos, loans = gold, Loans(self.barred)
+            if perturbed:
+                demos = builder.perturbation.apply(gold, builder.dataset, self.seed, loans)
             words = self.words if perturbed else {}
             shown = builder.selection.arrange(demos, self.seed)
             may_spare = partial(builder.perturbation.may_spare, gold, builder.dataset, self.seed)
@@ -225,6 +283,7 @@ class _Lineup:
                 changed=sum(old != new for old, new in zip(gold, demos, strict=True)),
                 tokens=sum(builder.costs(demos, words)),
                 page=builder.page(shown, words),
+                lenders=loans.drawn,
                 may_be_spared=None if is_gold else may_spare,
             )
         return self._heads[count, perturbed]

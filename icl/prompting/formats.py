@@ -6,12 +6,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
+from icl.data.blanks import around_blank
 from icl.errors import require
 from icl.types import Demonstration, Example, Message, Request, defining_fields
 
 _FIELD = re.compile(r"\{(\w+)\}")
 _ANSWER = "{answer}"
 _CHOICES = "{choices}"
+_QUESTION = "{question}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,9 +29,6 @@ class PromptFormat:
     turns: bool = False  # chat models only
 
     def __post_init__(self) -> None:
-        for key in ("template", "closed_book", "separator", "instruction", "system"):
-            if text := getattr(self, key):  # a shell passes \n as two characters
-                object.__setattr__(self, key, text.replace("\\n", "\n"))
         _check(self.template, "prompt.template", {"context", "question", "choices"})
         if self.closed_book is not None:
             _check(self.closed_book, "prompt.closed_book", {"question", "choices"})
@@ -46,8 +45,9 @@ class PromptFormat:
             "Add it, or choose another prompt.",
         )
         require(
-            has_choices or _CHOICES not in self.template + (self.closed_book or ""),
-            "prompt.template has {choices}, which only task=choice fills.",
+            has_choices or not self.lists_choices,
+            "prompt.template has {choices}, which needs task=choice, or task=reasoning and data "
+            "with options.",
         )
         if not has_questions:
             template = _without_lines(self.template, "{question}")
@@ -61,6 +61,10 @@ class PromptFormat:
             closed_book = self.closed_book and _with_choices(self.closed_book)
             return replace(self, template=_with_choices(self.template), closed_book=closed_book)
         return self
+
+    @property
+    def lists_choices(self) -> bool:
+        return _CHOICES in self.template + (self.closed_book or "")
 
     def request(
         self, shown: Sequence[Demonstration], query: Example, chat: bool, target: str | None = None
@@ -99,6 +103,30 @@ class PromptFormat:
             for each in answers
         ]
 
+    def filled_requests(
+        self, shown: Sequence[Demonstration], query: Example, options: Sequence[str]
+    ) -> list[Request]:
+        """For each option, a prompt that ends with it in the blank, and the rest as the target.
+
+        Where no word follows the blank, the rest tells no option from another, so the option is
+        scored with it.
+        """
+        before, rest = self._around_blank(query)
+        before = self._before_query(map(self._filled, shown)) + before
+        if any(map(str.isalnum, around_blank(query.question)[1])):
+            return [Request(before + option, target=rest, generate=False) for option in options]
+        prompt = before.rstrip(" ")
+        targets = [before[len(prompt) :] + option + rest for option in options]
+        return [Request(prompt, target=target, generate=False) for target in targets]
+
+    def end_of_answer(self, query: Example, chat: bool) -> str:
+        """What shows that an answer is over. To a chat model's backend, that is its turn's end."""
+        template = self._template(query.context)
+        line, line_break, _ = (template.partition(_ANSWER)[2] + self.separator).partition("\n")
+        if chat:
+            return "\n"
+        return line + line_break if line_break else _stop_strings(template, self.separator)[-1]
+
     def next_example(self, query: Example, chat: bool) -> tuple[str, ...]:
         """The strings that end an answer of several lines."""
         template = self._template(query.context)
@@ -127,6 +155,17 @@ class PromptFormat:
             return "\n".join(filter(None, (demo.answer, demo.context, demo.question)))
         inputs, joint, answer = _split(self._template(demo.context))
         return _fill(answer + joint + inputs, demo)
+
+    def _filled(self, demo: Demonstration) -> str:
+        return (
+            self._demonstration(demo) if demo.bare else demo.answer.join(self._around_blank(demo))
+        )
+
+    def _around_blank(self, item: Example | Demonstration) -> tuple[str, str]:
+        """The format's inputs, without its answer, cut at the question's blank."""
+        opening, _, closing = _split(self._template(item.context)).inputs.partition(_QUESTION)
+        before, after = around_blank(item.question)
+        return _fill(opening, item) + before, after + _fill(closing, item)
 
     def _demonstration(self, demo: Demonstration) -> str:
         if demo.bare:

@@ -1,7 +1,11 @@
 """What kind of thing an English answer is, from its form and its question's wording."""
 
 import re
+from functools import lru_cache
 from typing import Literal
+
+from icl.prompting.words import english_words
+from icl.types import Dataset
 
 Kind = Literal["date", "number", "person", "place", "other"]
 
@@ -47,6 +51,30 @@ _ASKS_PERSON = re.compile(
 )
 _ASKS_TEAM = re.compile(r"\b(?:bowl|cup|world series|championship|team|war|battle)\b")
 _ASKS_PLACE = re.compile(rf"^where\b|\bwhere\W*$|{_WHICH}{_PLACES}")
+
+# Words that nearly every English question has one of, and that its neighbours' languages lack.
+_ENGLISH = re.compile(
+    _any_of("the what who whom whose which when where why how and did does with from this that")
+)
+_WORD = re.compile(r"[a-zà-ɏ]{3,}|[^\W\d_a-zà-ɏ]")  # in other scripts, each letter counts
+_SAMPLE = 500
+
+
+@lru_cache(maxsize=16)
+def is_plainly_not_english(dataset: Dataset) -> bool:
+    """Whether the pool's questions lack both English grammar and English words.
+
+    Sums, codes and keywords have too few words to tell, and pass.
+    """
+    step = len(dataset.pool) // _SAMPLE + 1
+    questions = [example.question.lower() for example in dataset.pool[::step]]
+    words = [word for question in questions for word in _WORD.findall(question)]
+    known = set(english_words())
+    return (
+        len(words) > 2 * len(questions)
+        and sum(bool(_ENGLISH.search(question)) for question in questions) < len(questions) / 4
+        and sum(word in known for word in words) < len(words) / 2
+    )
 
 
 def answer_kind(question: str, answer: str) -> Kind:

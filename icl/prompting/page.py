@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from functools import cached_property
+from itertools import pairwise
 from typing import TypeVar
 
 from icl.prompting.formats import PromptFormat
@@ -10,6 +12,14 @@ from icl.tasks.task import Layout, Task
 from icl.types import Demonstration, Example, Request
 
 Item = TypeVar("Item", Example, Demonstration)
+
+
+class Options(Enum):
+    """How a row's options enter its prompt."""
+
+    AS_ANSWERS = auto()
+    IN_THE_BLANK = auto()
+    LETTERED = auto()  # they are listed, and the answer is a letter
 
 
 @dataclass(frozen=True)
@@ -21,17 +31,21 @@ class FormattedPage:
     chat: bool
     demos: Sequence[Demonstration]
     words: Mapping[str, str]  # labels that the prompt calls by other words
+    options: Options = Options.AS_ANSWERS
 
     def to_write(self, query: Example, target: str | None = None) -> Request:
         target = None if target is None else self._word(target)
         return self.format.request(self._shown, self._renamed(query), self.chat, target)
 
     def to_score(self, query: Example, answers: Sequence[str]) -> list[Request]:
+        words = [self._word(answer) for answer in answers]
+        if self.options is Options.IN_THE_BLANK:
+            return _with_endings(self.format.filled_requests(self._shown, query, words), "\n")
         asked = self.to_write(query, target="")  # its target is the space before an answer, if any
-        return [
-            replace(asked, target=f"{asked.target}{self._word(answer)}", generate=False)
-            for answer in answers
-        ]
+        return _with_endings(
+            [replace(asked, target=f"{asked.target}{word}", generate=False) for word in words],
+            self.format.end_of_answer(query, self.chat),
+        )
 
     def to_score_input(self, query: Example, answers: Sequence[str]) -> list[Request]:
         words = [self._word(answer) for answer in answers]
@@ -44,6 +58,8 @@ class FormattedPage:
         """A request that shows the demonstrations as the task's own do, whatever the query."""
         if self.task.layout is Layout.ANSWER_FIRST:
             return self.to_score_input(query, ["So"])[0]
+        if self.options is Options.IN_THE_BLANK:
+            return self.to_score(query, ["So"])[0]
         return self.to_write(query)
 
     @cached_property
@@ -55,7 +71,28 @@ class FormattedPage:
         ]
 
     def _renamed(self, item: Item) -> Item:
+        if self.options is Options.LETTERED:
+            return _lettered(item)
         return replace(item, choices=tuple(map(self._word, item.choices))) if self.words else item
 
     def _word(self, label: str) -> str:
         return self.words.get(label, label)
+
+
+def _with_endings(requests: list[Request], ending: str) -> list[Request]:
+    """Where one target starts another, each is scored with the end of the answer.
+
+    Without it, "billing dispute" could never be likelier than "billing".
+    """
+    targets = sorted({request.target or "" for request in requests})
+    if not any(longer.startswith(shorter) for shorter, longer in pairwise(targets)):
+        return requests
+    return [replace(request, target=f"{request.target}{ending}") for request in requests]
+
+
+def _lettered(item: Item) -> Item:
+    choices = tuple(f"({chr(ord('A') + place)}) {text}" for place, text in enumerate(item.choices))
+    if isinstance(item, Demonstration) and item.bare and item.question:
+        # Without the format there is no line for the options, but they are part of the input.
+        return replace(item, question="\n".join([item.question, "; ".join(choices)]))
+    return replace(item, choices=choices)

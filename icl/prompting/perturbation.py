@@ -1,7 +1,7 @@
 """What a perturbation is: a function, what it declares about itself, and its settings."""
 
 import random
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any, TypeVar
@@ -25,6 +25,14 @@ def quota(rate: float, shown: int) -> int:
 
 
 @dataclass(frozen=True)
+class Loans:
+    """The ids of the pool examples that a perturbation may not draw, and of those that it drew."""
+
+    barred: Set[str] = frozenset()
+    drawn: set[str] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
 class Scene:
     """What a perturbation may draw on. It never sees the query."""
 
@@ -32,6 +40,7 @@ class Scene:
     seed: int
     shown: Sequence[Demonstration]  # all of this prompt's demonstrations, unperturbed
     rng: random.Random  # for this seed, function and demonstration alone
+    loans: Loans = field(default_factory=Loans)
 
     @property
     def language(self) -> str:
@@ -48,6 +57,12 @@ class Scene:
 
     def draw_example(self, suits: Callable[[Example], bool]) -> Example | None:
         """A random pool example of those that suit; None if none does."""
+        example = self._draw(lambda each: each.id not in self.loans.barred and suits(each))
+        if example:
+            self.loans.drawn.add(example.id)
+        return example
+
+    def _draw(self, suits: Callable[[Example], bool]) -> Example | None:
         pool = self.dataset.pool
         for _ in range(200):
             if suits(example := self.rng.choice(pool)):
@@ -109,6 +124,11 @@ def renames_labels(words: LabelWords) -> Callable[[Function], Function]:
     return _marking(label_words=words)
 
 
+def unless(objection: Callable[[Dataset], str | None]) -> Callable[[Function], Function]:
+    """Declare what says, in a sentence, why a perturbation does not apply to some data."""
+    return _marking(objection=objection)
+
+
 def _marking(**marks: Any) -> Callable[[Function], Function]:
     def mark(function: Function) -> Function:
         vars(function).update(marks)
@@ -128,10 +148,14 @@ class Perturbation:
         require(0 <= self.rate <= 1, f"perturbation.rate must be from 0 to 1, not {self.rate}.")
 
     def apply(
-        self, shown: Sequence[Demonstration], dataset: Dataset, seed: int
+        self,
+        shown: Sequence[Demonstration],
+        dataset: Dataset,
+        seed: int,
+        loans: Loans | None = None,
     ) -> list[Demonstration]:
         """The demonstrations, with the share `rate` of them changed."""
-        return self.apply_to(shown, Scene(dataset, seed, shown, generator(seed)))
+        return self.apply_to(shown, Scene(dataset, seed, shown, generator(seed), loans or Loans()))
 
     def apply_to(self, demos: Sequence[Demonstration], scene: Scene) -> list[Demonstration]:
         result = list(demos)
@@ -182,6 +206,11 @@ class Perturbation:
         """What its prompts call each label. Empty if the labels keep their names."""
         renaming: list[LabelWords] = [vars(p.function)["label_words"] for p in self._renaming()]
         return renaming[0](dataset, seed) if renaming else {}
+
+    def objection(self, dataset: Dataset) -> str | None:
+        """A sentence, if one of its functions declares that it cannot work on this data."""
+        declared = (getattr(leaf.function, "objection", None) for leaf in self._leaves())
+        return next(filter(None, (each(dataset) for each in declared if each)), None)
 
     def why_labels_are_mixed(self) -> str | None:
         """A sentence, if demonstrations would show both a label's own name and its new one."""

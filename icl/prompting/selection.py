@@ -2,7 +2,7 @@
 
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import ClassVar, Literal
@@ -28,6 +28,13 @@ class Selection(ABC):
         self, dataset: Dataset, queries: Sequence[Example], k: int, seed: int
     ) -> Sequence[Choice]:
         """k demonstrations for each query. A smaller k must give the head of a larger one."""
+
+    def choose_without(
+        self, barred: Set[int], dataset: Dataset, query: Example, k: int, seed: int
+    ) -> Choice:
+        """A query's choice, in which the barred places give way to the next, while any are left."""
+        (longer,) = self.choose(dataset, [query], min(k + len(barred), len(dataset.pool)), seed)
+        return tuple(place for place in longer if place not in barred)[:k]
 
     def check(self, dataset: Dataset, k: int) -> None:
         """Raise `UserError` for a mistake that can be seen before the sweep starts."""
@@ -101,15 +108,26 @@ class BalancedSelection(Selection):
     def choose(
         self, dataset: Dataset, queries: Sequence[Example], k: int, seed: int
     ) -> Sequence[Choice]:
-        by_label = _places_by_label(dataset)
-        rounds = self._rounds(dataset, k)
-        draws = [
-            [places[i] for i in _draw(generator(seed, "balanced", label), len(places), rounds)]
-            for label, places in by_label.items()
-        ]
+        return [self._balanced(frozenset(), dataset, k, seed)] * len(queries)
+
+    def choose_without(
+        self, barred: Set[int], dataset: Dataset, query: Example, k: int, seed: int
+    ) -> Choice:
+        """The next of the same label takes a barred one's place, so that the balance stays."""
+        return self._balanced(barred, dataset, k, seed)
+
+    def _balanced(self, barred: Set[int], dataset: Dataset, k: int, seed: int) -> Choice:
+        rounds, draws = self._rounds(dataset, k), []
+        for label, places in _places_by_label(dataset).items():
+            count = min(rounds + len(barred), len(places))
+            drawn = (
+                places[i] for i in _draw(generator(seed, "balanced", label), len(places), count)
+            )
+            allowed = [place for place in drawn if place not in barred]
+            draws.append([*allowed, *[None] * rounds][:rounds])  # None where a label has run out
         rng = generator(seed, "balanced")
         chosen = [place for row in zip(*draws, strict=True) for place in rng.sample(row, len(row))]
-        return [tuple(chosen[:k])] * len(queries)
+        return tuple(place for place in chosen[:k] if place is not None)
 
     def check(self, dataset: Dataset, k: int) -> None:
         self._rounds(dataset, k)

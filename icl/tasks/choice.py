@@ -10,6 +10,7 @@ from statistics import fmean
 from typing import Any, Literal, Self
 
 from icl.data import Shape
+from icl.data.blanks import has_blanks
 from icl.errors import UserError, require
 from icl.tasks.labels import choices_of, doubt_about_labels, labels_of, named_choice
 from icl.tasks.macro_f1 import MACRO_F1
@@ -40,7 +41,10 @@ class Method(StrEnum):
 class Choice(Task):
     scored_by = (ACCURACY, MACRO_F1)
     shape = Shape.CHOICE
-    further_fields = ("choices", "choice_scores", "choice_words", "method", "chance", "majority")
+    further_fields = (
+        *("choices", "choice_scores", "choice_words"),
+        *("method", "chance", "majority", "unnamed"),
+    )
 
     method: Method = Method.DIRECT
     normalize: Literal["none", "token", "char"] = "none"
@@ -143,7 +147,9 @@ class Choice(Task):
         return replace(self, method=Method.GENERATE).answer(replace(question, words=words), [reply])
 
     def answer_given(self, text: str, example: Example, dataset: Dataset) -> Answer:
-        if text in choices_of(example, dataset):
+        # A letter counts the options as the file lists them, with any repeats.
+        example = replace(example, choices=example.listed or example.choices)
+        if text and text in choices_of(example, dataset):
             return Answer(example, dataset, text, Completion(text))
         return Task.answer_given(replace(self, method=Method.GENERATE), text, example, dataset)
 
@@ -151,17 +157,19 @@ class Choice(Task):
         """The method, and the accuracy of guessing and of always giving the commonest label."""
         chance = fmean(len(row.answers) / len(row.further["choices"]) for row in rows)
         facts = {"method": self.method.value, "chance": 100 * chance}
+        if self.method is Method.GENERATE:
+            facts["unnamed"] = _unnamed(rows)
         if labels_of(dataset):
             golds = Counter(answer for row in rows for answer in row.answers)
             facts["majority"] = 100 * max(golds.values()) / len(rows)
         return facts
 
     def warnings(self, rows: Sequence[Line], dataset: Dataset, is_chat: bool, k: int) -> list[str]:
-        if fmean(not row.prediction for row in rows) <= 0.1:
+        if not (count := _unnamed(rows)):
             return []
         return [
-            "over a tenth of one seed's replies name none of the choices, or several, and count "
-            "as wrong (see `empty`). Read `raw` in its record; task.pattern may find the answer."
+            f"{count} of one seed's {len(rows)} replies name none of the choices, or several, and "
+            "count as wrong (see `unnamed`). Read `raw` in its record; task.pattern may help."
         ]
 
     def _scores(
@@ -183,6 +191,15 @@ class Choice(Task):
         length = {"none": 1, "token": reply.tokens_target, "char": characters}[self.normalize]
         require(length > 0, "task.normalize=token needs a backend that sets `tokens_target`.")
         return reply.logprob / length
+
+
+def fills_blanks(task: Task, dataset: Dataset) -> bool:
+    """Whether each option goes into the question's blank. The other methods score an answer."""
+    return isinstance(task, Choice) and task.method is Method.DIRECT and has_blanks(dataset)
+
+
+def _unnamed(rows: Sequence[Line]) -> int:
+    return sum(not row.prediction for row in rows)
 
 
 def _log_mean_exp(logs: Sequence[float]) -> float:

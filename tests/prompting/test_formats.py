@@ -1,11 +1,13 @@
 import pytest
 
 from icl.errors import UserError
+from icl.prompting.formats import PromptFormat
 from icl.types import Demonstration, Example, Message
 from tests.options import perturbation_of, settings_of
 from tests.prompting.strategies import dataset_of
 from tests.tasks.asking import builder_of
 
+USUAL_SYSTEM = "Reply with the answer alone, in as few words as possible."
 DEMO = Demonstration("d", "Who?", "Ann", "Ann ran.", ("Ann",))
 QUERY = Example("q", "Where?", ("Rome",), "In Rome.")
 CLOSED = Demonstration("d", "Who?", "Ann", None, ("Ann",)), Example("q", "Where?", ("Rome",))
@@ -75,10 +77,41 @@ def test_a_template_that_would_lose_a_field_is_refused(template):
     ("overrides", "message"),
     [
         (["prompt=summary"], "no {question}"),
-        (["prompt.template='{question} {choices} {answer}'"], "only task=choice"),
+        (["prompt.template='{question} {choices} {answer}'"], "needs task=choice"),
         (["dataset=sample_long_answer", "prompt=one_line"], "prompt=summary"),
     ],
 )
 def test_a_template_that_does_not_fit_the_data_is_refused(overrides, message):
     with pytest.raises(UserError, match=message):
         builder_of(*overrides).request([], QUERY)
+
+
+def test_backslashes_in_yaml_reach_the_model_as_written():
+    written = r"Is $a \neq b$ in C:\new?"
+    texts = dict.fromkeys(["instruction", "system", "separator"], written)
+    chosen = PromptFormat(name="mine", template=written + " {question} {answer}", **texts)
+    system, user = chosen.request([], CLOSED[1], chat=True).messages
+    assert (system.content, user.content) == (written, written * 3 + " Where?")
+
+
+@pytest.mark.parametrize(
+    "override",
+    ["prompt.system=Be brief.", "task.system=Be brief.", f"prompt.system='{USUAL_SYSTEM}'"],
+)
+def test_a_system_text_that_the_user_chose_leads_a_base_models_prompt(override):
+    chosen = settings_of(override, "prompt=instruction").prompt
+    system = override.partition("=")[2].strip("'")
+    plain = request("prompt=instruction").prompt
+    assert chosen.request([DEMO], QUERY, chat=False).prompt == f"{system}\n\n{plain}"
+    assert chosen.channel_requests([], QUERY, ["Rome"])[0].prompt.startswith(f"{system}\n\n")
+    assert chosen.settings(chat=False)["system"] == system
+    assert chosen.request([DEMO], QUERY, chat=True).messages == (
+        ("system", system),
+        ("user", plain),
+    )
+
+
+@pytest.mark.parametrize("override", ["task=reasoning", "prompt.system=null", "prompt.system=''"])
+def test_the_tasks_own_system_text_makes_no_other_prompt_or_cell_for_a_base_model(override):
+    assert request(override).prompt.startswith("Context: Ann ran.")
+    assert "system" not in settings_of(override).prompt.settings(chat=False)

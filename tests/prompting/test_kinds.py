@@ -5,6 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from icl.prompting.kinds import Kind, answer_kind
+from icl.types import Dataset, Example
+from tests.tasks.asking import builder_of
 
 
 @pytest.mark.parametrize(
@@ -37,3 +39,31 @@ def test_any_text_has_a_kind_that_white_space_does_not_change(question, answer):
     kind = answer_kind(question, answer)
     assert kind in get_args(Kind)
     assert answer_kind(f" {question}\n", f"\u00a0{answer} ") == kind
+
+
+GERMAN = ["Wann wurde die Mühle gebaut?", "Was steht in der Halle?", "Wer hat das Lied gesungen?"]
+
+
+@pytest.mark.parametrize(
+    ("questions", "language", "applies"),
+    [
+        (["Who built the mill?"], "de", False),
+        (GERMAN, "en", False),
+        (["Quand le moulin a-t-il été construit ?", "Qui a écrit ce roman ?"], "en", False),
+        (["Wat is de hoofdstad van Spanje?", "Wie was de eerste koning?"], "en", False),
+        (["Кто построил мельницу?"], "en", False),
+        (["谁建了磨坊？"], "en", False),
+        (["Who sang Über allen Gipfeln ist Ruh?"], "en", True),
+        (["capital city of Burkina Faso", "tallest mountain in Ecuador"], "en", True),
+        (["12 + 3", "sqrt(16)"], "en", True),
+    ],
+)
+def test_same_type_is_refused_where_the_data_is_not_english(questions, language, applies):
+    pool = [Example(f"p{i}", text, (str(i),)) for i, text in enumerate(questions)]
+    dataset = Dataset("given", pool, pool, "", False, language)
+    for chosen in (
+        ("perturbation=same_type",),
+        ("perturbation=mix", "perturbation.parts=[same_type]"),
+    ):
+        reason = builder_of(*chosen, dataset=dataset).why_not_applicable()
+        assert reason is None if applies else "not in English" in reason

@@ -161,7 +161,7 @@ def test_labels_that_cannot_be_right_are_refused(answers, message):
     ],
 )
 def test_labels_that_look_unmeant_are_noticed(answers, warning, caplog):
-    with_task(data(*(("Q?", answer, ()) for answer in answers), pool=4)).check()
+    with_task(data(*((f"Q{i}?", each, ()) for i, each in enumerate(answers)), pool=4)).check()
     assert warning in caplog.text if warning else not caplog.text
 
 
@@ -184,7 +184,9 @@ def test_a_written_choice_is_asked_with_the_options_and_one_that_names_none_is_w
     ending = "Text: x\nOptions: negative; positive; very positive indeed\nSentiment:"
     assert prompts[1].request.prompt.endswith(ending)
     assert [(row.prediction, row.further["accuracy"]) for row in rows] == [("", 0), ("negative", 1)]
-    assert "none of the choices" in builder.task.warnings(rows, REVIEWS, False, 2)[0]
+    assert "1 of one seed's 2 replies" in builder.task.warnings(rows, REVIEWS, False, 2)[0]
+    assert builder.task.facts(rows, REVIEWS)["unnamed"] == 1
+    assert builder.task.warnings(rows[1:], REVIEWS, False, 2) == []
 
 
 @pytest.mark.parametrize(
@@ -292,3 +294,54 @@ def test_the_choices_are_part_of_a_prompts_fingerprint():
     one, other = builder.build([query, replace(query, choices=("a", "c"))], 0)
     assert one.fingerprint != other.fingerprint
     assert other.row()["scored"] == [{"prompt": one.request.prompt, "targets": [" a", " c"]}]
+
+
+def always_right(dataset, ending):
+    """A model that is sure of each character of the right answer, and of its end."""
+
+    def reply(request):
+        asked = [q for q in dataset.questions if q.question in request.prompt]
+        expected = f"{asked[0].answers[0]}{ending}" if asked else ""
+        target = request.target.lstrip()
+        wrong = sum(not expected.startswith(target[: end + 1]) for end in range(len(target)))
+        logprob = -9.0 * wrong - 0.01 * len(target) if asked else -1.0
+        return Completion("", logprob=logprob, tokens_target=len(target.split()))
+
+    return reply
+
+
+@pytest.mark.parametrize("labels", [("billing", "billing dispute"), ("1", "10", "1.5", "2")])
+@pytest.mark.parametrize(
+    ("override", "chat", "ending"),
+    [
+        ("task.normalize=none", False, "\n"),
+        ("task.normalize=char", False, "\n"),
+        ("task.normalize=token", False, "\n"),
+        ("task.method=calibrated", False, "\n"),
+        ("prompt=one_line", False, " |"),
+        ("prompt.template='{question} It is {answer}.'", False, ".\n"),
+        ("prompt=one_line", True, "\n"),
+    ],
+)
+def test_a_choice_that_another_starts_can_win(labels, override, chat, ending):
+    rows = ((f"Ticket {i}!", label, labels) for i, label in enumerate(labels * 2))
+    dataset = data(*rows)
+    builder = builder_of(*SAMPLE, override, dataset=dataset, chat=chat)
+    prompts, rows = scored(builder, always_right(dataset, ending))
+    assert all(request.target.endswith(ending) for request in prompts[0].requests)
+    assert [row.prediction for row in rows] == [row.answers[0] for row in rows]
+
+
+def test_the_end_of_an_answer_is_scored_as_in_a_plain_forward_pass(forward_pass):
+    backend, logprob = forward_pass
+    labels = ("positive", "positive indeed")
+    builder = with_task(data(*((text, labels[1], labels) for text in ["one", "two", "x"])))
+    (prompt,) = builder.build(builder.dataset.questions, 0)
+    (row,) = scored(builder, dict(backend.complete(prompt.requests)).get)[1]
+    expected = [logprob(prompt.request.prompt, f" {label}\n") for label in labels]
+    assert row.further["choice_scores"] == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_letter_counts_the_options_as_the_file_lists_them():
+    example = replace(OPTIONS.questions[-1], listed=("c", "c", "bb", "dddd", "e"))
+    assert Choice(name="choice").answer_given("D", example, OPTIONS).prediction == "dddd"

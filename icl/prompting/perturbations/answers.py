@@ -1,18 +1,15 @@
 """Perturbations of the demonstrations' answers."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from icl.prompting.kinds import answer_kind
-from icl.prompting.perturbation import Scene, drawn_as, perturbation
+from icl.prompting.kinds import answer_kind, is_plainly_not_english
+from icl.prompting.perturbation import Scene, drawn_as, perturbation, unless
 from icl.prompting.words import english_words
 from icl.text import trim_punctuation, word_spans
-from icl.types import Demonstration, Example
-
-log = logging.getLogger(__name__)
+from icl.types import Dataset, Demonstration, Example
 
 
 @drawn_as("gold")
@@ -70,12 +67,20 @@ def random_answer(demo: Demonstration, scene: Scene) -> Demonstration:
     return replace(demo, answer=other.answers[0]) if other else demo
 
 
+def _is_not_english(dataset: Dataset) -> str | None:
+    if dataset.language == "en" and not is_plainly_not_english(dataset):
+        return None
+    return (
+        f"same_type does not apply to {dataset.name}, which is not in English: it knows the kinds "
+        "of English answers only. Use perturbation=random_answer."
+    )
+
+
 @drawn_as("same_type")
+@unless(_is_not_english)
 @perturbation(changes=["answer"], breaks=["mapping"], needs=["short_answers"])
 def same_type(demo: Demonstration, scene: Scene) -> Demonstration:
     """Another pool answer of the same kind: a date, a number, a person, a place or none of them."""
-    if scene.language != "en":
-        log.warning("same_type knows English only, so here it is close to random_answer.")
     kind = answer_kind(demo.question, demo.golds[0])
 
     def suits(other: Example) -> bool:
