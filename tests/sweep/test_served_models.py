@@ -7,8 +7,8 @@ from icl.backends.api import session
 from icl.errors import UserError
 from tests.planted import icl_study
 from tests.scripted import run
-from tests.server import Server
-from tests.standins import LlamaCpp, Vllm
+from tests.server import Server, choice
+from tests.standins import LlamaCpp, OpenRouter, Vllm
 
 
 @pytest.fixture
@@ -85,3 +85,37 @@ def test_a_written_choice_does_not_keep_a_server_from_giving_likelihoods(sweep, 
         sweep(server, "dataset=sample_choice", "task.method=generate")
         sweep(server, "dataset=sample_choice")
     assert methods(tmp_path / "first") == {"generate", "direct"}
+
+
+def test_thinking_that_a_template_opened_is_given_room_and_scored_by_its_answer(sweep):
+    with Server(answer=lambda prompt: "Okay, so.\n" + "hm " * 100 + "</think>\nParis") as server:
+        assert set(sweep(server, "model.api=chat").prediction) == {"Paris"}
+        assert len(server.calls) == 2 * 4
+        assert set(sweep(server, "model.api=chat", study="second").prediction) == {"Paris"}
+        assert server.calls == []
+
+
+def test_a_model_that_only_reasons_stops_all_its_cells_after_a_few_requests(sweep):
+    thinking = choice("length", message={"content": None, "reasoning": "Hm"})
+    with Server(fault=lambda call: thinking) as server:
+        with pytest.raises(UserError, match=r"\+model\.extra\.reasoning_effort=none"):
+            sweep(server, "model.api=chat", "limit=100", "k=1,2")
+        assert len(server.calls) == 16
+
+
+def test_reasoning_that_is_billed_beyond_the_limit_stops_at_the_cap(sweep):
+    usage = {"completion_tokens": 1000, "completion_tokens_details": {"reasoning_tokens": 998}}
+    prices = ("model.price_in=0", "model.price_out=10")  # so that a reply costs 0.01
+    with Server(fault=lambda call: choice(usage=usage, text=" Paris")) as server:
+        with pytest.raises(UserError, match=r"max_cost=0\.15 is used up"):
+            sweep(server, *prices, "limit=100", "max_cost=0.15")
+        assert len(server.calls) == 15
+
+
+def test_a_study_on_openrouter_has_one_provider_in_all_its_commands(sweep, tmp_path):
+    with OpenRouter() as server:
+        sweep(server, "k=1")
+        server.providers = dict(reversed(server.providers.items()))  # the other is now cheaper
+        sweep(server, "k=2", "perturbation=gold,permute")
+    results = icl.load(tmp_path / "first").results
+    assert len(results) == 3 and set(results.served_by) == {"toy [Thrifty]"}
