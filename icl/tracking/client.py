@@ -72,6 +72,7 @@ def publish(
     mode: Literal["online", "offline"],
     output_dir: Path,
     options: WandbOptions,
+    must_exist: bool = False,
 ) -> None:
     """Log one whole run. Sending an id again continues that run, and makes no second one."""
     staging = _data_folder(output_dir)
@@ -82,7 +83,7 @@ def publish(
         run = wandb.init(
             id=run_id,
             mode=mode,
-            resume="allow" if mode == "online" else None,
+            resume=("must" if must_exist else "allow") if mode == "online" else None,
             reinit="create_new",
             dir=runs_folder(output_dir),
             project=options.project,

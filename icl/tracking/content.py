@@ -98,6 +98,17 @@ def summary_content(
     )
 
 
+def superseded_content(new: Content) -> Content:
+    """What takes a replaced result's run out of every group, filter and view of the new one."""
+    return Content(
+        name=f"superseded: {new.name}"[:128],
+        group="superseded",
+        job_type="superseded",
+        config=dict.fromkeys(("study", "view", "curve", "cell"), "superseded"),
+        tables={},
+    )
+
+
 def view_id(about: Provenance) -> str:
     """Shared by the runs of one study, model and dataset."""
     return fingerprint(about.study, about.model, about.dataset)[:12]

@@ -12,7 +12,7 @@ from typing import Literal
 from icl.hashing import fingerprint
 from icl.storage.files import write_json
 from icl.tracking import client
-from icl.tracking.content import Content
+from icl.tracking.content import Content, superseded_content
 from icl.tracking.options import WandbOptions
 
 log = logging.getLogger(__name__)
@@ -27,6 +27,7 @@ class Receipt:
     entity: str | None
     points: int = 0  # how many blocks the run holds, if it is a cell of blocks
     texts: bool = True  # its `wandb.texts`; earlier versions logged every text
+    supersedes: str | None = None  # a run on the server that is yet to be marked as replaced
 
 
 @dataclass(frozen=True)
@@ -58,10 +59,13 @@ class Entry:
 
     def is_uploaded(self, options: WandbOptions) -> bool:
         receipt = self.receipt()
-        return receipt is not None and self.is_logged(options) and self._is_there(receipt, options)
+        if receipt is None or receipt.supersedes:
+            return False
+        return self.is_logged(options) and self._is_there(receipt, options)
 
     def log(self, mode: Literal["online", "offline"], options: WandbOptions) -> None:
         content, old = self.content(options.texts), self.receipt()
+        supersedes = old.supersedes if old else None
         is_same = old is not None and old.fingerprint == self.fingerprint
         if old and is_same and mode == "offline" and self._is_on_server(old):
             return  # it lacks only its texts, and `wandb sync` would make it a second run
@@ -70,11 +74,13 @@ class Entry:
         elif old and mode == "online" and self._has_grown_from(old, options):
             content = replace(content, history=content.history[old.points :])
         elif old and not is_same:
-            self._retire(old, content)
+            if content.job_type == "cell" and self._is_there(old, options):
+                supersedes = old.run_id
+            self._delete_offline_copies(old)
             old = None
         # The id is stored first, so that a second try after a kill or a failure is the same run.
         run_id = old.run_id if old else uuid.uuid4().hex[:12]
-        facts = options.project, options.entity, len(self.points), options.texts
+        facts = options.project, options.entity, len(self.points), options.texts, supersedes
         receipt = Receipt(run_id, self.fingerprint, "begun", *facts)
         if old is None:
             write_json(self.receipt_path, asdict(receipt))
@@ -88,6 +94,9 @@ class Entry:
                 self._delete_offline_copies(receipt)
             for copy in self._offline_copies(receipt):
                 _synced_mark(copy).touch()  # `wandb sync` now leaves it out
+            if supersedes:
+                self._set_apart(supersedes, content, options)
+                receipt = replace(receipt, supersedes=None)
         write_json(self.receipt_path, asdict(replace(receipt, state=mode)))
 
     def _has_grown_from(self, old: Receipt, options: WandbOptions) -> bool:
@@ -96,16 +105,17 @@ class Entry:
         is_there = self._is_there(old, options)
         return is_prefix and is_there and old.fingerprint == fingerprint(self.points[: old.points])
 
-    def _retire(self, old: Receipt, content: Content) -> None:
+    def _set_apart(self, run_id: str, content: Content, options: WandbOptions) -> None:
         """A replaced record's run would be averaged with the new one as if it were a seed."""
-        if content.job_type == "cell" and self._is_on_server(old):
+        try:
+            apart = superseded_content(content)
+            client.publish(apart, run_id, "online", self.output_dir, options, must_exist=True)
+        except Exception:  # wandb tells a deleted run from other failures only in its wording
             log.warning(
-                "'%s' has a new result. Delete the old one's W&B run, %s, from project '%s'.",
-                content.name,
-                old.run_id,
-                old.project,
+                "'%s' has a new result, and the old one's W&B run, %s, could not be marked as "
+                "superseded. If project '%s' still has it, delete it.",
+                *(content.name, run_id, options.project),
             )
-        self._delete_offline_copies(old)
 
     def _is_there(self, receipt: Receipt, options: WandbOptions) -> bool:
         """Whether the run is in the project that the options name."""

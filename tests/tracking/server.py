@@ -24,6 +24,8 @@ class Server(ThreadingHTTPServer):
         match re.search(r"(?:query|mutation) (\w+)", query)[1]:
             case "UpsertBucket":
                 return self._upsert_run(variables)
+            case "RunResumeStatus" if (variables["project"], variables["name"]) in self.runs:
+                return {"model": self._resume_status(variables["project"], variables["name"])}
             case "RunResumeStatus" | "ArtifactType":
                 return {"model": None, "project": None}
             case "CreateArtifact":  # "committed" tells the client that it need not upload
@@ -39,6 +41,14 @@ class Server(ThreadingHTTPServer):
                 self.views.append(variables)
                 return {"upsertView": {"view": {"id": "v", "name": variables["name"]}}}
         return {"viewer": {"id": "u", "entity": "team", "username": "user", "flags": "{}"}}
+
+    def _resume_status(self, project, run_id):
+        run = self.runs[project, run_id]
+        bucket = {"id": run_id, "name": run_id, "config": run.get("config", "{}"), "tags": []}
+        bucket |= {"summaryMetrics": json.dumps(run.get("summary", {})), "wandbConfig": '{"t": 1}'}
+        bucket |= dict.fromkeys(["historyTail", "eventsTail"], "[]")
+        bucket |= dict.fromkeys(["logLineCount", "historyLineCount", "eventsLineCount"], 0)
+        return {"id": "p", "name": project, "entity": {"id": "e", "name": "team"}, "bucket": bucket}
 
     def _upsert_run(self, variables):
         project, run_id = variables.get("project"), variables.get("name")

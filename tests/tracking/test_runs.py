@@ -223,15 +223,22 @@ def test_offline_sends_nothing_and_stores_no_secret(server, tmp_path, monkeypatc
     assert server.requests == []
 
 
-def test_with_a_key_runs_go_online_and_a_replaced_one_is_named(server, tmp_path, caplog, capfd):
+def test_with_a_key_runs_go_online_and_a_replaced_one_is_set_apart(server, tmp_path, caplog, capfd):
     log(tmp_path, em=12.0)
-    (((_, run_id), run),) = server.runs.items()
+    (run,) = server.runs.values()
     assert (run["summary"]["em"], run["jobType"]) == (12, "cell")
     assert Tracker(tmp_path).upload_hint(AUTO) is None
     assert (warnings(caplog), *capfd.readouterr()) == ([], "", "")
     log(tmp_path, em=13.0)
-    assert len(server.runs) == 2
-    assert run_id in warnings(caplog)[0]
+    old, new = server.runs.values()
+    assert (old["groupName"], old["jobType"], old["summary"]["em"]) == ("superseded",) * 2 + (12,)
+    assert json.loads(old["config"])["view"]["value"] == "superseded"
+    assert (new["jobType"], new["summary"]["em"], warnings(caplog)) == ("cell", 13, [])
+
+    server.runs.clear()  # as if the user had deleted them
+    log(tmp_path, em=14.0)
+    assert [run["summary"]["em"] for run in server.runs.values()] == [14]
+    assert new["name"] in warnings(caplog)[0]
 
 
 @pytest.mark.parametrize(

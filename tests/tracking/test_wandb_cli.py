@@ -58,6 +58,14 @@ def test_upload_and_wandb_sync_do_not_repeat_each_other_in_a_moved_folder(server
     assert Tracker(moved).upload_hint(OFFLINE) is None
 
 
+def test_an_upload_sets_apart_the_run_of_a_result_that_was_replaced_offline(server, tmp_path):
+    for em in (10.0, 20.0):
+        Tracker(tmp_path).log_record(make_record(tmp_path, em=em), OFFLINE)
+        assert main(["upload", str(tmp_path)]) == 0
+    kinds = {run["summary"]["em"]: run["jobType"] for run in server.runs.values()}
+    assert kinds == {10: "superseded", 20: "cell"}
+
+
 def test_a_failed_upload_says_so_and_the_next_goes_on(server, tmp_path, capsys):
     make_record(tmp_path)
     server.fault = 403
