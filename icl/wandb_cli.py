@@ -9,7 +9,7 @@ from rich.progress import track
 
 from icl.analysis.cells import group_by
 from icl.errors import UserError, require
-from icl.reporting.figures import KINDS
+from icl.reporting.folder import own_files
 from icl.reporting.terminal import printable
 from icl.storage.records import Record
 from icl.storage.search import find_records
@@ -83,7 +83,7 @@ def _summary_entry(folder: Path, study: str) -> Entry:
             tables[path.stem] = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
         except ValueError as error:
             raise UserError(f"{path} is damaged ({error}). Rebuild it with icl-report.") from error
-    figures = [path for kind in KINDS for path in folder.glob(f"figures/{kind}-*.png")]
+    figures = [folder / name for name in own_files(folder) if name.endswith(".png")]
     return runs.summary_entry(study, folder, tables, sorted(figures))
 
 

@@ -86,7 +86,9 @@ class Entry:
             write_json(self.receipt_path, asdict(receipt))
         if mode == "offline":
             self._delete_offline_copies(receipt)
-            if old:  # wandb keeps the id of a failed try locked until this process ends
+            # wandb keeps the id of a failed try locked until this process ends.
+            tries = client.runs_folder(self.output_dir).glob(f"wandb/run-*-{run_id}")
+            if old and (old.state == "begun" or any(tries)):
                 run_id += "-again"
         client.publish(content, run_id, mode, self.output_dir, options)
         if mode == "online":

@@ -149,10 +149,12 @@ def test_resuming_takes_the_text_out_of_an_earlier_releases_offline_runs(tmp_pat
     grid, study = [*own_file(tmp_path), OFFLINE], tmp_path / "study"
     run(tmp_path, *grid, "wandb.texts=true")
     as_an_earlier_release_left_it(study)
+    ids = {each.id for each in read_runs(study)}
     run(tmp_path, *grid)
     assert leaks(stored(study)) == []
     runs = read_runs(study)
-    assert len(runs) == 2 and all(path.exists() for each in runs for path in each.staged)
+    assert sorted(each.id for each in runs) == sorted(ids)
+    assert all(path.exists() for each in runs for path in each.staged)
 
 
 def test_an_upload_of_an_earlier_release_sends_text_only_when_told(server, tmp_path, capsys):
@@ -160,7 +162,7 @@ def test_an_upload_of_an_earlier_release_sends_text_only_when_told(server, tmp_p
     run(tmp_path, *grid, "wandb.texts=true")
     as_an_earlier_release_left_it(study := tmp_path / "study")
     (study / "figures").mkdir(exist_ok=True)
-    Figure(figsize=(1, 1)).savefig(study / "figures/zqxnote.png")  # the user's own
+    Figure(figsize=(1, 1)).savefig(study / "figures/scores-zqxnote.png")  # the user's own
     assert main(["upload", str(study)]) == 0
     assert leaks(sent(server)) == leaks(stored(study)) == []
     assert "add --texts" in capsys.readouterr().out
