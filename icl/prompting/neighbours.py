@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from icl.errors import UserError, import_extra
 from icl.prompting.selection import Choice, Selection
+from icl.prompting.words import language_of_words
 from icl.text import normalize
 from icl.types import Dataset, Example
 
@@ -60,7 +61,7 @@ def _input(example: Example) -> str:
 @cache
 def _bm25_index(dataset: Dataset) -> Similarities:
     def words(example: Example) -> list[str]:
-        return normalize(_input(example), dataset.language).split()
+        return normalize(_input(example), language_of_words(dataset)).split()
 
     index = import_extra("bm25s", "bm25", "selection=bm25").BM25()
     index.index([words(example) for example in dataset.pool], show_progress=False)

@@ -4,12 +4,13 @@ import random
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import partial
 from typing import Any, TypeVar
 
 from icl.errors import did_you_mean, require
 from icl.hashing import fingerprint, generator
-from icl.prompting.words import english_words, fingerprint_of_lists
-from icl.text import normalize
+from icl.prompting.words import english_words, fingerprint_of_lists, language_of_words
+from icl.text import Span, normalize, word_spans
 from icl.types import Dataset, Demonstration, Example, Need
 
 COMPONENTS = ("format", "label_space", "input_distribution", "mapping")
@@ -49,7 +50,14 @@ class Scene:
     def is_wrong(self, answer: str, demo: Demonstration) -> bool:
         """Whether an answer says something, and matches none of the demonstration's golds."""
         said = self.as_compared(answer, demo)
-        return bool(said) and all(said != self.as_compared(gold, demo) for gold in demo.golds)
+        if not said or any(said == self.as_compared(gold, demo) for gold in demo.golds):
+            return False
+        # The data's own rules may take more for equal, such as "1900.0" and "1900".
+        scored = partial(normalize, language=self.language, rules=self.dataset.normalization)
+        return bool(demo.choices) or scored(answer) not in map(scored, demo.golds)
+
+    def word_spans(self, text: str) -> list[Span]:
+        return word_spans(text, language_of_words(self.dataset))
 
     def as_compared(self, answer: str, demo: Demonstration) -> str:
         """A choice stays as it is, since normalising would make "A" nothing and "-1" a "1"."""

@@ -1,4 +1,4 @@
-"""The list that random English words are drawn from."""
+"""The list that random English words are drawn from, and how the data's own are split."""
 
 from functools import lru_cache
 from pathlib import Path
@@ -7,9 +7,17 @@ from icl.data.encoding import decode
 from icl.data.files import file_stamp, read_bytes
 from icl.errors import UserError, require
 from icl.hashing import fingerprint
-from icl.text import normalize
+from icl.text import normalize, written_language
+from icl.types import Dataset
 
 _BUNDLED = Path(__file__).parent.parent / "assets" / "words.txt"
+
+
+@lru_cache(maxsize=16)
+def language_of_words(dataset: Dataset) -> str:
+    """Told from many rows, since one short answer is too little to tell its script by."""
+    sample = "".join(each.context or each.question for each in dataset.pool[:200])
+    return written_language(sample, dataset.language)
 
 
 def english_words(path: str | None = None) -> tuple[str, ...]:

@@ -1,10 +1,13 @@
 """Which unchanged prompts are evidence about a perturbation."""
 
-from dataclasses import replace
+import re
+import shutil
+from dataclasses import dataclass, replace
 
 import pytest
 
-from icl import perturbation
+import icl
+from icl.cli.grid import CONF
 from icl.prompting.perturbation import Perturbation
 from icl.prompting.sparing import is_spared
 from icl.prompting.window import Window
@@ -22,7 +25,7 @@ def no_change(demo, scene):
     return demo
 
 
-@perturbation(changes=["answer"], breaks=["mapping"], by_chance=True)
+@icl.perturbation(changes=["answer"], breaks=["mapping"], by_chance=True)
 def rare_slip(demo, scene):
     return replace(demo, answer="slip") if scene.rng.random() < 1e-4 else demo
 
@@ -82,3 +85,31 @@ def test_a_stored_line_without_the_mark_goes_by_the_stored_target(overrides, spa
     stored = {f"perturbation.{key}": value for key, value in chosen.perturbation.settings().items()}
     for name in ("mine", "random_label"):
         assert is_spared({"perturbation": name, **stored}, chosen.config, 1) == spared
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trusting(icl.Backend):
+    """Right if its one demonstration is, and else wrong. A text holds its own label."""
+
+    def complete(self, requests):
+        for request in requests:
+            shown, asked = (re.findall(r"good|bad", part) for part in request.prompt.split("\n\n"))
+            yield request, icl.Completion(asked[0] if shown[0] == shown[-1] else "neither")
+
+
+def test_a_copy_of_random_label_has_the_effect_of_random_label(tmp_path):
+    rows = (f"Item {i} is {label},{label}" for i, label in enumerate(["good", "bad"] * 25))
+    (tmp_path / "data.csv").write_text("\n".join(["question,answer", *rows]))
+    for group in ("model", "perturbation"):
+        (tmp_path / group).mkdir()
+    (tmp_path / "model/trusting.yaml").write_text(f"_target_: {__name__}.Trusting\nname: trust\n")
+    shutil.copy(CONF / "perturbation/random_label.yaml", tmp_path / "perturbation/mine.yaml")
+    summary = icl.run(
+        *("model=trusting", "dataset=file", f"dataset.eval={tmp_path}/data.csv", "task=choice"),
+        *("perturbation=gold,mine", "k=1", "seeds=0", "selection=per_query", "cache_dir=null"),
+        *(f"output_dir={tmp_path}/study", "wandb.mode=disabled", "report.figures=false"),
+        config_dir=tmp_path,
+    )
+    mine = summary.set_index("perturbation").loc["mine"]
+    assert 0.2 < mine["changed"] < 0.8
+    assert mine["accuracy_vs_gold"] == pytest.approx(-100 * mine["changed"])

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -242,3 +243,16 @@ def test_the_six_hold_their_invariants_on_every_real_passage(real_data, file, la
             )
             check_repeat(demo, new["repeat"][i], language)
             check_insert(demo, new["insert"][i], language)
+
+
+def test_an_answer_that_the_datas_rules_score_as_right_is_never_drawn_as_wrong():
+    dataset = dataset_of(("1900", None), ("1900.0", None), ("1820", None))
+    dataset, demos = replace(dataset, normalization="general"), demonstrations(dataset.pool[:1])
+    drawn = [perturbation_of("random_answer").apply(demos, dataset, seed) for seed in range(10)]
+    assert {demo.answer for (demo,) in drawn} == {"1820"}
+
+
+def test_a_span_is_as_long_as_a_chinese_answer_though_no_language_is_set():
+    dataset = dataset_of(("李小明", "这座磨坊是李小明在很久以前建造的"))
+    (demo,) = perturbation_of("random_string").apply(demonstrations(dataset.pool), dataset, 0)
+    assert len(demo.answer) == 3 and demo.answer != "李小明"

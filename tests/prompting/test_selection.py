@@ -6,7 +6,7 @@ import pytest
 from icl.errors import UserError
 from icl.prompting import neighbours
 from icl.sweep.job import Job
-from icl.types import Example
+from icl.types import Dataset, Example
 from tests.options import settings_of
 
 
@@ -74,3 +74,10 @@ def test_fixed_shows_the_ids_given_and_names_one_that_is_unknown():
     assert shown_ids("selection=fixed", f"selection.ids=[{','.join(ids)}]", seed=5) == ids
     with pytest.raises(UserError, match="nobody"):
         shown_ids("selection=fixed", "selection.ids=[nobody]")
+
+
+def test_bm25_finds_chinese_neighbours_though_no_language_is_set():
+    texts = ["谁画了地图？", "哪条河最长？", "谁建了磨坊？"]
+    dataset = Dataset("given", [Example(text, text, ("x",)) for text in texts], [], "", False)
+    query = Example("q", "磨坊在哪里？", ("x",))
+    assert neighbours.Bm25Selection(name="bm25").choose(dataset, [query], 1, 0) == [(2,)]

@@ -8,7 +8,7 @@ import numpy as np
 from icl.prompting.kinds import answer_kind, is_plainly_not_english
 from icl.prompting.perturbation import Scene, drawn_as, perturbation, unless
 from icl.prompting.words import english_words
-from icl.text import trim_punctuation, word_spans
+from icl.text import trim_punctuation
 from icl.types import Dataset, Demonstration, Example
 
 
@@ -113,12 +113,12 @@ def _deranged(demos: Sequence[Demonstration], scene: Scene) -> list[str]:
 
 def _from_passage(demo: Demonstration, scene: Scene, length: int) -> Demonstration:
     passage = demo.context or ""
-    spans = word_spans(passage, scene.language)
+    spans = scene.word_spans(passage)
     starts = list(range(len(spans) - length + 1))
     scene.rng.shuffle(starts)
     for start in starts:
         span = trim_punctuation(passage[spans[start][0] : spans[start + length - 1][1]])
-        is_whole = len(word_spans(span, scene.language)) == length
+        is_whole = len(scene.word_spans(span)) == length
         # A line break inside an answer would teach the model to break the stop rule.
         if is_whole and len(span.splitlines()) == 1 and scene.is_wrong(span, demo):
             return replace(demo, answer=span)
@@ -134,7 +134,7 @@ def _from_list(demo: Demonstration, scene: Scene, length: int, words: str | None
 
 
 def _gold_length(demo: Demonstration, scene: Scene) -> int:
-    return max(len(word_spans(demo.golds[0], scene.language)), 1)
+    return max(len(scene.word_spans(demo.golds[0])), 1)
 
 
 def _can_lend(other: Example, demo: Demonstration, scene: Scene) -> bool:

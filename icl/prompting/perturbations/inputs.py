@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from icl.prompting.perturbation import Scene, drawn_as, perturbation
 from icl.prompting.words import english_words
-from icl.text import word_spans
 from icl.types import Demonstration
 
 
@@ -12,7 +11,7 @@ from icl.types import Demonstration
 @perturbation(changes=["question"], breaks=["input_distribution", "mapping"], needs=["questions"])
 def random_question(demo: Demonstration, scene: Scene, words: str | None = None) -> Demonstration:
     """As many random English words as the question has."""
-    length = max(len(word_spans(demo.question, scene.language)), 1)
+    length = max(len(scene.word_spans(demo.question)), 1)
     return replace(demo, question=" ".join(scene.rng.choices(english_words(words), k=length)))
 
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from icl.prompting.perturbation import Scene, drawn_as, perturbation
 from icl.prompting.words import english_words
-from icl.text import Span, holds_answer, is_unspaced, sentence_spans, word_spans
+from icl.text import Span, holds_answer, is_unspaced, sentence_spans
 from icl.types import Demonstration
 
 Count = Annotated[int, Field(ge=1, le=1000)]
@@ -84,7 +84,7 @@ def shuffle_sentences(demo: Demonstration, scene: Scene) -> Demonstration:
 @_as_in_the_paper
 def shuffle_words(demo: Demonstration, scene: Scene) -> Demonstration:
     passage = demo.context or ""
-    return replace(demo, context=shuffled(passage, word_spans(passage, scene.language), scene))
+    return replace(demo, context=shuffled(passage, scene.word_spans(passage), scene))
 
 
 @drawn_as("swap_context")
