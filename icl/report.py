@@ -30,12 +30,15 @@ def _run(arguments: argparse.Namespace) -> None:
     given = {name: value for name in _MARGINS if (value := getattr(arguments, name)) is not None}
     ReportOptions(**given)  # a wrong margin is refused before the records are read
     stderr.print("Reading the records ...")
-    from icl.analysis.loading import load_study, recorded_options
+    from icl.analysis.loading import recorded_options
+    from icl.cli.reading import open_study
     from icl.reporting.build import warnings_of, write_report
     from icl.reporting.compare import compare_cells
     from icl.reporting.export import markdown
 
-    study = load_study(arguments.folders)
+    study, notes = open_study(arguments.folders)
+    for note in notes:
+        stderr.print(note)
     recorded = recorded_options(study)
     margins = {name: recorded[name] for name in _MARGINS if name in recorded} | given
     options = ReportOptions(

@@ -21,6 +21,8 @@ def no_credentials(monkeypatch, tmp_path_factory):
     for name in ("NETRC", "WANDB_CONFIG_DIR", "WANDB_CACHE_DIR"):
         monkeypatch.setenv(name, str(home / name.lower()))
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    for name in [name for name in os.environ if name.startswith("ICL_") and name.endswith("_KEY")]:
+        del os.environ[name]  # icl keeps the keys that an earlier test typed there
 
 
 @pytest.fixture(autouse=True, scope="module")

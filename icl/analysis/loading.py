@@ -21,7 +21,7 @@ from icl.analysis.notes import (
 from icl.errors import require
 from icl.storage.manifest import Grid, damaged_grids, read_grids
 from icl.storage.records import Change, DamagedRecord, Record
-from icl.storage.search import search
+from icl.storage.search import Holdings, search
 from icl.storage.snapshots import of_older_snapshots
 
 
@@ -49,21 +49,33 @@ class Contents:
 
 def load_study(folders: Sequence[Path]) -> Study:
     contents = read_contents(folders)
-    names = ", ".join(map(str, folders))
-    advice = "Run a sweep into it first."
-    if contents.gaps:
-        advice = "`icl-study status` says what is missing, out of date or damaged there."
-    require(bool(contents.draws), f"There is no finished cell under {names}. {advice}")
+    require_cells(contents, folders)
     return contents.study()
 
 
+def require_cells(contents: Contents, folders: Sequence[Path]) -> None:
+    names = ", ".join(map(str, folders))
+    advice = "Run a sweep into it first."
+    if changes := {gap.change for gap in contents.gaps if isinstance(gap, OutOfDate)}:
+        advice = (
+            f"Its records are out of date (changed: {', '.join(sorted(changes))}), and so is any "
+            "report of them. `icl-study resume` asks again."
+        )
+    elif contents.gaps:
+        advice = "`icl-study status` says what is missing or damaged there."
+    require(bool(contents.draws), f"There is no finished cell under {names}. {advice}")
+
+
 def read_contents(
-    folders: Sequence[Path], changes: Mapping[Path, Change | None] | None = None
+    folders: Sequence[Path],
+    changes: Mapping[Path, Change | None] | None = None,
+    mended: Mapping[Path, Record] | None = None,
+    found: Holdings | None = None,
 ) -> Contents:
-    """`changes` is what a fresh look found, by record. It overrules the marks of earlier sweeps."""
+    """`changes` and `mended` are what a fresh look at `found` showed. They overrule the files."""
     for folder in folders:
         require(folder.is_dir(), f"{folder} is not a folder. Give a sweep's output_dir.")
-    found, grids, numbering = search(*folders), read_grids(*folders), Numbering()
+    found, grids, numbering = found or search(*folders), read_grids(*folders), Numbering()
     draws, damaged, changed = [], list(found.damaged), {}
     older = {record.folder: Change.SNAPSHOT for record in of_older_snapshots(found.records)}
     for record in found.records:
@@ -72,7 +84,7 @@ def read_contents(
             changed[record.folder] = change
             continue
         try:
-            draws.append(read_draw(record, numbering))
+            draws.append(read_draw((mended or {}).get(record.folder.absolute(), record), numbering))
         except DamagedRecord as fault:
             damaged.append(fault)
     stale = [record for record in found.records if record.folder in changed]

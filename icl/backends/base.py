@@ -109,6 +109,10 @@ class Backend(ABC):
         """
         return
 
+    def why_out_of_date(self, served_by: str) -> str | None:
+        """Why answers that an earlier release stored under this `served_by` were asked wrongly."""
+        return None
+
     def check_logprob(self) -> None:
         """Raise `NoLogprob` if a server turns out to give no log-probabilities."""
         return

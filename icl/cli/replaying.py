@@ -1,7 +1,7 @@
 """Composing a study's grids again, wherever the study, its data and its servers now are."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,17 +9,20 @@ from typing import Any
 from hydra._internal.callbacks import Callbacks
 from hydra.core.global_hydra import GlobalHydra
 from hydra.types import HydraContext
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 
 from icl.cli.composing import Composer, compose, hydra_session
 from icl.cli.grid import GROUPS, expand, is_swept, key_of, merged, prepare, quoted
 from icl.cli.invocation import describe_invocation, find_working_dir, with_absolute_path
 from icl.cli.keys import hide_keys, without_keys
 from icl.cli.launching import choose_launcher, with_launcher_settings
+from icl.cli.trust import foreign_code, is_guarded
+from icl.cli.typed import describe_server, resolved
 from icl.cli.user_modules import import_from_config_dirs
 from icl.errors import UserError, did_you_mean
-from icl.storage.manifest import Grid, Move
-from icl.storage.places import SERVER_ADDRESS, data_place
+from icl.storage.manifest import Grid
+from icl.storage.places import SERVER_ADDRESS, data_place, latest_place
+from icl.sweep import terminal
 from icl.sweep.plan import Plan
 from icl.sweep.run import Sweep
 from icl.sweep.settings import JobSettings
@@ -58,17 +61,51 @@ class Replay:
         for key in wanted - self._used_keys:
             raise UserError(f"No job of this study has the key {key}. {did_you_mean(key, keys)}")
 
+    def announce(self) -> None:
+        """Say whose code will run and where keys will go, before any of it is imported or sent."""
+        code, servers = set[str](), set[str | None]()
+        for grid in self.grids:
+            with suppress(UserError), self._composed(grid) as (base, typed, jobs):
+                hooks: Any = OmegaConf.to_container(base.hydra.callbacks)
+                code.update(each["_target_"] for name, each in hooks.items() if name != "preflight")
+                composer, added = Composer(compose), {t for t in typed if t.startswith("+")}
+                for overrides in jobs:
+                    config = composer.config(self._applying(composer, overrides, added))
+                    tree: Any = {key: resolved(config, key) for key in (*GROUPS, "metrics")}
+                    code.update(foreign_code(tree))
+                    servers.add(describe_server(tree["model"]))
+        terminal.note(f"Code that this will run beside icl's: {'; '.join(sorted(code)) or 'none'}.")
+        for line in sorted(filter(None, servers)):
+            terminal.note(line)
+
     @contextmanager
     def sweep(self, grid: Grid) -> Iterator[Sweep]:
         """Inside, Hydra and the working folder are as they were for this grid."""
+        with self._composed(grid) as (base, typed, grid_overrides):
+            composer, added = Composer(compose), {text for text in typed if text.startswith("+")}
+            jobs = [self._job(composer, job, added) for job in grid_overrides]
+            invocation = describe_invocation(typed, base.hydra, jobs)
+            if is_guarded.get():  # callbacks and launchers are code too
+                yield Sweep(jobs, invocation)
+            else:
+                context = HydraContext(GlobalHydra.instance().config_loader(), Callbacks(base))
+                yield Sweep(jobs, invocation, launcher=choose_launcher(base, context, jobs))
+
+    @contextmanager
+    def _composed(self, grid: Grid) -> Iterator[tuple[DictConfig, list[str], list[list[str]]]]:
+        """The grid's configuration, its overrides, and those of each job."""
         place = find_working_dir(grid, self.folder)
         extra = [
             text if place == Path.cwd() else with_absolute_path(text) for text in self.overrides
         ]
-        typed = without_keys(merged(grid.invocation.overrides, extra))
+        typed = without_keys(merged(self._with_latest_metrics(grid), extra))
+        if is_guarded.get():  # a search path is imported
+            typed = [text for text in typed if not key_of(text).startswith("hydra")]
         stored = (place / name for name in grid.invocation.config_dirs)
+        latest = find_working_dir(self.grids[-1], self.folder)
+        for_metrics = (latest / name for name in self.grids[-1].invocation.config_dirs)
         folders = dict.fromkeys(
-            [*filter(Path.is_dir, stored), *map(Path.absolute, self.config_dirs)]
+            [*filter(Path.is_dir, [*stored, *for_metrics]), *map(Path.absolute, self.config_dirs)]
         )
         with chdir(place), hydra_session(list(folders)):
             own = [f"study={quoted(grid.study)}", f"output_dir={quoted(self.folder)}"]
@@ -80,13 +117,23 @@ class Replay:
             import_from_config_dirs(base.hydra)
             params: Any = base.hydra.sweeper.params or {}
             for_jobs = [text for text in overrides if not key_of(text).startswith("hydra")]
-            composer, added = Composer(compose), {text for text in typed if text.startswith("+")}
-            jobs = [self._job(composer, job, added) for job in expand(params, for_jobs)]
-            context = HydraContext(GlobalHydra.instance().config_loader(), Callbacks(base))
-            invocation = describe_invocation(typed, base.hydra, jobs)
-            yield Sweep(jobs, invocation, launcher=choose_launcher(base, context, jobs))
+            yield base, typed, expand(params, for_jobs)
+
+    def _with_latest_metrics(self, grid: Grid) -> list[str]:
+        """A metric's name stands for one function in a study: the one that it was given last."""
+        typed = [text for each in self.grids for text in each.invocation.overrides]
+        latest = {key_of(text): text for text in typed if key_of(text).startswith("metrics.")}
+        return [latest.get(key_of(text), text) for text in grid.invocation.overrides]
 
     def _job(self, composer: Composer, overrides: Sequence[str], added: set[str]) -> JobSettings:
+        kept = self._applying(composer, overrides, added)
+        self._used_keys |= set(map(key_of, kept))
+        settings = composer.settings(kept)
+        if moved := self._relocations(settings):
+            return composer.settings(merged(kept, moved))
+        return settings
+
+    def _applying(self, composer: Composer, overrides: Sequence[str], added: set[str]) -> list[str]:
         """A dotted key goes only to the jobs that have it, as a study may hold several models."""
         bare = composer.config([text for text in overrides if not _is_dotted(text)])
         new_keys = set(map(key_of, added))
@@ -96,12 +143,7 @@ class Replay:
             node = OmegaConf.select(bare, parent)
             return key_of(text) in new_keys or (OmegaConf.is_dict(node) and name in list(node))
 
-        kept = [text for text in overrides if not _is_dotted(text) or applies(text)]
-        self._used_keys |= set(map(key_of, kept))
-        settings = composer.settings(kept)
-        if moved := self._relocations(settings):
-            return composer.settings(merged(kept, moved))
-        return settings
+        return [text for text in overrides if not _is_dotted(text) or applies(text)]
 
     def _relocations(self, settings: JobSettings) -> list[str]:
         """Overrides that lead an older grid to where a later one found its data or its server."""
@@ -120,19 +162,6 @@ class Replay:
                     value = "null" if latest.get(key) is None else quoted(latest[key])
                     overrides.append(f"++{key}={value}")
         return overrides
-
-
-def latest_place(place: dict[str, Any], moves: Sequence[Move]) -> dict[str, Any]:
-    """Where the data or the server that was once at `place` was last found."""
-
-    def paths(side: dict[str, Any]) -> dict[str, Any]:
-        return {key: value for key, value in side.items() if "." in key}
-
-    place = paths(place)
-    recorded = next((paths(m.recorded) for m in moves if paths(m.current) == place), place)
-    found = (paths(m.current) for m in reversed(moves) if paths(m.recorded) == recorded)
-    # No path at all stands for the hub, which many datasets share.
-    return next(found, place) if recorded else place
 
 
 def _is_dotted(text: str) -> bool:

@@ -7,8 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from icl.analysis.analysis import Analysis
-from icl.analysis.loading import load_study, recorded_options
+from icl.analysis.loading import recorded_options
 from icl.analysis.options import ReportOptions
+from icl.cli.reading import open_study
 from icl.reporting import tables
 from icl.reporting.build import warnings_of
 from icl.reporting.terminal import stderr
@@ -56,7 +57,9 @@ class Results:
 def load(folder: str | Path) -> Results:
     """Read a study's records. What is missing, out of date or damaged is named in a warning."""
     path = Path(folder).expanduser().absolute()
-    study = load_study([path])
+    study, notes = open_study([path])
+    for note in notes:
+        stderr.print(note)
     for warning in warnings_of(study, path):
         stderr.print(f"Warning: {warning}")
     options = replace(ReportOptions(**recorded_options(study)), measure=None)

@@ -3,37 +3,31 @@
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import chdir, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from omegaconf import OmegaConf
 
 from icl.analysis.cells import group_by
-from icl.analysis.loading import load_study, recorded_options
+from icl.analysis.loading import recorded_options
 from icl.analysis.options import ReportOptions
 from icl.cli.composing import compose, hydra_session
 from icl.cli.grid import key_of, merged
 from icl.cli.implied_grids import grids_of
 from icl.cli.invocation import find_working_dir
-from icl.cli.replaying import latest_place
-from icl.cli.typed import metrics_of, scoring_parts
+from icl.cli.reading import find_data, open_study, stored_questions
+from icl.cli.typed import metrics_of, stored_builder
 from icl.errors import UserError, require
-from icl.prompting.builder import PromptBuilder
-from icl.prompting.selection import RandomSelection
 from icl.reporting.build import write_report
 from icl.reporting.terminal import show_report
-from icl.storage.manifest import Grid, Move, add_grid, remove_grid
-from icl.storage.places import data_place
+from icl.storage.manifest import Grid, add_grid, remove_grid
 from icl.storage.records import Change, DamagedRecord, Record
 from icl.storage.search import find_records
 from icl.sweep import terminal
-from icl.sweep.baselines import UNPERTURBED
 from icl.sweep.job import metric_fingerprint
-from icl.sweep.rescoring import Rescorer, question_of
+from icl.sweep.rescoring import Rescorer, say_mended
 from icl.sweep.settings import require_metric_names
 from icl.tasks.measure import users_measure
-from icl.types import Dataset, Example
 
 log = logging.getLogger(__name__)
 
@@ -45,9 +39,11 @@ def rescore(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path])
             f"rescore takes only metrics, as in +metrics.NAME=module.function, and not {text}.",
         )
     grids, given = grids_of(folder), [path.absolute() for path in config_dirs]
-    moves, here = [move for grid in grids for move in grid.moves], Path.cwd()
+    here = Path.cwd()
     homes = {cell.id: grid for grid in grids for cell in grid.cells}
-    records = [r for r in find_records(folder) if r.change() in (None, Change.READING)]
+    records = [
+        r for r in find_records(folder) if r.change() in (None, Change.READING, Change.METRIC)
+    ]
     work = []
     # Everything is imported and read first, so that a mistake leaves the study as it was.
     cells = group_by(records, lambda record: record.about.cell_id)
@@ -59,84 +55,45 @@ def rescore(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path])
             new: Any = OmegaConf.to_container(
                 compose([f"++{t.lstrip('+')}" for t in overrides]).metrics
             )
-            work += [(_rescorer(seeds, new, moves), seeds, new) for _, seeds in own]
+            work += [(_rescorer(seeds, new, folder, grids), seeds, new) for _, seeds in own]
 
-    changed = 0
+    changed = []
     for rescorer, seeds, new in terminal.counting(work, "Scoring"):
         for record in seeds:
-            try:
-                changed += bool(rescorer.rescore(record, new, {}))
-            except DamagedRecord:
-                continue  # the report names it
-    terminal.note(f"{changed} of {len(records)} records have new scores.")
+            with suppress(DamagedRecord):  # the report names it
+                changed.append(rescorer.rescore(record, new, {}))
+    terminal.note(say_mended(changed))
     for grid in grids if overrides else ():
         _add_metrics(folder, grid, overrides, given)
-    study = load_study([folder])
+    study, _ = open_study([folder])
     show_report(write_report(study, folder, ReportOptions(**recorded_options(study))), 0)
     return 0
 
 
-def _rescorer(records: Sequence[Record], new: Mapping[str, Any], moves: Sequence[Move]) -> Rescorer:
+def _rescorer(
+    records: Sequence[Record], new: Mapping[str, Any], folder: Path, grids: Sequence[Grid]
+) -> Rescorer:
     about = records[0].about
-    place = data_place(about.settings)
-    paths = {
-        key.partition(".")[2]: value
-        for key, value in latest_place(place, moves).items()
-        if "." in key
-    }
-    source, task, prompt_format = scoring_parts(about.config)
-    chosen = {
-        k.removeprefix("task."): v for k, v in about.settings.items() if k.startswith("task.")
-    }
-    task = replace(task, **chosen)
-
-    dataset = None
-    for candidate in (source, replace(source, **paths)):
-        try:
-            loaded = candidate.load(task.shape)
-        except UserError:
-            continue
-        if loaded.fingerprint == about.data_fingerprint:
-            dataset = loaded
-            break
-    if dataset is None:
+    dataset = find_data(about, folder, grids)
+    if dataset is None or dataset.fingerprint != about.data_fingerprint:
         require(
             not about.open_book,
             f"The data of {about.dataset} has changed or is not at hand, and its records do not "
             "hold the passages. Say where it is with: icl-study resume DIR data_dir=... "
             "(or dataset.eval=... dataset.train=...)",
         )
-        asked = _stored_questions(records)
-        dataset = Dataset(about.dataset, [], asked, "", False, source.language, source.no_answer)
-
+        dataset = stored_questions(records)
     metrics = metrics_of(new)
     for name, node in about.config.get("metrics", {}).items():
         try:
             metrics = metrics_of({name: node}) | metrics
         except UserError:
             log.warning("The metric %s cannot be imported, so it keeps its stored values.", name)
-    own = task.measures(dataset)
+    builder = stored_builder(about, dataset)
+    own = builder.task.measures(dataset)
     require_metric_names(metrics, own)
-    builder = PromptBuilder(
-        dataset=dataset,
-        task=task,
-        selection=RandomSelection(name="random"),
-        perturbation=UNPERTURBED,
-        format=prompt_format,
-        k=0,
-        window=None,
-        chat="prompt.turns" in about.settings,  # only a chat model's cells have it
-    )
     codes = {name: metric_fingerprint(metric) for name, metric in metrics.items()}
     return Rescorer(builder, [*own, *(users_measure(*each) for each in metrics.items())], codes)
-
-
-def _stored_questions(records: Sequence[Record]) -> list[Example]:
-    questions: dict[str, Example] = {}
-    for record in records:
-        with suppress(DamagedRecord):
-            questions |= {row.id: question_of(row) for row in record.predictions()}
-    return list(questions.values())
 
 
 def _add_metrics(folder: Path, grid: Grid, overrides: Sequence[str], dirs: Sequence[Path]) -> None:

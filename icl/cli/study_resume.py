@@ -5,6 +5,7 @@ from pathlib import Path
 
 from icl.cli.grid import GROUPS, key_of
 from icl.cli.implied_grids import grids_of
+from icl.cli.keys import without_keys
 from icl.cli.replaying import Replay
 from icl.errors import UserError, require
 from icl.storage.manifest import remove_grid
@@ -21,8 +22,9 @@ _AXES = {*GROUPS, "k", "seeds", "limit", "questions_per_seed", "experiment", "se
 def resume(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path]) -> int:
     for key in {"study", "output_dir"} & set(map(key_of, overrides)):
         raise UserError(f"resume goes on in the study's own folder, so it takes no {key}.")
-    grids = grids_of(folder)
+    grids, overrides = grids_of(folder), without_keys(overrides)
     replay = Replay(folder, grids, overrides, config_dirs)
+    replay.announce()
     replay.require_overrides_apply()
     tally, tracker, plans, mistakes = Tally(), Tracker(folder), [], []
     for grid in replay.needed():

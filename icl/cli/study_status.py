@@ -1,20 +1,21 @@
 """`icl-study status`: what a study has, and what it lacks. It changes no record."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 from icl.analysis.loading import read_contents
 from icl.analysis.notes import Missing, OutOfDate
 from icl.cli.implied_grids import grids_of
+from icl.cli.reading import check_records
 from icl.cli.replaying import Replay
+from icl.cli.trust import Untrusted, only_our_code
+from icl.credentials import hidden_in
 from icl.errors import UserError
 from icl.reporting.build import warnings_of
 from icl.reporting.terminal import stdout
 from icl.storage.records import Change, DamagedRecord
+from icl.storage.search import find_records
 from icl.sweep.plan import make_plan
-
-log = logging.getLogger(__name__)
 
 
 def status(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path]) -> int:
@@ -23,14 +24,16 @@ def status(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path]) 
     replay = Replay(folder, grids, overrides, config_dirs)
     changes: dict[Path, Change | None] = {}
     unlisted: dict[str, Missing] = {}  # what a grid that is on no manifest lacks
+    unchecked = []
     for grid in replay.needed():
         try:
-            with replay.sweep(grid) as sweep:
+            with only_our_code(not config_dirs), replay.sweep(grid) as sweep:
                 plan = make_plan(sweep.jobs, is_multirun=True, may_ask_servers=False)
         except UserError as error:
-            log.warning(
-                "`icl %s` cannot be planned here, so its records are taken as they are: %s",
-                *(" ".join(grid.invocation.overrides), error),
+            trust = " To let it be used, add --config-dir DIR." * isinstance(error, Untrusted)
+            unchecked.append(
+                f"Not checked: the model of `icl {' '.join(grid.invocation.overrides)}`, since "
+                f"{str(error).rstrip('.')}.{trust}"
             )
             continue
         replay.note(plan)
@@ -44,6 +47,11 @@ def status(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path]) 
                 ]:
                     unlisted[job.cell.id] = Missing(job.cell, absent)
 
+    rest = [record for record in find_records(folder) if record.folder not in changes]
+    checks = check_records(rest, everything=True)
+    changes |= checks.changes
+    for place, count in zip(checks.mended, checks.changed_scores, strict=True):
+        changes[place] = Change.READING if count else None
     contents = read_contents([folder], changes)
     listed = {gap.cell.id for gap in contents.gaps if isinstance(gap, Missing)}
     contents.gaps.extend(gap for cell_id, gap in unlisted.items() if cell_id not in listed)
@@ -59,6 +67,6 @@ def status(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path]) 
         f"Cells of {grids[-1].study}: {len(finished)} finished, {len(missing - stale)} missing, "
         f"{len(stale)} out of date."
     )
-    for line in warnings_of(study, folder):
-        stdout.print(f"- {line}")
+    for line in (*warnings_of(study, folder), *dict.fromkeys(unchecked), *checks.notes()):
+        stdout.print(f"- {hidden_in(line)}")
     return int(bool(study.gaps))

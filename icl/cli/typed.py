@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import is_dataclass
+from dataclasses import is_dataclass, replace
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, get_type_hints
@@ -17,20 +17,25 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from icl.analysis.options import ReportOptions
 from icl.backends.base import Backend
 from icl.cli.grid import GROUPS, RUN_TWICE, key_of
+from icl.cli.trust import is_ours, require_harmless, require_ours
 from icl.credentials import hidden, revealed
 from icl.data import Source
 from icl.errors import UserError, did_you_mean, require
 from icl.hashing import fingerprint
+from icl.prompting.builder import PromptBuilder
 from icl.prompting.formats import PromptFormat
 from icl.prompting.perturbation import Perturbation
-from icl.prompting.selection import Selection
+from icl.prompting.selection import RandomSelection, Selection
+from icl.storage.schema import Provenance
 from icl.storage.search import recorded_study
+from icl.sweep.baselines import UNPERTURBED
 from icl.sweep.scoring import RESERVED_FIELDS
 from icl.sweep.settings import JobSettings
 from icl.tasks.catalogue import BUILT_IN
 from icl.tasks.measure import Metric
 from icl.tasks.task import Task
 from icl.tracking.options import WandbOptions
+from icl.types import Dataset
 
 JOB_KEY = "_job"  # how the sweeper tells a worker its number and its board
 _LENIENT = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
@@ -47,7 +52,7 @@ _BRANCHES = {
 
 def to_settings(config: DictConfig, hydra_config: DictConfig) -> JobSettings:
     choices = hydra_config.runtime.choices
-    tree = {str(key): _resolved(config, key) for key in config if key not in ("hydra", JOB_KEY)}
+    tree = {str(key): resolved(config, key) for key in config if key not in ("hydra", JOB_KEY)}
     for key, example in _BRANCHES.items():
         require(isinstance(tree.get(key), dict), f"{key} holds several settings, as in {example}.")
     tree["study"] = study_name(config)
@@ -57,7 +62,9 @@ def to_settings(config: DictConfig, hydra_config: DictConfig) -> JobSettings:
     if "seeds" not in given and any(tree[key] for key in given & {"settle", "questions_per_seed"}):
         tree["seeds"] = None
     _unescape_line_breaks(tree, given)
-    stored, tree = hidden(tree), revealed(tree)
+    stored = hidden(tree)
+    require_harmless(stored)
+    tree = revealed(tree)
     values = dict(tree)
     seeds = tree["seeds"] if isinstance(tree["seeds"], list) else [tree["seeds"]]
     values["seeds"] = None if tree["seeds"] is None else seeds
@@ -82,14 +89,53 @@ def to_settings(config: DictConfig, hydra_config: DictConfig) -> JobSettings:
     return JobSettings(**plain, **built, config=stored, overrides=overrides)
 
 
-def scoring_parts(config: Mapping[str, Any]) -> tuple[Source, Task, PromptFormat]:
-    """What scoring needs of a record's stored configuration. Released records name no task."""
-    task = config.get("task") or {"_target_": "icl.tasks.short_answer.ShortAnswer"}
-    return (
-        _build(Source, "dataset", config["dataset"]),
-        _build(Task, "task", {"name": "stored", **task}),
-        _build(PromptFormat, "prompt", {"name": "stored", **config["prompt"]}),
+def stored_source(about: Provenance) -> Source:
+    source: Source = _build(Source, "dataset", about.config["dataset"])
+    return replace(source, exclude=about.settings["dataset.exclude"])  # it may have named a file
+
+
+def stored_task(about: Provenance) -> Task:
+    """With the choices that were made for the record's model. The first release named no task."""
+    node = about.config.get("task") or {"_target_": "icl.tasks.short_answer.ShortAnswer"}
+    task: Task = _build(Task, "task", {"name": "stored", **node})
+    return replace(task, **_stored_fields(about, "task"))
+
+
+def stored_builder(
+    about: Provenance, dataset: Dataset, with_demonstrations: bool = False
+) -> PromptBuilder:
+    """A record's prompts, as far as they can be built without its model."""
+    config, k = about.config, about.k * with_demonstrations
+    selection, perturbation = RandomSelection(name="random"), UNPERTURBED
+    if k:
+        require("parts" not in config["perturbation"], "its parts are named by their options")
+        require("encoder" not in config["selection"], "its selection needs a model")
+        selection = _build(Selection, "selection", {"name": "stored", **config["selection"]})
+        perturbation = _perturbation({"name": about.perturbation, **config["perturbation"]})
+    own = _stored_fields(about, "prompt")
+    return PromptBuilder(
+        dataset=dataset,
+        task=stored_task(about),
+        selection=selection,
+        perturbation=perturbation,
+        format=PromptFormat(name="stored", is_system_chosen="system" in own, **own),
+        k=k,
+        window=None,
+        chat="turns" in own,  # only a chat model's cells have it
     )
+
+
+def _stored_fields(about: Provenance, group: str) -> dict[str, Any]:
+    own = (key for key in about.settings if key.startswith(f"{group}."))
+    return {key.partition(".")[2]: about.settings[key] for key in own}
+
+
+def describe_server(node: Mapping[str, Any]) -> str | None:
+    """Which server a model of ours asks, and with which key."""
+    if not is_ours(str(node.get("_target_")), "model"):
+        return None
+    model: Backend = _build(Backend, "model", revealed(dict(node)))
+    return model.describe_access()
 
 
 def metrics_of(nodes: Mapping[str, Any]) -> dict[str, Metric]:
@@ -121,7 +167,7 @@ def _unescape_line_breaks(tree: dict[str, Any], given: set[str]) -> None:
             tree[group][name] = unescaped(tree[group][name])
 
 
-def _resolved(config: DictConfig, key: Any) -> Any:
+def resolved(config: DictConfig, key: Any) -> Any:
     value = config[key]
     is_nested = OmegaConf.is_config(value)
     return (
@@ -239,6 +285,7 @@ def _load_option(group: str, name: str, version: str) -> dict[str, Any]:
 
 
 def _locate(target: Any, key: str) -> Any:
+    require_ours(str(target), key)
     try:
         return hydra.utils.get_object(target)
     except (ImportError, ValueError, AttributeError) as error:
@@ -253,6 +300,7 @@ def _checked(
 ) -> dict[str, Any]:
     """The values as the target's parameters want them. Its first `given` come from elsewhere."""
     parameters = dict(list(inspect.signature(target).parameters.items())[given:])
+    parameters = {key: each for key, each in parameters.items() if not key.startswith("_")}
     for key, parameter in parameters.items() if complete else ():
         require(key in values or parameter.default is not parameter.empty, f"Set {prefix}{key}.")
     checked = {}

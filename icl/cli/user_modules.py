@@ -9,6 +9,7 @@ from types import ModuleType
 
 from omegaconf import DictConfig
 
+from icl.cli.trust import is_guarded
 from icl.hashing import fingerprint
 from icl.user_code import users_file
 
@@ -23,13 +24,13 @@ def config_dirs(hydra_config: DictConfig) -> list[Path]:
 def import_from_config_dirs(hydra_config: DictConfig) -> None:
     """Let a `_target_` name a module beside its YAML or in the working folder."""
     folders = map(str, (*config_dirs(hydra_config), Path.cwd()))
-    sys.path += [folder for folder in folders if folder not in sys.path]
+    sys.path += [folder for folder in folders if folder not in sys.path and not is_guarded.get()]
 
 
 @contextmanager
 def importing_from(folders: Sequence[Path]) -> Iterator[None]:
     """In a process that outlives a sweep, such as a notebook, edited modules are imported anew."""
-    places = [folder.absolute() for folder in folders]
+    places = [folder.absolute() for folder in folders if not is_guarded.get()]
     _forget_outdated(places)
     before = list(sys.path)
     sys.path += [str(place) for place in places if str(place) not in sys.path]

@@ -12,6 +12,7 @@ from typing import Any
 
 from pydantic import Field
 
+from icl.credentials import hidden, hidden_in
 from icl.errors import UserError
 from icl.hashing import fingerprint
 from icl.storage.files import write_atomically
@@ -96,9 +97,9 @@ def grid_path(output_dir: Path, grid: Grid) -> Path:
 def add_grid(output_dir: Path, grid: Grid) -> None:
     """Write a grid, and drop the earlier ones that ask for nothing more than it does."""
     write_atomically(grid_path(output_dir, grid), [json.dumps(grid.model_dump()), "\n"])
-    for earlier in read_grids(output_dir):
-        if earlier.name != grid.name and grid.covers(earlier):
-            remove_grid(output_dir, earlier)
+    for path, earlier in list(_read((output_dir,))):
+        if earlier and path != grid_path(output_dir, grid) and grid.covers(earlier):
+            path.unlink(missing_ok=True)
 
 
 def remove_grid(output_dir: Path, grid: Grid) -> None:
@@ -123,6 +124,10 @@ def _read(output_dirs: tuple[Path, ...]) -> Iterator[tuple[Path, Grid | None]]:
                 raise UserError(
                     f"{path} was written by a newer version of icl. Upgrade to read it."
                 )
+            if "first_report" not in fields:  # it may hold a key, which must go no further
+                for cell in fields["cells"]:
+                    cell["settings"] = hidden(cell["settings"])
+                fields = json.loads(hidden_in(json.dumps(fields)))
             yield path, Grid.model_validate(fields)
         except (OSError, ValueError, KeyError, TypeError):
             yield path, None

@@ -1,10 +1,11 @@
 """Which of a cell's stored settings only say where its data or its server is."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
 from icl.hashing import fingerprint
+from icl.storage.manifest import Move
 
 DATA_PATHS: tuple[str, ...] = ("dataset.eval", "dataset.train", "dataset.data_dir")
 DATA_PATHS += ("dataset.eval_answers", "dataset.train_answers")
@@ -37,3 +38,16 @@ def at_place(
     """The settings with one place exchanged for another."""
     kept = {key: value for key, value in settings.items() if key in recorded or key not in current}
     return kept | dict(recorded)
+
+
+def latest_place(place: dict[str, Any], moves: Sequence[Move]) -> dict[str, Any]:
+    """Where the data or the server that was once at `place` was last found."""
+
+    def paths(side: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in side.items() if "." in key}
+
+    place = paths(place)
+    recorded = next((paths(m.recorded) for m in moves if paths(m.current) == place), place)
+    found = (paths(m.current) for m in reversed(moves) if paths(m.recorded) == recorded)
+    # No path at all stands for the hub, which many datasets share.
+    return next(found, place) if recorded else place

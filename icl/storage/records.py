@@ -47,6 +47,7 @@ class Change(StrEnum):
     SNAPSHOT = "snapshot"  # the model that a server answers with under one name
     LIKELIHOODS = "likelihoods"  # the precision in which they are computed
     CODE = "code"  # of the user's own backend
+    ASKING = "asking"  # how a server is asked, or its reply is told from its thinking
     ROOM = "room"  # replies that were cut before their answer now get more
 
 

@@ -10,11 +10,12 @@ from icl.analysis.cells import group_by
 from icl.analysis.labels import without
 from icl.errors import UserError, require
 from icl.hashing import fingerprint
+from icl.storage.cache import PredictionCache
 from icl.storage.places import SERVER_ADDRESS, data_place, data_reading, model_apart_from_address
 from icl.storage.records import Change, DamagedRecord, Record
 from icl.storage.schema import RULES, Prediction
 from icl.storage.snapshots import is_other_snapshot
-from icl.sweep.answering import more_room
+from icl.sweep.answering import Answerer, more_room
 from icl.sweep.baselines import at_k
 from icl.sweep.job import Job
 from icl.sweep.rescoring import Rescorer
@@ -37,7 +38,7 @@ class Audit:
     to_replace: list[tuple[Job, Record]] = field(default_factory=list)  # current, but not enough
 
 
-def audit(jobs: Sequence[Job], records: Sequence[Record]) -> Audit:
+def audit(jobs: Sequence[Job], records: Sequence[Record], may_ask_servers: bool) -> Audit:
     """Looks at all seeds of the jobs' cells, and at what a headline would average them with."""
     own = {job.cell.id: job for job in jobs}
     series = {without(job.cell.settings, "k"): job for job in jobs if job.settings.k}
@@ -65,7 +66,7 @@ def audit(jobs: Sequence[Job], records: Sequence[Record]) -> Audit:
             ):
                 found.changes.append((record, Change.CODE))
             elif job and cell_id in own:
-                _look_at(job, record, found)
+                _look_at(job, record, found, may_ask_servers)
             elif job:
                 with suppress(UserError):  # this k can no longer be built, so nothing can be said
                     found.changes.append((record, examine(job, record)[1]))
@@ -86,6 +87,8 @@ def examine(job: Job, record: Record) -> tuple[Standing, Change | None]:
     about, totals = record.about, record.totals
     if fingerprint(about.model_identity) != fingerprint(job.model_identity):
         return Standing.RUN, Change.MODEL
+    if record.change() is Change.ASKING:  # only the server could tell, and it has
+        return Standing.RUN, Change.ASKING
     if about.model_code not in (None, job.model_code):
         return Standing.RUN, Change.CODE
     if any(is_other_snapshot(name, job.continuation.snapshot) for name in totals.served_by):
@@ -128,6 +131,23 @@ def _lacked_room(job: Job, seed: int, rows: Sequence[Prediction]) -> bool:
     )
 
 
+def _was_asked_wrongly(job: Job, record: Record) -> bool:
+    """Whether the server was asked amiss, or its thinking was cut and taken for the answer."""
+    model = job.settings.model
+    if not record.totals.answered_at and any(map(model.why_out_of_date, record.totals.served_by)):
+        return True
+    scored = {row.id for row in record.predictions() if row.prediction is not None}
+    prompts = (prompt for lot in job.prompts(record.about.seed) for prompt in lot)
+    with PredictionCache(job.settings.cache_dir) as cache:
+        answerer = Answerer.of_job(job, cache)
+        asked = {answerer.key(p.request): p.request for p in prompts if p.query.id in scored}
+        return model.is_chat() and any(
+            reply.finish == "reasoning" or not model.can_reuse(asked[key], reply, answerer.identity)
+            for key, reply in cache.get(list(asked)).items()
+            if reply.tokens_generated >= model.max_new_tokens - 1
+        )
+
+
 def _has_other_metrics(job: Job, record: Record) -> bool:
     """Whether a metric that both have is another function in the record."""
     about, nodes = record.about, job.settings.config["metrics"]
@@ -148,8 +168,11 @@ def require_no_loss(job: Job, record: Record) -> None:
     )
 
 
-def _look_at(job: Job, record: Record, found: Audit) -> None:
+def _look_at(job: Job, record: Record, found: Audit, may_ask_servers: bool) -> None:
     standing, change = examine(job, record)
+    is_due = may_ask_servers and standing is not Standing.RUN and record.about.rules < RULES
+    if is_due and record.totals.served_by and _was_asked_wrongly(job, record):
+        standing, change = Standing.RUN, Change.ASKING
     found.standings[job.cell.id, record.about.seed] = standing
     found.changes.append((record, change))
     if standing is Standing.RESCORE:

@@ -79,7 +79,7 @@ def make_plan(grid: Sequence[JobSettings], is_multirun: bool, may_ask_servers: b
         _check(job)
     _check_measures(plan.jobs, first)
 
-    plan.audit = audit(plan.jobs, records)
+    plan.audit = audit(plan.jobs, records, may_ask_servers)
     plan.finished = {key for key, how in plan.audit.standings.items() if how is not Standing.RUN}
     return plan
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-from icl.errors import UserError, require
+from icl.errors import require
 from icl.prompting.builder import PromptBuilder
 from icl.storage.records import Record, write_record
 from icl.storage.schema import Prediction
@@ -38,12 +38,12 @@ class Rescorer:
         """
         stored, mended = record.predictions(), self.mended(record, metrics)
         about = mended.about.model_copy(update={**learnt, "metric_code": mended.about.metric_code})
-        rows = mended.predictions()
+        rows, changed = mended.predictions(), count_changed(record, mended)
         if _lines(rows) == _lines(stored):
             record.amend(about.as_stored()).mark(None)
         else:
             write_record(record.folder, about, rows, mended.totals, record.prompt_parts())
-        return count_changed(record, mended)
+        return changed
 
     def mended(self, record: Record, metrics: dict[str, Any]) -> Record:
         """The record as it would now be scored. No file changes."""
@@ -110,7 +110,5 @@ def _predictions(rows: Sequence[Prediction]) -> list[tuple[str | None, str | Non
 
 def question_of(row: Prediction) -> Example:
     """All that a line holds of its question, for when the data is not at hand."""
-    if row.in_passage is not None:
-        raise UserError("The records do not hold the passages, and their data is not at hand.")
     choices = tuple(row.further.get("choices", ()))
     return Example(row.id, row.question, tuple(row.answers), choices=choices)

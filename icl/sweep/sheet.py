@@ -84,7 +84,8 @@ class Sheet:
             if "reasoning" in unanswered:
                 cause = (
                     "ended in reasoning, before an answer, also with more room. Raise "
-                    "model.max_new_tokens, or add"
+                    "model.max_new_tokens, turn the reasoning off (behind an API: "
+                    "+model.extra.reasoning_effort=none), or add"
                 )
             raise UserError(
                 f"{len(unanswered)} of {len(replies)} requests {cause} unanswered=exclude "

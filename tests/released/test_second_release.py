@@ -57,3 +57,21 @@ def test_the_cache_alone_spares_the_model_every_question(released, name):
     typed = [text for text in grid["invocation"]["overrides"] if not text.startswith("output_dir")]
     icl.run(*typed, "output_dir=again", config_dir="conf")
     assert (ASKED, scores(released / "again")) == ([], scores(released / name))
+
+
+def test_scores_that_were_wrong_are_mended_from_their_replies(released, capsys):
+    """The parrot answers 5 where the gold is -5, which the release called right."""
+    assert pd.read_csv("own_file/summary.csv").em.min() > 80
+    stored = {path: path.read_bytes() for path in released.glob("own_file/cells/**/*.json*")}
+    assert icl.load("own_file").summary.em.max() == 0
+    assert "58 scores changed, in 4 records" in capsys.readouterr().err
+    assert study.main(["status", "own_file"]) == 1
+    assert stored == {
+        path: path.read_bytes() for path in released.glob("own_file/cells/**/*.json*")
+    }
+
+    shutil.rmtree(released / "cache")
+    assert (study.main(["resume", "own_file"]), ASKED) == (0, [])
+    assert "58 scores changed, in 4 records" in capsys.readouterr().err
+    assert pd.read_csv("own_file/summary.csv").em.max() == 0
+    assert study.main(["status", "own_file"]) == 0

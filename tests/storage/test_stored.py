@@ -45,4 +45,6 @@ def test_a_stored_cache_answers_its_prompts(stored, tmp_path):
     again = predictions(tmp_path / "again")
     for control in filter(None, (row["control"] for rows in again.values() for row in rows)):
         assert control.pop("raw").strip() == control["prediction"]  # the release kept no `raw` here
+    for row in (row for rows in again.values() for row in rows):
+        assert row.pop("is_idle") in (True, False)  # nor this
     assert again == predictions(stored / "study")

@@ -89,7 +89,7 @@ def test_changed_weights_are_never_answered_from_the_record_or_the_cache(
     monkeypatch.setenv("SCRIPTED_WEIGHTS", "new")
     results = run(tmp_path, "limit=5", "seeds=0")
     assert (len(ASKED), list(results.seed)) == (5, [0])
-    assert "3 finished records have changed" in caplog.text
+    assert "3 finished records are out of date, as the model has changed" in caplog.text
 
 
 def test_changed_data_replaces_a_cell_and_is_never_mixed_with_the_old(tmp_path, caplog):

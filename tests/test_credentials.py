@@ -1,0 +1,66 @@
+import os
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from icl import UserError
+from icl.credentials import hidden, hidden_in, revealed
+
+KEY = "q7Zr41mXw09bLk3D"
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        {"api_key": KEY},
+        {"auth": {"password": KEY}},
+        {"token": KEY},
+        {"extra": {"extra_headers": {"Authorization": f"Bearer {KEY}"}}},
+        {"extra": {"extra_headers": {"Ocp-Apim-Subscription-Key": KEY}}},
+        {"extra": {"extra_headers": {"X-Whatever": KEY}}},
+        {"routes": [{"deep": [{"accessToken": KEY}]}]},
+        {"base_url": f"https://gate.example/{KEY}/v1"},
+        {"url": f"https://gate.example/v1?model=a&key={KEY}"},
+        {"proxy": f"http://me:{KEY}@gate.example"},
+        {"anything": f"sk-{KEY}"},
+    ],
+)
+def test_a_key_is_hidden_at_any_depth_and_found_again(model):
+    stored = hidden({"model": model})
+    assert KEY not in repr(stored) and KEY not in hidden_in(f"refused: {model}")
+    assert (hidden(stored), revealed(stored)) == (stored, {"model": model})
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"model": {"api_key_env": "MY_PROVIDER_KEY_2", "api_key": "EMPTY"}},
+        {"model": {"api_key": "${oc.env:MY_PROVIDER_KEY}"}},
+        {"model": {"tokenizer": "HuggingFaceTB/SmolLM2-135M", "pad_token": "<|endoftext|>"}},
+        {"model": {"base_url": "https://generativelanguage.googleapis.com/v1beta/openai"}},
+        {"model": {"base_url": "https://x.example/openai/deployments/gpt-4o-mini-2024-07-18"}},
+        {"perturbation": {"token": "[MASKED]", "key": "passage_length"}},
+        {"dataset": {"labels": {"password": "password reset"}}},
+    ],
+)
+def test_what_only_sounds_like_a_key_stays(config):
+    assert hidden(config) == config
+
+
+def test_a_key_from_the_environment_is_hidden_under_any_name(monkeypatch):
+    monkeypatch.setenv("MY_KEY", "correct-horse")
+    assert "horse" not in repr(hidden({"model": {"greeting": "hello correct-horse"}}))
+
+
+def test_a_key_that_is_not_at_hand_is_asked_for(monkeypatch):
+    stored = hidden({"model": {"api_key": "forgotten-1234"}})
+    for name in [name for name, value in os.environ.items() if value == "forgotten-1234"]:
+        monkeypatch.delenv(name)
+    with pytest.raises(UserError, match=r"model\.api_key held a key"):
+        revealed(stored)
+
+
+@given(st.lists(st.from_regex(r"Q[a-z0-9]{9,20}", fullmatch=True), min_size=2, unique=True))
+def test_settings_that_differ_in_a_key_still_differ(keys):
+    assert len({hidden({"api_key": key})["api_key"] for key in keys}) == len(keys)
