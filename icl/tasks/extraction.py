@@ -15,7 +15,6 @@ from icl.text import holds_answer
 from icl.types import Request
 
 THINK_START = "<think>"
-_LONGEST_LOOP = 2000  # characters in one round
 
 _PROMPTED_TAGS = "thinking|thought|reasoning"  # a model writes these if its prompt asks it to
 _HARMONY_TURN = r"(?:<\|start\|>assistant)?<\|channel\|>"
@@ -114,16 +113,6 @@ def closes_unopened_reasoning(text: str) -> bool:
     return bool(end and not _REASONING_START.search(text, 0, end.start()))
 
 
-def ends_in_loop(text: str, length: int) -> bool:
-    """Whether the text ends with one stretch, three times or more, over `length` characters."""
-    text = text.rstrip("\ufffd")  # half of a character
-    for period in range(1, min(len(text) // 3, _LONGEST_LOOP) + 1):
-        span = max(3 * period, length)
-        if span <= len(text) and text.endswith(text[-span:-period]):
-            return True
-    return False
-
-
 def was_ended_too_soon(text: str, request: Request) -> bool:
     """Whether a chat reply ends at a line break that comes before its answer.
 
@@ -185,7 +174,7 @@ def _answer_onward(text: str, request: Request) -> str:
         # A line is searched once, however many labels it begins with.
         if not found and place >= line_end:
             found = _ANNOUNCEMENT.match(text, place)
-            line_end = place if found else text.find("\n", place) + 1 or len(text)
+            line_end = text.find("\n", place) + 1 or len(text)
         if not found or any(ending in found[0] for ending in endings):
             found = label.match(text, place)
         if not found:

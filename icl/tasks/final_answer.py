@@ -1,93 +1,187 @@
-"""The final answer of a worked solution, and whether two answers are the same."""
+"""The final answer of a worked solution."""
 
 import re
-import unicodedata
-from collections.abc import Iterator
-from fractions import Fraction
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice, pairwise
+from string import ascii_uppercase
 
-from icl.tasks.extraction import unwrapped
+from icl.tasks.expressions import first_expression, has_prose, last_expression, result_of
+from icl.tasks.extraction import IN_BRACES, unwrapped
+from icl.tasks.naming import named_choice
+from icl.tasks.same_answer import (
+    ANY_WAY,
+    LONGEST_FORMULA,
+    bare,
+    is_formula,
+    is_same_answer,
+    is_same_text,
+    plain,
+    quantity_of,
+)
+from icl.text import one_spelling
 
-_LONGEST_NUMBER = 200  # a model that loops can write more digits than Python will parse
-_DIGITS = r"(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)"
-_DECIMAL = rf"{_DIGITS}(?:[eE][-+]?\d{{1,2}}(?!\w))?"
-# A minus right after a word, a number or a bracket is a hyphen or a subtraction.
-_NUMBER = re.compile(rf"(?:(?<![\w)%])-[$€£]?)?{_DECIMAL}(?:/{_DECIMAL})?")
-_LATEX_FRACTION = re.compile(r"\\[dt]?frac\{(-?[\d.]+)\}\{([\d.]+)\}")
-_LATEX_THOUSANDS = re.compile(r"(?<=\d)(?:\{,\}|,\\!|\\,)(?=\d{3})")
-_MARKS = tuple(
-    re.compile(mark, re.IGNORECASE)
-    for mark in (
-        # Markdown has headings like this too, so it must hold a bare number or end the text.
-        r"(?<!#)####(?!#) *([^\w\n]*\d[\d,./]*[^\w\n]*(?=\n)|[^\n]+(?=\s*\Z))",
-        r"(\\boxed\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\})",
-        r"(<answer>(?s:.*?)</answer>)",
-        r"(?:the (?:final |correct )?answer is\b|final answer\**:)[:*\s]*([^\n]+)",
-    )
+_MOST_TRIED = 20  # marks of one kind; a model that loops writes thousands
+# Markdown has headings like this too, so it must hold a bare number or end the text.
+_HASHES = re.compile(
+    r"(?<!#)####(?!#) *+([^\w\n]*+\d[\d,./]*+[^\w\n]*+(?=\n)|[^\n]++(?=\s*+\Z))|####.*"
+)
+_BOX = re.compile(rf"\\(?:boxed|fbox) *(?:\{{({IN_BRACES})\}}|(?<= )(\d+)(?=\$))", re.DOTALL)
+_BETWEEN_BOXES = re.compile(
+    r"[\s$()\\]*+(?:,|,? ?(?:text\{ *)?(?:and|or) *\}?)[\s$()\\]*+(?:\w ?= ?)?"
+)
+_TAGS = re.compile(r"<answer>((?:(?!<answer>).)*?)</answer>", re.IGNORECASE | re.DOTALL)
+_STATEMENT = (
+    r"(?:\b(?:the|my|our) |^)"
+    r"(?:(?:final |correct |right )?answer|(?:correct|right) (?:option|choice))"
+    r" is\b|final answer\**:|^[#* ]*+final answer\**$"
+    r"|die antwort (?:lautet|ist)\b|la respuesta es\b|la réponse est\b|答案[是为]|答えは"
+)
+_LABEL = r"(?<!the )\b(?:answer|ans|antwort|respuesta|réponse|ответ)|答案"
+_DISPLAYED = re.compile(r"(?:\\\[|\$\$)(.*?)(?:\\\]|\$\$)", re.DOTALL)
+# GSM8K's notes for a calculator, and what only aligns equations.
+_LAYOUT = re.compile(r"<<[^<>]*>>|\\(?:begin|end)\{(?:align|eq|gather)\w*\*?\}|&(?= ?=)|\\\\\s*+\Z")
+_OPTION_LETTER = re.compile(r"\A(?:\\text\w*\{)?\([A-E]\) ?\}?[\\ ]* ")  # as in "(B) 18"
+_CLAUSE_END = re.compile(
+    r"[.!?](?!\S)|[。;—]| - | \(|(?<=\*\*) (?!or\b|and\b)|,? (?:since|because|as|which|so)\b"
+    r"|, (?:he|she|it|they|the|there|this|that|we|I|but|not)\b"
 )
 
 
-def final_answer(text: str, is_number: bool, takes_last: bool, own_mark: str = "") -> str:
-    """What follows `####`, stands in `\\boxed{}` or follows "the answer is", in that order.
+@dataclass(frozen=True)
+class _Marked:
+    """What a mark points to."""
 
-    Without such a mark it is the last number, or the last line where no number is wanted.
-    Where a mark recurs, `takes_last` says which counts. `own_mark` is one more, tried last.
-    """
-    for marked in _marked(text, takes_last, own_mark):
-        if not is_number:
-            return _trimmed(marked)
-        # In "3 + 4 = 7 apples" the answer comes after the equals sign.
-        sentence = re.split(r"\.\s", marked)[0]
-        if numbers := _numbers(sentence.rpartition("=")[2]):
-            return numbers[0]
-    candidates = _numbers(text) if is_number else text.strip().splitlines()
-    return _trimmed(candidates[-1]) if candidates else ""
+    text: str
+    is_closed: bool = False  # its end is marked too, so all of it is the answer
+    has_ended: bool = True  # false if it runs to the end of the reply, and so might go on
 
 
-def has_finished_answer(text: str, own_mark: str = "") -> bool:
-    """Whether the text marks an answer, and goes on past the end of it."""
-    finished = re.match(r"(?s).*(?:\n|[.。]\s|</answer>)|", text)
-    return any(
-        m.strip(":") for m in _marked(finished[0] if finished else "", False, own_mark)
-    ) or bool(_MARKS[1].search(text))
+@dataclass(frozen=True)
+class Marks:
+    """How a reply says which of its words are the final answer."""
+
+    conclusion: str = "{answer}"  # the demonstrations' last line
+    label: str = ""  # the format's answer label
+    takes_last: bool = False  # where a mark recurs, or else the first
+
+    def find(self, text: str) -> Iterator[_Marked]:
+        """The best first: `####`, a box, tags, "the answer is", the conclusion, "Answer:"."""
+        opening, _, ending = map(str.strip, self.conclusion.partition("{answer}"))
+        own = self.label.rstrip(":")
+        labels = f"{_LABEL}|^{re.escape(own)}" if own else _LABEL
+        sayings = [_STATEMENT, re.escape(opening), rf"(?P<label>(?:{labels})\** ?[:：])"]
+        if self.takes_last:  # a correction need not repeat the words of what it corrects
+            sayings = [f"{sayings[0]}|{sayings[2]}", sayings[1]]
+        for found in (
+            [
+                _Marked(at[1], has_ended=at.end() < len(text))
+                for at in _HASHES.finditer(text)
+                if at[1]
+            ],
+            _boxes(text),
+            [_Marked(inside.strip(), is_closed=True) for inside in _TAGS.findall(text)],
+            *(_said(text, saying, ending.strip(".。")) for saying in sayings if saying),
+        ):
+            yield from islice(reversed(found) if self.takes_last else found, _MOST_TRIED)
+
+    def has_finished_answer(self, text: str) -> bool:
+        """Whether the text marks an answer, and goes on past the end of it."""
+        return any(marked.text and marked.has_ended for marked in self.find(text))
 
 
-def value_of(answer: str) -> Fraction | None:
-    """The number that the whole answer is, such as "$1,000.50" or "3/4". Else None."""
-    bare = _without_latex(answer).strip().removesuffix(".").strip("$€£% ")
-    if len(bare) > _LONGEST_NUMBER or not _NUMBER.fullmatch(bare):
-        return None
-    top, _, bottom = re.sub(r"[$€£,]", "", bare).partition("/")
-    divisor = Fraction(bottom or 1)
-    return Fraction(top) / divisor if divisor else None
+def final_answer(text: str, gold: str, marks: Marks) -> str:
+    """The best marked answer, or else what the text ends on. The gold says what kind is wanted."""
+    wants_number = quantity_of(gold, ANY_WAY) is not None
+    if not wants_number and not is_formula(gold):
+        return _words(marked_words(text, marks), gold)
+    for marked in marks.find(text):
+        said = _spelled(unwrapped(marked.text))
+        if marked.is_closed and not has_prose(said):
+            said = result_of(_OPTION_LETTER.sub("", said), wants_number)
+        else:
+            said = first_expression(said, wants_number)
+        if said:
+            return bare(said)
+    lines = (line for line in reversed(text.splitlines()) if re.search(r"[\d\\π=+]", line))
+    ends = (last_expression(_spelled(line[-LONGEST_FORMULA:]), wants_number) for line in lines)
+    return bare(next(filter(None, islice(ends, _MOST_TRIED)), ""))
 
 
-def is_same_answer(prediction: str, gold: str) -> bool:
-    """Numbers are compared as numbers, and text whatever its case, spaces and outer brackets."""
-    if (value := value_of(gold)) is not None:
-        return value_of(prediction) == value
-    return bool(prediction) and _comparable(prediction) == _comparable(gold)
+def marked_words(text: str, marks: Marks) -> str:
+    """What the best mark points to, or else the last line."""
+    marked = (unwrapped(each.text) for each in marks.find(text))
+    last_line = text.strip().rpartition("\n")[2].removeprefix(marks.label)
+    last_line = re.sub(rf"(?i)\A[*# ]*(?:{_LABEL})\** ?:\**", "", last_line)
+    return next(filter(None, marked), last_line).strip()
 
 
-def _marked(text: str, takes_last: bool, own_mark: str) -> Iterator[str]:
-    own = [re.compile(rf"{re.escape(own_mark)}\s*([^\n]+)", re.IGNORECASE)] if own_mark else []
-    for mark in (*_MARKS, *own):
-        found = mark.findall(text)
-        yield from map(unwrapped, reversed(found) if takes_last else found)
+def letter_of(said: str, options: Sequence[str], language: str) -> str:
+    """The capital letter of the option that is given by its letter or its text; else empty."""
+    lettered, said = dict(zip(ascii_uppercase, options, strict=False)), said[:LONGEST_FORMULA]
+    formulas = {
+        letter: text
+        for letter, text in lettered.items()
+        if quantity_of(text, ANY_WAY) or is_formula(text)
+    }
+    # A formula is compared and not searched for, since "2" is mentioned in "2 + x".
+    names = [key if key in formulas or len(text) < 2 else text for key, text in lettered.items()]
+    if (place := named_choice(plain(said), names, by_letter=True)) is not None:
+        return ascii_uppercase[place]
+    for letter, text in formulas.items():
+        if is_same_answer(final_answer(f"#### {said}", text, Marks()), text, language):
+            return letter
+    return ""
 
 
-def _numbers(text: str) -> list[str]:
-    return [re.sub(r"[$€£]", "", number) for number in _NUMBER.findall(_without_latex(text))]
+def _words(said: str, gold: str) -> str:
+    """Up to the end of the first clause, or of a later one where the gold is like "St. Louis"."""
+    ends = [found.start() for found in islice(_CLAUSE_END.finditer(said, 1), _MOST_TRIED)]
+    clauses = [said[:end] for end in (*ends, len(said))]
+    if re.fullmatch(r"[A-Z]|\([A-Za-z]\)", plain(gold)):
+        place = named_choice(plain(said), ascii_uppercase, by_letter=False)
+        clauses = [said] if place is None else [ascii_uppercase[place]]
+    return bare(next((each for each in clauses if is_same_text(each, gold)), clauses[0]))
 
 
-def _without_latex(text: str) -> str:
-    text = _LATEX_THOUSANDS.sub(",", text.replace("−", "-").replace("\\$", "$"))
-    return _LATEX_FRACTION.sub(r"\1/\2", text.replace("\\%", "%"))
+def _boxes(text: str) -> list[_Marked]:
+    """Boxes with only a comma or an "and" between them are one answer, a list."""
+    lists: list[list[str]] = []
+    end = 0
+    for box in _BOX.finditer(text):
+        if not lists or not _BETWEEN_BOXES.fullmatch(text, end, box.start()):
+            lists.append([])
+        lists[-1].append((box[1] or box[2] or "").strip())
+        end = box.end()
+    return [_Marked(", ".join(dict.fromkeys(each)), is_closed=True) for each in lists]
 
 
-def _trimmed(answer: str) -> str:
-    return answer.strip().rstrip(".。").strip("*$ ").rstrip(".。")
+def _said(text: str, saying: str, ending: str) -> list[_Marked]:
+    """The rest of the line after each `saying`, or the formula that is displayed below it."""
+    marks = [*re.finditer(saying, text, re.IGNORECASE | re.MULTILINE), None]
+    found = []
+    for mark, following in pairwise(marks):
+        assert mark
+        rest = text[mark.end() : following.start() if following else None]
+        rest = re.sub(r"\A(?:[:：\s]|\*++(?=[:\s])|as follows(?=:))++", "", rest)
+        displayed = _DISPLAYED.match(rest)
+        line = " ".join(displayed[1].split()) if displayed else rest.partition("\n")[0]
+        ends_reply = not following and line.strip() == rest.strip() and mark.start() > 2
+        if mark.lastgroup != "label" or ends_reply or _is_answer_alone(line):
+            has_ended = following or line != rest or re.search(r"\. |。", line)
+            line = line.partition(ending)[0] if ending else line
+            found.append(_Marked(line, bool(displayed), bool(has_ended)))
+    return found
 
 
-def _comparable(answer: str) -> str:
-    folded = unicodedata.normalize("NFC", _trimmed(answer).casefold())
-    return re.sub(r"\A\((\w)\)\Z", r"\1", "".join(folded.split()))
+def _is_answer_alone(line: str) -> bool:
+    """A model may also echo the prompt's label "Answer:" before the first step of a solution."""
+    clause = _CLAUSE_END.split(line, maxsplit=1)[0]
+    is_working = re.search(r"\d[^=]{0,40}=", clause) or clause.rstrip("* ").endswith(":")
+    return len(re.findall(r"(?<![\\\w])[^\W\d]{2,}", clause)) <= 2 and not is_working
+
+
+def _spelled(line: str) -> str:
+    line = one_spelling(line[:LONGEST_FORMULA]).replace(" and a half", " 1/2")
+    line = _LAYOUT.sub("", line)
+    return re.sub(r"(?<![\w)])\*\*|\*\*(?![\w(])", "", line)

@@ -1,20 +1,17 @@
-"""The choices of each example, and the one that a written reply names."""
+"""The choices of each example."""
 
-import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
 from functools import lru_cache
-from string import ascii_lowercase
 
 from icl.data.values import loose
 from icl.errors import UserError, require
+from icl.tasks.naming import named_choice as named_choice
 from icl.types import Dataset, Example
 
 MOST_LABELS = 1000
 _ROWS_PER_LABEL = 10  # in smaller data, a label that occurs once is no surprise
 _NAME_THEM = "Name the labels, as in dataset.labels=[negative,positive]"
-_LETTER = r"[^\W\u0e00-\u9fff]"  # of a script that puts spaces between its words
 
 
 def choices_of(example: Example, dataset: Dataset) -> tuple[str, ...]:
@@ -82,28 +79,6 @@ def _distinct_answers(dataset: Dataset) -> tuple[str, ...]:
             f"Spell them alike. Or: {_NAME_THEM}.",
         )
     return tuple(labels)
-
-
-def named_choice(reply: str, choices: Sequence[str], by_letter: bool) -> int | None:
-    """The place of the choice that a reply is, begins with, or mentions alone. Else None.
-
-    With `by_letter`, a reply such as "(B)" names the second choice.
-    """
-    if reply in choices:
-        return choices.index(reply)
-    said, names = _plain(reply), [_plain(choice) for choice in choices]
-    if said and said in names:
-        return names.index(said)
-    if by_letter and (letter := re.fullmatch(r"\(?([a-z])\)?", said)):
-        place = ascii_lowercase.index(letter[1])
-        return place if place < len(choices) else None
-    # Longest first, so that "very good" is not also a mention of "good".
-    any_name = "|".join(map(re.escape, sorted(filter(None, names), key=len, reverse=True)))
-    mention = rf"(?<!{_LETTER})(not |non-?)??({any_name})(?!{_LETTER})"
-    found = [each for each in re.finditer(mention, said) if each[2] and not each[1]]
-    is_alone = len({each[2] for each in found}) == 1
-    leads = found and found[0].start() == 0 and said[found[0].end() :][:1] in tuple(".,:")
-    return names.index(found[0][2]) if is_alone or leads else None
 
 
 def _plain(text: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Protocol, Self
 
 from icl.data import Shape
 from icl.errors import require
-from icl.tasks.extraction import compile_pattern, ends_in_loop, extract_prediction
+from icl.tasks.extraction import compile_pattern, extract_prediction
 from icl.tasks.measure import Answer, Line, Measure, golds_of
 from icl.types import (
     Completion,
@@ -23,8 +23,6 @@ from icl.types import (
 )
 
 ANY_CHAT = Request("", messages=(Message("user", ""),))  # to read a reply as a chat model's
-# How many repeated characters make a loop. A chat model often finds its way out of a short one.
-_BASE_LOOP, _CHAT_LOOP = 300, 4000
 
 
 class Model(Protocol):
@@ -176,14 +174,9 @@ class Task:
         """The prediction that a reply stands for."""
         return extract_prediction(text, request)
 
-    def is_unfinished(self, reply: Completion, request: Request) -> bool:
-        """Whether the reply ran out of room before its answer was certain."""
-        return False
-
     def is_cut(self, reply: Completion, request: Request) -> bool:
-        """Whether more room could change the answer. A reply that only loops is wrong instead."""
-        length = _CHAT_LOOP if request.messages else _BASE_LOOP
-        return self.is_unfinished(reply, request) and not ends_in_loop(reply.text, length)
+        """Whether the reply ran out of room before its answer, so that more could change it."""
+        return False
 
     def answer_again(
         self, question: Question, reply: Completion, stored: Mapping[str, Any]

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +18,7 @@ def run(tmp_path, capsys):
     return run
 
 
+REPLIES = Path(__file__).parents[1] / "tasks" / "replies"  # model-written
 DATA = "id,question,answer\n1,Q,red fox\n2,R,007\n3,S,c\n4,T,d\n"
 
 
@@ -139,3 +141,31 @@ def test_wrong_predictions_exit_with_a_message(run, predictions, message):
 def test_a_list_of_replies_is_scored_as_its_task_says(run, data, replies, options, expected):
     counts = {"n": len(replies), "missing": 0, "excluded": 0}
     assert run(data, [replies], *options) == pytest.approx(expected | counts)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "accuracy"),
+    [
+        ("part-of-answer-a", "--task reasoning", 0),
+        ("latex-same-a", "--task reasoning", 100),
+        ("final-line-a", "--task reasoning", 100),
+        ("local-numbers-a", "--task reasoning --language de", 100),
+        ("article-a-a", "--task choice --labels A,B,C", 0),
+        ("letter-reply-a", "--task choice", 100),
+        ("label-words-a", "--task choice", 100),
+    ],
+)
+def test_replies_that_mislead_other_tools_get_their_right_score(name, options, accuracy, capsys):
+    main([f"{REPLIES / name}.jsonl", f"{REPLIES / name}-replies.json", *options.split()])
+    assert json.loads(capsys.readouterr().out)["accuracy"] == accuracy
+
+
+def test_replies_that_name_no_choice_are_counted(run, caplog):
+    data = "text,label\nGood.,yes\nBad.,no\nDull.,no\n"
+    run(data, [["yes", "I have no idea.", "Yes and no."]], "--task=choice")
+    assert "2 of 3 replies name no choice" in caplog.text
+
+
+def test_a_repeated_option_does_not_shift_the_letters_after_it(run):
+    data = "question,A,B,C,D,answer\nQ,up,up,down,in,C\nR,hot,cold,cold,wet,D\nS,x1,x1,y1,z1,A\n"
+    assert run(data, [["C", "Option D", "(B)"]], "--task=choice")["accuracy"] == 100

@@ -4,10 +4,10 @@ from dataclasses import replace
 import pytest
 
 from icl.score import main
-from icl.tasks.final_answer import is_same_answer
 from icl.tasks.reasoning import Reasoning
+from icl.tasks.same_answer import is_same_answer
 from icl.tasks.task import ANY_CHAT
-from icl.types import Completion, Dataset, Example, Request
+from icl.types import Completion, Example, Request
 from tests.options import settings_of
 from tests.tasks.asking import builder_of, scored
 
@@ -77,20 +77,6 @@ def test_numbers_are_compared_as_numbers(prediction, gold, is_same):
     assert is_same_answer(prediction, gold) == is_same
 
 
-@pytest.mark.parametrize(
-    ("gold", "is_doubtful"),
-    [
-        *((gold, True) for gold in ("1250,5", "1.250,5", "1\xa0250", "18 apples", "12,50 €")),
-        *((gold, True) for gold in ("(3)", "3-", "\u22122,5", "\uff12\uff0e\uff15")),
-        *((gold, False) for gold in ("1,250.5", "$18", "2x", "Apollo 11", "(1, 2)")),
-    ],
-)
-def test_a_number_that_would_be_compared_as_text_is_noticed(gold, is_doubtful, caplog):
-    dataset = Dataset("given", [], [Example("1", "Q?", (gold,))], "", open_book=False)
-    Reasoning(name="reasoning").check(dataset)
-    assert ("compared as text" in caplog.text) == is_doubtful
-
-
 def test_a_demonstration_shows_its_steps_and_a_reply_ends_at_the_next_example():
     builder = replace(builder_of(*SAMPLE), logprob=True)
     query = builder.dataset.questions[0]
@@ -112,6 +98,8 @@ STEPS = "".join(f"Day {day} adds {day * day}. " for day in range(40))
     [
         (STEPS, True, True),
         (STEPS + "The answer is 1", True, True),
+        ("So 2 - 1 = 1\nThe answer is 1", True, True),
+        ("#### Step 1\nShe has", True, True),
         (STEPS + "The answer is 1.", True, True),
         (STEPS + "The answer is:\n", True, True),
         (STEPS + "\\boxed{\\frac{1}{2}", True, True),
@@ -120,9 +108,7 @@ STEPS = "".join(f"Day {day} adds {day * day}. " for day in range(40))
         (STEPS + "\n#### 18\nNext", False, True),
         (STEPS + "\\boxed{18} as", False, True),
         (STEPS + "\n\nQuestion: How", False, False),
-        (STEPS + "She has 3 more.\n" * 30 + "She h", False, True),
-        (STEPS + "She has 3 more.\n" * 300 + "She h", False, False),
-        ("She has 3 more.\n" * 300 + STEPS, True, True),
+        ("Let me think. " * 300, True, True),
     ],
     ids=lambda value: repr(value)[-20:],
 )
