@@ -17,7 +17,8 @@ def without_keys(overrides: Sequence[str]) -> list[str]:
 def hide_keys(config: DictConfig) -> None:
     """For those that a YAML file spells out."""
     written: Any = OmegaConf.to_container(config)
-    written["hydra"] = {"sweeper": {"params": written["hydra"]["sweeper"].get("params")}}
+    if "hydra" in written:
+        written["hydra"] = {"sweeper": {"params": written["hydra"]["sweeper"].get("params")}}
     if (clean := hidden(written)) != written:
         with flag_override(config, "readonly", False):
             config.merge_with(clean)

@@ -13,6 +13,7 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig
 
 from icl.cli.grid import CONF, key_of, quoted
+from icl.cli.keys import hide_keys
 from icl.cli.typed import JOB_KEY, to_settings
 from icl.cli.user_modules import import_from_config_dirs
 from icl.credentials import holds_placeholder
@@ -90,6 +91,7 @@ class HydraLauncher:
 def run_worker(config: DictConfig) -> None:
     """One job of a round, in whatever process the launcher has put it."""
     terminal.show_warnings()
+    hide_keys(config)  # submitit stores it with the job's result
     hydra_config: Any = HydraConfig.get()
     with chdir(hydra_config.runtime.cwd):
         import_from_config_dirs(hydra_config)

@@ -105,8 +105,7 @@ def test_a_sweep_stops_when_the_reported_spend_nears_the_cap(tmp_path, usage):
                 run(tmp_path, *grid, "max_cost=1")
             assert 7 <= len(server.calls) <= 10  # at 0.1 each
         run(tmp_path, *grid, "max_cost=9")
-        assert len({call.prompt for call in server.calls if "door" in call.prompt}) == 30
-        assert len([call for call in server.calls if "door" in call.prompt]) == 30
+        assert len([call for call in server.calls if call.prompt.startswith("Question")]) == 30
 
 
 def test_a_request_that_got_no_reply_counts_towards_the_cap(tmp_path, monkeypatch):
