@@ -168,10 +168,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--studies", type=int, default=400)
     parser.add_argument("--rules", nargs="+", choices=RULES, default=list(RULES))
+    parser.add_argument("--worlds", default="", help="only those whose name holds this text")
     arguments = parser.parse_args()
     columns = ["false effect", "false equivalent", "covered", "decided", "seeds"]
     print(f"| World | Truth | Rule | {' | '.join(columns)} |\n{'|---' * (3 + len(columns))}|")
-    for name, world in WORLDS.items():
+    for name, world in (each for each in WORLDS.items() if arguments.worlds in each[0]):
         for truth, effects in TRUTHS.items():
             for rule, rates in measure(world, effects, arguments.studies, arguments.rules).items():
                 figures = " | ".join(f"{rates[column]:.1f}" for column in columns)

@@ -9,6 +9,7 @@ from icl.analysis.cells import Panel, Study, group_by
 from icl.analysis.contrasts import Contrast, cell_contrast, contrasts_over_k, judge
 from icl.analysis.options import ReportOptions
 from icl.analysis.pairing import Pair
+from icl.stats.verdicts import Verdict
 from icl.storage.manifest import Stop
 from icl.tasks.measure import Measure
 from icl.types import GOLD, NO_DEMOS
@@ -34,7 +35,11 @@ class Comparison(NamedTuple):
 
     @property
     def stopped(self) -> Stop | None:
-        return self.headline.pairs[0].cell.stopped
+        """None for one that was settled under other rules or another margin, and is open now."""
+        cell = self.headline.pairs[0].cell
+        is_pursued = self.is_main and self.measure.name == cell.about.settle
+        is_open = is_pursued and self.headline.verdict is Verdict.INCONCLUSIVE
+        return None if is_open and cell.stopped is Stop.SETTLED else cell.stopped
 
 
 def compare_study(study: Study, options: ReportOptions) -> list[Comparison]:

@@ -8,12 +8,12 @@ import pandas as pd
 from icl.analysis.analysis import Analysis
 from icl.analysis.cells import CellResult, Panel
 from icl.analysis.contrasts import Contrast
-from icl.analysis.notes import LeftOut, Loss, MarginRaised
+from icl.analysis.notes import LeftOut, Loss, MarginRaised, Shown
 from icl.reporting.design import design_of, levels_of, questions_in
 from icl.reporting.export import Table
 from icl.reporting.spelling import amount, difference, listing, number
 from icl.reporting.tables import difference_columns, identity
-from icl.reporting.wording import say_all, without_ks
+from icl.reporting.wording import say_all, shown_by_k, without_ks
 from icl.stats.verdicts import Verdict
 from icl.tasks.measure import Measure
 
@@ -64,8 +64,8 @@ def main_view(analysis: Analysis) -> Table:
             "A score uses all of its cell's answers and a difference only those that are paired, "
             "so it need not be the gap between two scores."
         )
-    if any(cell.is_short for cell in cells):
-        notes.append("†: fewer than k demonstrations fitted the window.")
+    if short := shown_by_k(Shown(c.k, c.k_shown, c.k_shown) for c in cells if c.is_short):
+        notes.append(f"†: fewer than k demonstrations fitted the window; {listing(short)}.")
     if any(cell.changed_nothing for cell in cells):
         notes.append("In parentheses: the perturbation changed nothing.")
     title = (
@@ -128,8 +128,7 @@ def _entry(row: _Row, k: int) -> str:
         return ""
     score = number(cell.mean(row.measure), row.measure) + "†" * cell.is_short
     score = f"({score})" if cell.changed_nothing else _marked(score, row.verdict_at(k))
-    details = [f"{round(cell.k_shown, 2):g} shown" * cell.is_short, say_all(cell.losses)]
-    return _detailed(score, details)
+    return _detailed(score, [say_all(cell.losses)])
 
 
 def _headline(row: _Row) -> str:

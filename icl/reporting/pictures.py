@@ -14,11 +14,13 @@ from typing import NamedTuple
 from icl.analysis.analysis import Analysis
 from icl.analysis.assembly import HIDDEN_DIFFERENCES
 from icl.analysis.labels import without
+from icl.analysis.notes import Loss
 from icl.hashing import fingerprint
 from icl.reporting.design import design_of
 from icl.reporting.figures import Figure, figures_of
 from icl.reporting.folder import ReportFolder
-from icl.reporting.spelling import amount
+from icl.reporting.spelling import amount, percent
+from icl.reporting.wording import LOSSES
 from icl.storage.files import safe_name
 from icl.tasks.measure import Measure
 
@@ -90,6 +92,9 @@ def _caption(figure: Figure, analysis: Analysis) -> str:
     chart, cells = figure.chart, [cell for panel in figure.panels for cell in panel.all_cells]
     text = f"{figure.subject}: {chart.measure.label} {chart.title}, with 95% intervals. "
     text += design_of(cells)
+    for loss in Loss:
+        if share := max(cell.lost[loss] for cell in cells):
+            text += f" A cell has up to {percent(share)} {LOSSES[loss]}."
     if chart.margin:
         text += f" The margin of equivalence is {amount(chart.margin, chart.measure)}."
         if (first := analysis.study.first_margin(chart.measure)) < chart.margin:

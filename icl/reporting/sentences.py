@@ -14,7 +14,7 @@ from icl.analysis.variants import GROUPS, Variants
 from icl.reporting.design import gold_labels, has_labels, predicted
 from icl.reporting.spelling import BASELINES, count, listing, number, percent, span
 from icl.reporting.subjects import ks_of, subject_of
-from icl.reporting.wording import LOSSES, say, without_ks
+from icl.reporting.wording import LOSSES, say, shown_by_k, without_ks
 from icl.stats.verdicts import Verdict
 from icl.tasks.measure import Measure
 from icl.types import GOLD
@@ -93,9 +93,9 @@ def provisos(alike: Sequence[Comparison | Between]) -> str:
         return frozenset(k for note in each.headline.noted(LeftOut) for k in note.ks)
 
     texts = [scope(own) + without_ks(ks) for ks, own in group_by(alike, left_out).items() if ks]
-    shown = (note for each in alike for note in each.headline.noted(Shown))
-    for k, own in sorted(group_by(shown, lambda note: note.k).items()):
-        texts.append(say(Shown(k, min(x.fewest for x in own), max(x.most for x in own))))
+    texts += shown_by_k(note for each in alike for note in each.headline.noted(Shown))
+    if single := [each for each in alike if Remark.ONE_DRAW in each.headline.notes]:
+        texts.append(f"{scope(single)}with one draw of demonstrations")
     if withheld := [each for each in alike if each.headline.is_withheld]:
         causes = dict.fromkeys(LOSSES[x] for each in withheld for x in each.headline.losses)
         texts.append(f"{scope(withheld)}withheld, as {listing(causes)} could overturn a verdict")

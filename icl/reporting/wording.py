@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import assert_never
 
+from icl.analysis.cells import group_by
 from icl.analysis.notes import (
     Concern,
     Copies,
@@ -73,6 +74,7 @@ CHANGES = {
     Change.SNAPSHOT: "the snapshot behind the model's name has",
     Change.LIKELIHOODS: "the precision of its likelihoods has",
     Change.CODE: "the code of its backend has",
+    Change.ASKING: "the way that its server is asked has",
     Change.ROOM: "the room for replies that were cut before their answer has",
 }
 STOPS = {
@@ -94,6 +96,12 @@ def say(value: Note | Stop | Gap | Concern) -> str:
 
 def say_all(notes: Iterable[Note]) -> str:
     return "; ".join(dict.fromkeys(map(say, notes)))
+
+
+def shown_by_k(notes: Iterable[Shown]) -> list[str]:
+    """Such as "k=16 showed 3.1 to 4.3", once for each k."""
+    by_k = sorted(group_by(notes, lambda note: note.k).items())
+    return [say(Shown(k, min(x.fewest for x in own), max(x.most for x in own))) for k, own in by_k]
 
 
 def without_ks(ks: Iterable[int]) -> str:

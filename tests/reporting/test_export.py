@@ -50,6 +50,7 @@ def test_the_main_table_has_each_cells_score_and_verdict(tmp_path, report):
     assert rows["big", "gold"]["difference_verdict"] == "helps"
     text = (tmp_path / "tables/main.md").read_text()
     assert "6 seeds, each on the same 200 questions." in text
+    assert "fitted the window; k=4 showed 1." in text
     assert f"| insert |  | {one:.1f} ↓ | {four:.1f}† ↓ | −" in text.split("**tiny on quiz**")[0]
 
 

@@ -122,8 +122,9 @@ def test_a_fault_in_a_figure_costs_only_that_figure(tmp_path, report, monkeypatc
 
 def test_old_figures_go_and_the_users_own_stay(tmp_path, report, undrawn):
     write_cell(tmp_path)
-    (tmp_path / "figures").mkdir()
-    for name in ("by_k-old.png", "mine.png"):
-        (tmp_path / "figures" / name).touch()
+    old = report(figures=True).figures
+    (mine := tmp_path / "figures/by_k-mine.png").touch()
+    write_cell(tmp_path, settings={"prompt": "short"})  # the figures' names now say which prompt
     built = report(figures=True)
-    assert set(tmp_path.glob("figures/*.png")) == {*built.figures, tmp_path / "figures/mine.png"}
+    assert set(tmp_path.glob("figures/*.png")) == {*built.figures, mine}
+    assert not old[0].exists()
