@@ -53,6 +53,7 @@ class Dataset:
     no_answer: str | None = None  # what stands for "unanswerable", if the data has such questions
     normalization: Normalization = "squad"
     notes: tuple[str, ...] = ()  # sentences on the columns that were read and the rows left out
+    unknown_exclusions: tuple[str, ...] = ()  # the ids in `dataset.exclude` that it lacks
 
     @cached_property
     def has_questions(self) -> bool:

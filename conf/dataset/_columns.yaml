@@ -14,5 +14,5 @@ rationale_column: null  # the steps that lead to the answer
 labels: null  # the labels' words: [negative, positive] for 0 and 1, or {neg: bad, pos: good}
 answer_is: null  # how an answer names its choice: text, letter, index0 or index1; null infers it
 list_separator: null  # such as ";": splits the cell of choices, else of aliases, else of answers
-skip_bad_rows: false  # true leaves out, with a warning, rows that would be refused
+skip_bad_rows: false  # true leaves out and counts the rows that would be refused
 holdout: 0.2  # the share kept for demonstrations where there is no training data

@@ -6,5 +6,8 @@ defaults:
 _target_: icl.data.local.Files
 eval: null  # the file of questions (required)
 train: null  # the file of demonstrations; null holds out a share of eval
-encoding: null  # of text files, such as cp1251; null detects UTF-8, UTF-16 and Windows-1252
-sheet: null  # of a workbook; null is the first with questions
+eval_answers: null  # a file with the answers to eval, one a line, where its rows have none
+train_answers: null  # the same for train
+columns: null  # the columns' names where there is no header: [question, A, B, C, D, answer]
+encoding: null  # of text files, such as cp1251; null detects it
+sheet: null  # of a workbook; null is the one named test, else the first with questions

@@ -2,6 +2,13 @@
 
 from icl.data.files import read_examples
 from icl.data.options import ReadOptions, Shape
-from icl.data.source import Source, language_code
+from icl.data.source import Source, language_code, require_known_exclusions
 
-__all__ = ["ReadOptions", "Shape", "Source", "language_code", "read_examples"]
+__all__ = [
+    "ReadOptions",
+    "Shape",
+    "Source",
+    "language_code",
+    "read_examples",
+    "require_known_exclusions",
+]

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Mapping
+from itertools import chain, repeat
 from typing import Any
 
-from icl.data.nested import parse_cell
+from icl.data.nested import parsed
 from icl.data.values import by_plain_name, spelling
+from icl.errors import require
 
 _FINAL_MARK = "####"
 _FINAL_LINE = re.compile(rf"(?<!#){_FINAL_MARK}(?!#)([^\r\n]*)\Z")
@@ -39,12 +41,38 @@ def _drop_answer(parts: dict[str, Any]) -> str:
     return joined(parts["number"], ", ") or joined(parts["spans"], ", ") or joined(date, " ")
 
 
+def is_span_list(value: Any) -> bool:
+    parts = parsed(value) if "spans" in str(value) else None
+    return isinstance(parts, dict) and "spans" in parts and "number" not in parts
+
+
+def span_answers(value: Any) -> list[str]:
+    """The hub's DROP lists the spans of all annotators in one row, and one answer may have several.
+
+    So a new answer begins at each number or date, and where a span repeats an earlier one's words.
+    """
+    require(is_span_list(value), f"the answer has no spans, as other rows have: {value!r:.60}.")
+    spans, kinds = flatten(parsed(value)["spans"]), parsed(value).get("types")
+    answers: list[list[str]] = []
+    said: list[set[str]] = []  # the words of each span of the last answer, while it can grow
+    for span, kind in zip(spans, chain(flatten(kinds or []), repeat("span")), strict=False):
+        text = spelling(span, "answer").strip()
+        words = set(re.findall(r"\w+", text.casefold()))
+        is_span = kind == "span"
+        if not (is_span and said) or any(words <= each or each <= words for each in said):
+            answers.append([])
+            said = []
+        answers[-1].append(text)
+        said = [*said, words] if is_span else []
+    return [", ".join(parts) for parts in answers]
+
+
 def is_squad(row: Mapping[str, Any]) -> bool:
     """Whether the row's answers are spans with an `answer_start`, as SQuAD's are."""
     columns = by_plain_name(row)
     answers = columns.get("answers")
     if isinstance(answers, str) and "answer_start" in answers:
-        answers = parse_cell(answers)
+        answers = parsed(answers)
     first = answers[0] if isinstance(answers, list) and answers else answers
     is_span = isinstance(first, dict) and "answerstart" in by_plain_name(first)
     return is_span or "answersanswerstart" in columns  # the second is the hub's layout, flattened

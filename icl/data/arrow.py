@@ -3,12 +3,13 @@
 import io
 import json
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from icl.data.limits import check_size
 from icl.data.options import RawRows, ReadOptions, Shape
-from icl.data.unused import ROWS_LOOKED_AT
+from icl.data.plan import plan_for
 from icl.errors import UserError, require
 
 _BATCH = 256
@@ -61,22 +62,30 @@ def dataset_rows(dataset: Any, name: str, options: ReadOptions) -> RawRows:
 
 def _rows(batches: Iterable[Any], name: str, options: ReadOptions) -> RawRows:
     number = size = 0
+    used: list[str] = []
     for batch in batches:
-        columns = batch.column_names
-        used = options.used(columns) if options.is_header(columns) else columns
+        if not batch.num_rows:
+            continue
+        used = used or _used(batch, options)
         size += batch.select(used).nbytes  # a file stores repeated values once, and so understates
         check_size(size, name)
-        # The first rows keep their other text, so that a column left unread can be noticed.
-        texts = [each.name for each in batch.schema if "string" in str(each.type)]
-        first = max(ROWS_LOOKED_AT - number, 0)
-        rows = batch.slice(0, first).select(list(dict.fromkeys(used + texts))).to_pylist()
-        rows += batch.select(used).slice(min(first, batch.num_rows)).to_pylist()
+        # Other columns may be large. They keep their names, so that the user can be told of them.
+        blank = dict.fromkeys(batch.column_names)
+        rows = (blank | row for row in batch.select(used).to_pylist())
         column, words = _class_names(batch.schema, options)
         for row in rows:
             number += 1
             if words:
                 row[column] = words.get(row[column])  # -1, a hidden label, becomes a blank
             yield f"{name}, row {number}", row
+
+
+def _used(batch: Any, options: ReadOptions) -> list[str]:
+    """The columns that are read, and the options, by which a wrong task is noticed."""
+    [row] = batch.slice(0, 1).to_pylist()
+    plans = [plan_for(row, each) for each in (options, replace(options, shape=Shape.CHOICE))]
+    used = plans[0].columns() | plans[1].columns()
+    return [name for name in row if name in used or plans[0].lacks(options)]
 
 
 def _class_names(schema: Any, options: ReadOptions) -> tuple[str, dict[int, str]]:

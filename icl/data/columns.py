@@ -34,18 +34,24 @@ USUAL_NAMES: dict[str, tuple[str, ...]] = {
     "choices": (),
     "rationale": (),
 }
+_CHOICES = ("choices", "options", "answer_choices", "multiple_choice_targets")
 # Tried after those, and only for one shape: in a file of short answers they mean other things.
 _MORE_NAMES: dict[tuple[Shape, str], tuple[str, ...]] = {
     (Shape.CHOICE, "question"): (
         *("question_stem", "text", "sentence", "review", "tweet", "content"),
-        *("hypothesis", "sentence2"),
+        *("hypothesis", "sentence2", "question2", "text2", "text_b", "sentence_b"),
+        *("goal", "ctx", "startphrase", "obs1"),
     ),
-    (Shape.CHOICE, "context"): ("premise", "sentence1"),
+    (Shape.CHOICE, "context"): (
+        *("premise", "sentence1", "question1", "text1", "text_a", "sentence_a", "article"),
+    ),
     (Shape.CHOICE, "answer"): (
         *("answer_key", "answer_index", "answer_idx", "correct", "correct_option"),
         *("label_text", "label", "labels", "gold_label", "class", "category", "sentiment"),
+        "is_duplicate",
     ),
-    (Shape.CHOICE, "choices"): ("choices", "options", "answer_choices", "endings"),
+    (Shape.CHOICE, "choices"): (*_CHOICES, "endings"),
+    (Shape.REASONING, "choices"): _CHOICES,
     (Shape.REASONING, "question"): ("problem",),
     (Shape.REASONING, "answer"): ("final_answer", "solution"),
     (Shape.REASONING, "rationale"): (
@@ -57,15 +63,24 @@ _MORE_NAMES: dict[tuple[Shape, str], tuple[str, ...]] = {
     ),
     (Shape.LONG_ANSWER, "context"): ("article", "dialogue"),
 }
+# Tried last, for every shape.
+_LAST_NAMES = {
+    "question": ("inputs", "instruction", "messages", "conversations", "conversation", "contents"),
+    "answer": (
+        *("answers_spans", "possible_answers", "correct_answers", "targets"),
+        *("ground_truth", "ground_truths", "expected_output", "expected_answer", "ideal"),
+        *("final_ans", "completion", "response"),
+    ),
+}
 _DOCUMENT_NAMES = ("text", "source", "body", "content")
-_OPTION_PREFIXES = ("", "option", "choice", "answer", "op")
-_NUMBERED_OPTION_PREFIXES = ("option", "choice", "ending", "sol")
+_OPTION_PREFIXES = ("", "option", "choice", "answer", "op", "ans")
+_NUMBERED_OPTION_PREFIXES = ("option", "choice", "ending", "sol", "answer", "ans", "hyp")
 
 
 def usual_names(role: str, shape: Shape, beside_question: bool = False) -> tuple[str, ...]:
-    names = USUAL_NAMES[role] + _MORE_NAMES.get((shape, role), ())
+    names = USUAL_NAMES[role] + _MORE_NAMES.get((shape, role), ()) + _LAST_NAMES.get(role, ())
     is_document = (shape, role) == (Shape.LONG_ANSWER, "context") and not beside_question
-    return names + _DOCUMENT_NAMES if is_document else names
+    return tuple(dict.fromkeys(names + _DOCUMENT_NAMES if is_document else names))
 
 
 def option_columns(columns: Iterable[str]) -> list[str]:

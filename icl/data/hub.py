@@ -1,6 +1,7 @@
 """Datasets from the Hugging Face hub."""
 
 import logging
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,6 @@ from icl.data.local import read_files
 from icl.data.source import Source, Splits, full_path
 from icl.errors import UserError, require
 from icl.types import Example, Normalization
-
-log = logging.getLogger(__name__)
 
 # The branch of the hub's own conversion. It declares no configs, but has a folder for each.
 _PARQUET_COPY = "refs/convert/parquet"
@@ -66,25 +65,24 @@ class Hub(Source):
 
     def _examples(self, split: str) -> list[Example]:
         table, name = self._download(split), f"{self.real_name()} ({split})"
-        if table.info.builder_name == "csv":
-            log.warning(
-                "%s is stored as CSV, whose types the hub's loader guesses: 007 becomes 7. "
-                "To keep text as it is, download the files and use dataset=file.",
-                name,
-            )
+        is_csv = table.info.builder_name == "csv"
+        if is_csv:
+            table = self._download(split, features=_as_text(table.features), na_filter=False)
         rows = dataset_rows(table, name, self)
-        return to_examples(rows, name, self, need_passages=self.use_context)
+        return to_examples(rows, name, self, need_passages=self.use_context, is_table=is_csv)
 
-    def _download(self, split: str) -> Any:
+    def _download(self, split: str, **reading: Any) -> Any:
         import datasets
 
         datasets.disable_progress_bars()
         logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # a line for every retry
-        config = self._config()
-        is_folder = self.revision == _PARQUET_COPY and config != "default"
-        part = {"data_dir" if is_folder else "name": config}
+        name, config = str(self.name), self._config()
         try:
-            return datasets.load_dataset(self.name, split=split, revision=self.revision, **part)
+            if self.revision == _PARQUET_COPY and config and config != "default":
+                return datasets.load_dataset(_folder(name, config), split=split)
+            return datasets.load_dataset(
+                name, config, split=split, revision=self.revision, **reading
+            )
         except Exception as error:  # the library has no one type for what can go wrong
             cause = " ".join(str(error).split())[:400] or type(error).__name__
             message = f"Cannot load the dataset {self.name}: {cause.rstrip('.')}. {_fix(error)}"
@@ -110,6 +108,33 @@ class HubOrFolder(Hub):
     def settings(self) -> dict[str, Any]:
         local = {} if self.data_dir is None else {"data_dir": str(full_path(self.data_dir))}
         return super().settings() | local
+
+
+def _as_text(features: Any) -> Any:
+    """A CSV's columns with no guessed types, which would turn 0028 into 28."""
+    from datasets import Features, Value
+
+    typed = {name: Value("string") for name, kind in features.items() if isinstance(kind, Value)}
+    return Features(features | typed)
+
+
+def _folder(name: str, config: str) -> str:
+    """One config of the Parquet copy, on disk.
+
+    `datasets` can fetch such a folder by itself, but cannot find it in its cache when offline.
+    """
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    if not os.path.isdir(name):  # as in `datasets`, a folder of this name outranks the hub
+        disable_progress_bars()
+        name = snapshot_download(
+            name, repo_type="dataset", revision=_PARQUET_COPY, allow_patterns=f"{config}/*"
+        )
+    folder = os.path.join(name, config)
+    if not os.path.isdir(folder):
+        raise FileNotFoundError(f"It has no config {config!r}, or that was never downloaded")
+    return folder
 
 
 def _only_file(folder: Path, stem: str) -> Path:

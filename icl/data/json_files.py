@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
+from icl.data.chats import is_chat
 from icl.data.columns import plain_name
 from icl.data.limits import MAX_NESTING
 from icl.data.options import RawRows, ReadOptions
@@ -104,11 +105,24 @@ def _too_deep(where: str) -> UserError:
 
 def _rows(where: str, value: Any, options: ReadOptions) -> RawRows:
     """Unwrap whatever holds the questions."""
-    if isinstance(value, list):
+    if isinstance(value, list) and is_chat(value):
+        yield where, {"messages": value}
+    elif (
+        options.columns
+        and isinstance(value, list)
+        and not isinstance(next(iter(value), []), list | dict)
+    ):
+        names = options.columns
+        require(len(value) == len(names), f"{where} has {len(value)} values for dataset.columns.")
+        yield where, dict(zip(names, value, strict=True))
+    elif isinstance(value, list):
         for item in value:
             yield from _rows(where, item, options)
     elif not isinstance(value, Located):
-        raise UserError(f'{where}: expected {{"question": …, "answer": …}}, not {value!r:.60}.')
+        raise UserError(
+            f'{where}: expected {{"question": …, "answer": …}}, not {value!r:.60}. If each row is '
+            "a list, name its values, as in dataset.columns=[question,answer]."
+        )
     elif isinstance(value.get(options.question_column or "question"), str):
         yield value.where, value
     else:
@@ -162,21 +176,25 @@ def _columns(table: Located, options: ReadOptions) -> dict[str, dict[Any, Any]]:
     """The cells of a table written as {column: values}, as pandas does; else nothing."""
     columns = {}
     for name, cells in table.items():
-        if not isinstance(cells, list | dict):
+        if not isinstance(cells, list | dict) or is_chat(cells):
             return {}
         columns[name] = cells if isinstance(cells, dict) else dict(enumerate(cells))
     is_rectangle = len({tuple(cells) for cells in columns.values()}) == 1
-    return columns if is_rectangle and options.is_header(list(table)) else {}
+    # Rows that are numbered are pandas' own, whatever their layout.
+    is_numbered = all(isinstance(cells, dict) and "0" in cells for cells in table.values())
+    is_table = options.has_input(table) and (is_numbered or options.find("answer", table))
+    return columns if is_rectangle and is_table else {}
 
 
 def _inner_list(value: Located, options: ReadOptions) -> str | None:
     """The key of a wrapper's rows, such as SQuAD's `data` and `paragraphs`."""
-    if options.find("answer", value):
+    if options.find("answer", value) or options.find("choices", value):
         return None
     lists = [
         key
         for key, part in value.items()
         if isinstance(part, list) and all(isinstance(item, dict) for item in part)
+        if not is_chat(part)
     ]
     sets = [key for key in lists if value[key] and _is_row(value[key][0], options)]
     require(len(sets) < 2, f"{value.where} holds several sets: {sets}. Give each its own file.")

@@ -1,12 +1,16 @@
-"""The words that a user gives to the labels in their data."""
+"""The words that a user gives to the labels in their data, and the marks for no label."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from icl.data.values import loose, spelling
 from icl.errors import UserError, require
+from icl.types import Example
 
 _FORMS = "Write dataset.labels=[negative,positive] for 0 and 1, or {neg:negative,pos:positive}."
+
+_SIGNS = {"-", "--", "–", "—", "?"}
+_WORDS = {"unlabeled", "unlabelled", "no label", "no_label", "nan"}
 
 
 class Labels(Mapping[str, str]):
@@ -36,6 +40,9 @@ class Labels(Mapping[str, str]):
             "Name each label, as in dataset.labels={1:bad,2:good}."
         )
 
+    def words(self, example: Example) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(map(self.word, example.answers)))
+
     def __getitem__(self, label: str) -> str:
         return self._words[label]
 
@@ -51,6 +58,23 @@ class Labels(Mapping[str, str]):
     def __eq__(self, other: object) -> bool:
         """The order counts, since it is the order of the choices."""
         return isinstance(other, Labels) and list(self.items()) == list(other.items())
+
+
+def no_label_marks(
+    examples: Iterable[Example], labels: Labels | None = None, has_options: bool = False
+) -> set[str]:
+    """Those of the answers that say "no label". Beside "+" or "1", "-" and "-1" are labels."""
+    answers = {answer for example in examples for answer in example.answers}
+    others = set(map(loose, answers)) - _SIGNS - _WORDS - {"-1"}
+    marks = set(_WORDS)
+    if has_options or all(any(map(str.isalnum, other)) for other in others):
+        marks |= _SIGNS
+    is_scale = bool(others) and others <= {"0", "1"} and not has_options
+    is_pair = others == {"0", "1"} and labels is not None and len(labels) == 2
+    if (is_pair or not is_scale) and "-2" not in others:
+        marks.add("-1")
+    marks -= {*labels, *map(loose, labels.choices)} if labels else set()
+    return {answer for answer in answers if loose(answer) in marks}
 
 
 def _text(value: Any) -> str:

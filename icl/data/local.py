@@ -1,36 +1,59 @@
 """Datasets on this machine: the user's files, and the bundled sample."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from icl.data.files import read_examples
+from icl.data.files import read_examples, training_sheet
 from icl.data.source import Source, Splits, full_path
 from icl.errors import require
-from icl.types import Normalization
+from icl.types import Normalization, added_setting
+
+_PATHS = ("eval", "train", "eval_answers", "train_answers")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Files(Source):
     eval: str | None = None
     train: str | None = None
+    eval_answers: str | None = added_setting(None)
+    train_answers: str | None = added_setting(None)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(bool(self.eval), "dataset=file needs the file of questions: dataset.eval=PATH.")
+        require(
+            bool(self.train) or not self.train_answers,
+            "dataset.train_answers needs the file of their questions: dataset.train=PATH.",
+        )
 
     def files(self) -> list[Path]:
-        return [full_path(name) for name in (self.eval, self.train) if name]
+        return list(self._paths().values())
 
     def read(self) -> Splits:
-        return read_files(self)
+        paths = self._paths()
+        questions = read_examples(paths["eval"], self, self.use_context, paths.get("eval_answers"))
+        path, answers = paths.get("train", paths["eval"]), paths.get("train_answers")
+        # `sheet` names the evaluated sheet, and that of a training file too if this is another.
+        is_free = self.sheet is None or paths.get("train") == paths["eval"]
+        options = replace(self, answers_apart=bool(answers))
+        sheet = training_sheet(path, options) if is_free else None
+        if sheet is None and not self.train:
+            return None, questions
+        options = replace(options, sheet=sheet or self.sheet)
+        pool = read_examples(path, options, self.use_context, answers)
+        if sheet:
+            pool.notes += (f"{pool.name}: the demonstrations are those of sheet {sheet!r}.",)
+        return pool, questions
 
     def real_name(self) -> str:
         return Path(str(self.eval)).name
 
     def settings(self) -> dict[str, Any]:
-        paths = zip(("eval", "train"), map(str, self.files()), strict=False)
-        return super().settings() | dict(paths)
+        return super().settings() | {key: str(path) for key, path in self._paths().items()}
+
+    def _paths(self) -> dict[str, Path]:
+        return {key: full_path(name) for key in _PATHS if (name := getattr(self, key))}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,6 +23,11 @@ def looks_nested(text: str) -> bool:
     return _LOOKS_NESTED.fullmatch(text) is not None
 
 
+def parsed(value: Any) -> Any:
+    """The value, or the list or dictionary that it spells."""
+    return parse_cell(value) if isinstance(value, str) else value
+
+
 def parse_cell(text: str, plural: bool = False) -> Any:
     """The list or dictionary that a cell spells, else the cell's text.
 

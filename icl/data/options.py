@@ -1,16 +1,26 @@
 """How rows are read, and which of their columns hold what."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from icl.data.columns import USUAL_NAMES, Shape, option_columns, plain_name, usual_names
 from icl.data.labels import Labels
-from icl.errors import did_you_mean, require
+from icl.errors import require
 from icl.types import added_setting
 
-__all__ = ["USUAL_NAMES", "AnswerForm", "ColumnPath", "RawRow", "RawRows", "ReadOptions", "Shape"]
+__all__ = [
+    "ANSWER_APART",
+    "USUAL_NAMES",
+    "AnswerForm",
+    "ColumnPath",
+    "RawRow",
+    "RawRows",
+    "ReadOptions",
+    "Shape",
+]
 
+ANSWER_APART = "\0answer"  # the key under which a row gets its line of a file of answers
 RawRow = tuple[str, Any]  # where it stands, as in "a.csv, line 3", and its columns by name
 RawRows = Iterator[RawRow]
 ColumnPath = tuple[str, ...]  # a column, then steps into its value
@@ -37,10 +47,17 @@ class ReadOptions:
     sheet: str | int | None = None
     skip_bad_rows: bool = False
     shape: Shape = Shape.SHORT_ANSWER  # set by the task
+    answers_apart: bool = added_setting(False)  # set where a second file holds the answers
 
     def __post_init__(self) -> None:
         if self.labels is not None:
             object.__setattr__(self, "labels", Labels(self.labels))
+        if self.columns is not None:
+            require(
+                not isinstance(self.columns, str) and bool(self.columns),
+                "dataset.columns is a list of names, as in dataset.columns=[question,answer].",
+            )
+            object.__setattr__(self, "columns", tuple(self.columns))
         require(self.list_separator != "", "dataset.list_separator is empty. Give one such as ';'.")
 
     def named(self, role: str) -> str | None:
@@ -72,8 +89,6 @@ class ReadOptions:
             return [name for name in names if name != "a"]  # A is then only the first option
         if role == "aliases" and self.answer_column:
             return ()  # the user has said where the answers are
-        if role == "aliases" and self.list_separator:
-            return (*names, "correct_answers")  # TruthfulQA's, which is of no use unsplit
         if role == "context" and self.find("question", columns):
             # Beside a question, `source` or `text` may well be a note and no document.
             return usual_names(role, self.shape, beside_question=True)
@@ -81,8 +96,14 @@ class ReadOptions:
 
     def option_columns(self, columns: Iterable[str]) -> list[str]:
         """The columns that hold one option each, where they are to be read."""
-        is_wanted = self.shape is Shape.CHOICE and not self.find("choices", columns)
-        return option_columns(columns) if is_wanted else []
+        if self.shape not in (Shape.CHOICE, Shape.REASONING) or self.find("choices", columns):
+            return []
+        found = option_columns(columns)
+        if self.shape is Shape.CHOICE:
+            return found
+        # Beside a problem, a and b may be its numbers, and sol1 and sol2 its solutions.
+        is_plain = found[:3] == ["A", "B", "C"] or "".join(found).lower().startswith(("op", "ch"))
+        return found if is_plain else []
 
     def has_input(self, columns: Iterable[str]) -> bool:
         """Whether there is something to ask: a question, or a document to write about."""
@@ -93,26 +114,3 @@ class ReadOptions:
 
     def is_header(self, names: list[str]) -> bool:
         return self.has_input(names) and bool(self.find("answer", names))
-
-    def used(self, names: list[str]) -> list[str]:
-        """The columns worth reading: all of them where a named one is missing, for the message."""
-        if any(self.named(role) and not self.find(role, names) for role in USUAL_NAMES):
-            return names
-        used = {path[0] for role in USUAL_NAMES for path in self.find(role, names)}
-        used.update(self.option_columns(names))
-        return [name for name in names if name in used or plain_name(name) == "answerable"]
-
-    def missing(self, role: str, columns: Iterable[str]) -> str:
-        wanted, columns = self.named(role) or role, list(columns)
-        names = [repr(name.strip()[:40])[1:-1] for name in columns if name.strip()][:40]
-        fix = f"Name the {role}'s column with dataset.{role}_column=NAME."
-        if role == "question" and not (self.answer_column or self.find("answer", columns)):
-            fix += " Name the answer's too, with dataset.answer_column=NAME."
-        if self.shape is Shape.LONG_ANSWER and wanted == "question":
-            fix += " For a document with no question, set dataset.context_column."
-        if fitting := [shape for shape in Shape if self._fits_only_as(shape, columns)]:
-            fix += f" These columns are read as they are by task={fitting[0]}."
-        return f"there is no column '{wanted}'. {did_you_mean(wanted, names or ['none'])} {fix}"
-
-    def _fits_only_as(self, shape: Shape, columns: list[str]) -> bool:
-        return not self.is_header(columns) and replace(self, shape=shape).is_header(columns)

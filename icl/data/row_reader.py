@@ -1,127 +1,125 @@
 """Turn one row into an example."""
 
 import hashlib
-import logging
 import re
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 from icl.data import passages
 from icl.data.answers import flatten, has_parts, is_squad, split_solution
-from icl.data.choices import Options, texts_and_keys
+from icl.data.choices import Options, is_only_a_key, texts_and_keys
 from icl.data.columns import USUAL_NAMES, Shape, plain_name
-from icl.data.excel import Guessed
-from icl.data.labels import Labels
 from icl.data.limits import MAX_FIELD
-from icl.data.nested import looks_nested, parse_cell
-from icl.data.options import ColumnPath, ReadOptions
-from icl.data.unused import ROWS_LOOKED_AT, unused_columns
-from icl.data.values import spelling, step_into
+from icl.data.marks import Places
+from icl.data.nested import looks_nested, parse_cell, parsed
+from icl.data.options import ANSWER_APART, ColumnPath, ReadOptions
+from icl.data.plan import Plan, Row, described, missing, plan_for
+from icl.data.values import Merged, Restyled, Unusable, spelling, step_into
 from icl.errors import UserError, require
 from icl.types import Example
 
-log = logging.getLogger(__name__)
-
+_ROWS_LOOKED_AT = 50  # for SQuAD's layout, which an unanswerable row may not show
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _TRUTH = dict.fromkeys(("true", "yes", "y", "1", "1.0"), True)
 _TRUTH |= dict.fromkeys(("false", "no", "n", "0", "0.0", ""), False)
 
 
-class _Columns(NamedTuple):
-    """Where rows with the same keys hold what."""
-
-    paths: dict[str, ColumnPath]  # by role
-    options: list[str]  # the columns that hold one option each
-    split_role: str  # the role whose cell `list_separator` splits
-
-
 class RowReader:
-    """Reads one file's rows, and remembers its columns, its ids and what it has warned of."""
+    """Reads one file's rows, and remembers its columns, its ids and what the user should know."""
 
-    def __init__(
-        self, name: str, options: ReadOptions, is_table: bool, need_passages: bool
-    ) -> None:
-        self._name, self._options = name, options
-        self._is_table, self._need_passages = is_table, need_passages
-        self._labels = Labels(options.labels) if options.labels else None
-        self._columns: dict[tuple[str, ...], _Columns] = {}
+    def __init__(self, options: ReadOptions, is_table: bool, need_passages: bool) -> None:
+        self._options, self._is_table, self._need_passages = options, is_table, need_passages
+        self._plans: dict[tuple[str, ...], Plan] = {}
         self._ids: set[str] = set()
         self._repeats: Counter[str] = Counter()
         self._passages: dict[str, str] = {}  # so that questions on one passage share one string
-        self._warned: set[str] = set()
-        self.is_squad = False  # whether a row has had SQuAD's own layout
+        self._notes: dict[str, str] = {}  # the first on each topic
+        self.is_squad = False  # whether the rows have SQuAD's own layout
 
-    def read(self, row: Mapping[str, Any]) -> tuple[Example, Options | None]:
+    def read(self, row: Row) -> tuple[Example, Options | None]:
         """The example, and its own options. Which of them it answers takes the whole file."""
         shape = self._options.shape
-        if shape is Shape.CHOICE and not self._options.question_column:
+        if shape in (Shape.CHOICE, Shape.REASONING) and not self._options.question_column:
             row = _with_stem_lifted(row)
-        columns = self._columns.get(tuple(row)) or self._find_columns(row)
-        paths = columns.paths
-        if len(self._ids) < ROWS_LOOKED_AT:
-            used = [*(path[0] for path in paths.values()), *columns.options]
-            for topic, message in unused_columns(row, used, paths, self._need_passages):
-                self._warn(f"unused {topic}", message)
-        values = {role: _dig(row, path) for role, path in paths.items()}
-        question = self._text(values.get("question"), "question")
-        context = self._passage(values["context"], paths["context"]) if "context" in paths else None
-        if "question" in paths:
+        plan = self._plans.get(tuple(row)) or self._plan(row)
+        values = {role: part.value(row) for role, part in plan.parts.items()}
+        if self._options.answers_apart:
+            values["answer"] = row[ANSWER_APART]
+        question, context = self._input(values, plan)
+        answers, rationale = self._answers(values, plan), None
+        if shape is Shape.REASONING or "rationale" in values:
+            answers, rationale = self._solution(answers, values.get("rationale"), plan)
+        choices = self._choices(values, answers, plan) if "choices" in values else None
+        name = self._id(values.get("id"), question, context)
+        if not self.is_squad and len(self._ids) <= _ROWS_LOOKED_AT:
+            self.is_squad = is_squad(row)
+        return Example(name, question, answers, context, (), rationale), choices
+
+    def notes(self) -> list[str]:
+        notes = [described(self._plans, self._options), *self._notes.values()]
+        if self._need_passages and self._passages and not any(self._passages):
+            notes.append("every passage is blank, so the questions are closed-book.")
+        return notes
+
+    def _plan(self, row: Row) -> Plan:
+        options, keys = self._options, tuple(row)
+        row = {name: cell for name, cell in row.items() if name != ANSWER_APART}
+        plan = plan_for(row, options)
+        named = (role for role in USUAL_NAMES if options.named(role) and role not in plan.parts)
+        if role := plan.lacks(options) or (None if self._plans else next(named, None)):
+            raise UserError(missing(role, row, options))
+        if self._need_passages and "choices" not in plan.parts and not options.answer_column:
+            self._refuse_unseen_options(row, plan)
+        for layout in plan.layouts:
+            if layout.note:
+                self._notes[layout.note] = layout.note
+        self._plans[keys] = plan
+        return plan
+
+    def _refuse_unseen_options(self, row: Row, plan: Plan) -> None:
+        """No model can answer "B" to a question whose options it is not shown."""
+        as_choice = plan_for(row, replace(self._options, shape=Shape.CHOICE))
+        options = as_choice.parts.get("choices")
+        is_keyed = not any(layout.answer_is for layout in as_choice.layouts)
+        if not (options and is_keyed and {"question", "answer"} <= plan.parts.keys()):
+            return
+        try:
+            texts = [str(text) for text in texts_and_keys(parsed(options.value(row)))[0]]
+        except UserError:
+            return  # whatever the column holds, it is no options
+        question, answer = (str(plan.parts[role].value(row)) for role in ("question", "answer"))
+        require(
+            not is_only_a_key(answer, texts) or all(text in question for text in texts),
+            f"the answer {answer!r} names one of the options in {options.paths[0][0]!r}, which "
+            f"task={self._options.shape} does not show. Set task=choice. If it is the answer "
+            f"itself, say so with dataset.answer_column={plan.path('answer')[0]}.",
+        )
+
+    def _input(self, values: Mapping[str, Any], plan: Plan) -> tuple[str, str | None]:
+        asked, passage = values.get("question"), values.get("context")
+        question, context = self._text(asked, "question"), None
+        if "context" in values:
+            context = self._passage(passage, plan.path("context"))
+        if "question" in values:
             require(bool(question), "the question is empty. Fill it in or remove the row.")
         else:
             require(bool(context), "the document is empty. Fill it in or remove the row.")
-        answers, rationale = self._answers(values, columns), None
-        if len(self._ids) < ROWS_LOOKED_AT:
-            self.is_squad |= is_squad(row)
-        if shape is Shape.REASONING or "rationale" in paths:
-            answers, rationale = self._solution(answers, values.get("rationale"), paths)
-        choices = self._choices(row, values, columns)
-        labels: tuple[str, ...] = ()
-        if self._labels:
-            answers = tuple(dict.fromkeys(map(self._labels.word, answers)))
-            labels = self._labels.choices if shape is Shape.CHOICE else ()
-        name = self._id(values.get("id"), question, context)
-        return Example(name, question, answers, context, labels, rationale), choices
-
-    def has_only_blank_passages(self) -> bool:
-        has_column = any("context" in each.paths for each in self._columns.values())
-        return has_column and not any(self._passages)
-
-    def _find_columns(self, row: Mapping[str, Any]) -> _Columns:
-        options = self._options
-        paths: dict[str, ColumnPath] = {}
-        for role in USUAL_NAMES:
-            found = [path for path in options.find(role, row) if self._may_hold(role, row, path)]
-            if role == "aliases":
-                found = [path for path in found if path != paths["answer"]]
-            is_needed = role == "answer" or (role == "question" and not options.has_input(row))
-            if found:
-                paths[role] = found[0]
-            elif is_needed or (options.named(role) and not self._columns):
-                raise UserError(options.missing(role, row))
-            if len(found) > 1:
-                names = [path[0] for path in found]
-                twice = plain_name(names[0]) == plain_name(names[1])
-                require(not twice, f"two columns are named {names[0]!r}. Rename one.")
-                self._warn(role, f"of {names} the first is read. Choose by dataset.{role}_column.")
-                self._warned.update(f"unused {name}" for name in names)
-        if marks := [key for key in row if plain_name(key) == "answerable"]:
-            paths["answerable"] = (marks[0],)
-        split_role = next(role for role in ("choices", "aliases", "answer") if role in paths)
-        self._columns[tuple(row)] = _Columns(paths, options.option_columns(row), split_role)
-        return self._columns[tuple(row)]
-
-    def _may_hold(self, role: str, row: Mapping[str, Any], path: ColumnPath) -> bool:
-        """A column named `paragraphs` may only count or number them."""
-        if role != "context" or self._options.context_column or not _is_paragraphs(path):
-            return True
-        value = row[path[0]]
-        return isinstance(value, list) or (isinstance(value, str) and looks_nested(value))
+        if isinstance(asked, Merged) or isinstance(passage, Merged):
+            require(
+                any(text and not isinstance(text, Merged) for text in (asked, passage)),
+                "it shares its question with the row above. Give each question one row, and "
+                'write several answers as ["one", "two"].',
+            )
+        return question, context
 
     def _text(self, value: Any, role: str) -> str:
-        if isinstance(value, Guessed):
+        if isinstance(value, Unusable):
+            raise UserError(f"the {role} {value.fault}")
+        if isinstance(value, Restyled):
             advice = "To keep what you type, format cells as Text."
-            self._warn("guessed", f"a date, styled number or error reads '{value}'. {advice}")
+            self._notes.setdefault("style", f"a date or styled number reads '{value}'. {advice}")
         text = value if isinstance(value, str) else spelling(value, role)
         if len(text) > MAX_FIELD:
             raise UserError(f"the {role} is over the limit of {MAX_FIELD:,} characters. Cut it.")
@@ -132,38 +130,41 @@ class RowReader:
     def _passage(self, value: Any, path: ColumnPath) -> str | None:
         if self._is_table and isinstance(value, str) and value.startswith(("[", "{")):
             # Under a singular header, a short answer's passage may well be the text ["a", "b"].
-            is_plural = plain_name(path[-1]).endswith("s")
             pieces = passages.from_cell(value)
             is_flat = isinstance(pieces, list) and all(isinstance(p, str | None) for p in pieces)
-            if is_plural or not is_flat or self._options.shape is not Shape.SHORT_ANSWER:
+            if _is_plural(path[-1]) or not is_flat or self._options.shape is not Shape.SHORT_ANSWER:
                 value = pieces
-        if passages.is_ranked(value) and not _is_paragraphs(path):
+        is_paragraphs = plain_name(path[-1]) == "paragraphs"
+        if passages.is_ranked(value) and not is_paragraphs:
             if len(value) > 1 and self._need_passages:
                 fix = f"For all of them, set dataset.context_column={'.'.join(path)}.text."
-                self._warn("ranked", f"only the first passage of {path[0]!r} is read. {fix}")
+                self._notes["ranked"] = f"only the first passage of {path[0]!r} is read. {fix}"
             value = step_into(value[0], "text")
-        is_sentences = self._options.shape is Shape.LONG_ANSWER and not _is_paragraphs(path)
+        is_sentences = self._options.shape is Shape.LONG_ANSWER and not is_paragraphs
         text = self._text(passages.joined(value, " " if is_sentences else "\n"), "context")
         return self._passages.setdefault(text, text) or None
 
-    def _listed(self, value: Any, role: str, columns: _Columns) -> Any:
-        """A value that may be a list: a table's cell spells one, or `list_separator` splits it."""
+    def _listed(self, value: Any, role: str, column: str, plan: Plan) -> Any:
+        """A value that may be a list: its text spells one, or `list_separator` splits it."""
         if not isinstance(value, str):
             return value
-        text = self._text(value, role)
-        if self._is_table or role == "choices":
-            is_plural = plain_name("".join(columns.paths[role])).endswith("s")
-            parsed = parse_cell(text, plural=is_plural)
-            is_other_json = any(isinstance(part, dict) for part in flatten(parsed))
-            if not isinstance(parsed, str) and (role == "choices" or not is_other_json):
-                return parsed
+        text, is_plural = self._text(value, role), _is_plural(column)
+        if self._is_table or is_plural or role != "answer":
+            items = parse_cell(text, plural=is_plural)
+            is_other_json = any(isinstance(part, dict) for part in flatten(items))
+            if not isinstance(items, str) and (role == "choices" or not is_other_json):
+                return items
         elif looks_nested(text):
-            self._warn("list", f"{text!r:.60} is a string, and so one answer, not a list.")
+            note = f"{text!r:.60} is a string, and so one answer. A list has no quotes around it."
+            self._notes.setdefault("list", note)
         separator = self._options.list_separator
-        return text.split(separator) if separator and role == columns.split_role else text
+        if separator is None:
+            return re.split("[;|]", text) if role == "aliases" else text
+        return text.split(separator) if role == plan.split_role() else text
 
-    def _answers(self, values: Mapping[str, Any], columns: _Columns) -> tuple[str, ...]:
-        value, path = self._listed(values["answer"], "answer", columns), columns.paths["answer"]
+    def _answers(self, values: Mapping[str, Any], plan: Plan) -> tuple[str, ...]:
+        path = ("answer",) if self._options.answers_apart else plan.path("answer")
+        value = self._listed(values["answer"], "answer", "".join(path), plan)
         if len(path) == 1 and has_parts(value):
             raise UserError(
                 f"the answer has {len(value)} parts, {value!r:.80}, and a right reply needs all "
@@ -179,23 +180,31 @@ class RowReader:
             return ()  # MuSiQue's mark
         elif not texts and (isinstance(value, dict) or plain_name("".join(path)) == "answerstext"):
             return ()  # SQuAD 2.0's own mark: nothing in answers.text
-        may_abstain = self._options.shape is Shape.SHORT_ANSWER
-        other_way = "set is_impossible to true" if may_abstain else "remove the row"
-        require(any(texts), f"the answer is blank. Fill it in, or {other_way}.")
+        if not any(texts):
+            may_abstain = self._options.shape is Shape.SHORT_ANSWER
+            other_way = "set is_impossible to true" if may_abstain else "remove the row"
+            is_unlabelled = self._options.shape is Shape.CHOICE  # it is left out, and counted
+            require(is_unlabelled, f"the answer is blank. Fill it in, or {other_way}.")
+            return ()
         if "aliases" in values:
-            aliases = flatten(self._listed(values["aliases"], "aliases", columns))
-            texts += [self._text(alias, "aliases") for alias in aliases]
+            part, cells = plan.parts["aliases"], values["aliases"]
+            for column, cell in cells.items() if part.is_several else [("aliases", cells)]:
+                aliases = flatten(self._listed(cell, "aliases", column, plan))
+                texts += [self._text(alias, "aliases") for alias in aliases]
         return tuple(dict.fromkeys(filter(None, texts)))
 
     def _solution(
-        self, answers: tuple[str, ...], steps: Any, paths: Mapping[str, ColumnPath]
+        self, answers: tuple[str, ...], steps: Any, plan: Plan
     ) -> tuple[tuple[str, ...], str | None]:
         """The final answers, and the rationale from its own column or from above the answer."""
         solutions = [split_solution(answer) for answer in answers]
         finals = [text if final is None else final for text, final in solutions]
         require(all(finals), "the final answer is blank. Write it after the ####.")
         rationale = next((text for text, final in solutions if final is not None), "")
-        if paths.get("rationale", paths["answer"]) != paths["answer"]:
+        has_own = "rationale" in plan.parts and (
+            self._options.answers_apart or plan.path("rationale") != plan.path("answer")
+        )
+        if has_own:
             if self._is_table and isinstance(steps, str):
                 steps = passages.from_cell(steps)
             lines = (self._text(step, "rationale") for step in flatten(steps))
@@ -210,24 +219,41 @@ class RowReader:
         return tuple(dict.fromkeys(finals)), rationale or None
 
     def _choices(
-        self, row: Mapping[str, Any], values: Mapping[str, Any], columns: _Columns
+        self, values: Mapping[str, Any], answers: tuple[str, ...], plan: Plan
     ) -> Options | None:
-        if "choices" in values:
-            texts, keys = texts_and_keys(self._listed(values["choices"], "choices", columns))
-        elif columns.options:
-            texts, keys = [row[column] for column in columns.options], []
-        else:
-            return None
+        value, is_reasoning = values["choices"], self._options.shape is Shape.REASONING
+        column = "".join(plan.path("choices"))
+        if any(layout.adds_answer for layout in plan.layouts):
+            cells = [self._wrong(cell, name, plan) for name, cell in value.items()]
+            value = [*answers, *(text for texts in cells for text in texts)]
+        value = self._listed(value, "choices", column, plan)
+        if is_reasoning and not any(flatten(value)):
+            return None  # an open question among those with options
+        texts, keys = texts_and_keys(value)
         require(
-            not self._labels,
+            not self._options.labels,
             "the row has choices of its own, so dataset.labels has nothing to name. Remove it.",
         )
         options = Options(
             tuple(self._text(text, "choices") for text in texts),
             tuple(self._text(key, "choices") for key in keys),
+            form=next((each.answer_is for each in plan.layouts if each.answer_is), None),
+            shuffles=any(layout.shuffles for layout in plan.layouts),
         )
         require(len(set(options.texts) - {""}) > 1, "it has fewer than two choices. Add more.")
+        if isinstance(marks := values["answer"], Places):
+            require(
+                marks.out_of == len(texts),
+                f"it has {len(texts)} choices and {marks.out_of} marks. Give each choice one. If "
+                "the list holds the places of the right choices, set dataset.answer_is=index0.",
+            )
         return options
+
+    def _wrong(self, cell: Any, column: str, plan: Plan) -> list[Any]:
+        """The wrong answers in one cell: one, or a list under a plural header."""
+        if not _is_plural(column):
+            return [cell]
+        return texts_and_keys(self._listed(cell, "choices", column, plan))[0]
 
     def _id(self, value: Any, question: str, context: str | None) -> str:
         name = "" if value is None else self._text(value, "id")
@@ -242,24 +268,12 @@ class RowReader:
         self._ids.add(name)
         return name
 
-    def _warn(self, topic: str, message: str) -> None:
-        if topic not in self._warned:
-            self._warned.add(topic)
-            log.warning("%s: %s", self._name, message)
+
+def _is_plural(column: str) -> bool:
+    return plain_name(column).endswith("s")
 
 
-def _dig(row: Mapping[str, Any], path: ColumnPath) -> Any:
-    value = row[path[0]]
-    for step in path[1:]:
-        value = step_into(parse_cell(value) if isinstance(value, str) else value, step)
-    return value
-
-
-def _is_paragraphs(path: ColumnPath) -> bool:
-    return plain_name(path[-1]) == "paragraphs"
-
-
-def _with_stem_lifted(row: Mapping[str, Any]) -> Mapping[str, Any]:
+def _with_stem_lifted(row: Row) -> Row:
     """ARC's own files hold the question's text and its choices inside `question`."""
     match row.get("question"):
         case {"stem": stem, "choices": choices}:

@@ -1,27 +1,24 @@
 """What every option of the `dataset` group shares."""
 
-import logging
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from icl.data.encoding import decode
-from icl.data.examples import Examples
+from icl.data.examples import Examples, unlabelled_note
 from icl.data.files import file_stamp, read_bytes
-from icl.data.labels import Labels
+from icl.data.labels import Labels, no_label_marks
 from icl.data.options import ReadOptions, Shape
-from icl.data.splits import hold_out, passages_in_order, without_overlap
+from icl.data.splits import hold_out, overlap, passages_in_order
 from icl.errors import UserError, require
 from icl.hashing import fingerprint
-from icl.text import is_unspaced, unspaced_share
 from icl.types import Dataset, Example, Normalization, added_setting, defining_fields
-
-log = logging.getLogger(__name__)
 
 Splits = tuple[list[Example] | None, list[Example]]
 
@@ -76,6 +73,8 @@ class Source(ReadOptions, ABC):
         """What defines the cell, as plain JSON values. Options left unset are left out."""
         settings = defining_fields(self) | {"exclude": list(self._excluded())}
         del settings["shape"]  # it follows from the task, which is part of the cell
+        if self.columns:
+            settings["columns"] = list(self.columns)
         if isinstance(self.labels, Labels):
             settings["labels"] = [f"{value}={word}" for value, word in self.labels.items()]
         return {key: value for key, value in settings.items() if value is not None}
@@ -90,6 +89,22 @@ class Source(ReadOptions, ABC):
             )
             ids = decode(read_bytes(path), str(path)).splitlines()
         return tuple(sorted({str(each).strip() for each in ids} - {""}))
+
+
+def require_known_exclusions(loaded: Iterable[tuple[Source, Dataset]]) -> None:
+    """Refuse a mistyped id. One list may serve several datasets, so it takes the whole grid."""
+    pairs = {(source._excluded(), dataset) for source, dataset in loaded}
+    unknown = {name for _, dataset in pairs for name in dataset.unknown_exclusions}
+    for excluded, dataset in pairs:
+        unknown -= set(excluded).difference(dataset.unknown_exclusions)
+    for _, dataset in pairs:
+        if wrong := sorted(unknown.intersection(dataset.unknown_exclusions)):
+            ids = [question.id for question in dataset.questions]
+            [like] = get_close_matches(wrong[0], ids[:10_000], n=1) or ids[:1]
+            raise UserError(
+                f"dataset.exclude: {dataset.name} has no evaluation question {wrong!r:.200}. "
+                f"Its ids are like {like!r}. Correct the list, or remove what it lacks."
+            )
 
 
 def language_code(language: object) -> str:
@@ -112,8 +127,14 @@ def _load(source: Source, label: str | None, excluded: tuple[str, ...], _stamps:
     name = label or source.real_name()
     pool, questions = source.read()
     by_layout = questions.normalization if isinstance(questions, Examples) else "general"
+    notes = _notes(questions, pool)
+    ids = questions.all_ids if isinstance(questions, Examples) else [q.id for q in questions]
+    unknown = sorted(set(excluded).difference(ids))
+    has_labels = source.shape is Shape.CHOICE and not any(each.choices for each in questions)
+    if has_labels:
+        pool, questions = _labelled(pool, questions, name, notes)
     if pool is None:
-        pool, questions = hold_out(questions, source.holdout)
+        pool, questions = hold_out(questions, source.holdout, has_labels)
     questions = [question for passage in passages_in_order(questions) for question in passage]
     if not source.use_context:
         require(
@@ -123,8 +144,20 @@ def _load(source: Source, label: str | None, excluded: tuple[str, ...], _stamps:
         )
         pool, questions = _closed_book(pool), _closed_book(questions)
     # Before `exclude`, so that leaving a question out does not change the demonstrations.
-    pool = without_overlap(pool, questions, source.language)
+    has_choices = source.shape is Shape.CHOICE or any(each.choices for each in questions)
+    if leaks := overlap(pool, questions, source.language, has_choices):
+        notes.append(
+            f"{name}: {len(leaks)} of the pool's {len(pool)} examples are also evaluation "
+            f"questions, such as {(leaks[0].question or leaks[0].context or '')[:80]!r}. "
+            "They are never used as demonstrations."
+        )
+        leaked = {leak.id for leak in leaks}
+        pool = [example for example in pool if example.id not in leaked]
     has_unanswerable = not all(each.answers for part in (pool, questions) for each in part)
+    if held := sorted(set(excluded).difference(unknown, (each.id for each in questions))):
+        notes.append(
+            f"{name}: dataset.exclude names {held!r:.200}, which are not evaluated anyway."
+        )
     questions = _without(excluded, questions, name)
     open_book = questions[0].context is not None
     require(
@@ -132,7 +165,6 @@ def _load(source: Source, label: str | None, excluded: tuple[str, ...], _stamps:
         f"In {name}, only the {'evaluation' if open_book else 'training'} data has passages. "
         "Give them to both, or ask without: dataset.use_context=false.",
     )
-    warn_if_unspaced(questions, name, source.language)
     return Dataset(
         name=name,
         pool=pool,
@@ -142,13 +174,43 @@ def _load(source: Source, label: str | None, excluded: tuple[str, ...], _stamps:
         language=source.language,
         no_answer=source.no_answer if has_unanswerable else None,
         normalization=source.normalization or source.official_normalization() or by_layout,
+        notes=tuple(notes),
+        unknown_exclusions=tuple(unknown),
     )
+
+
+def _notes(questions: list[Example], pool: list[Example] | None) -> list[str]:
+    """What reading has shown. Columns that both files share are listed once."""
+    files = [part for part in (questions, pool) if isinstance(part, Examples)]
+    notes = [note for file in files for note in file.notes]
+    columns = {file.notes[0].removeprefix(file.name) for file in files}
+    if len(files) == 2 and len(columns) == 1:
+        names = " and ".join(dict.fromkeys(file.name for file in files))
+        notes = [names + columns.pop(), *files[0].notes[1:], *files[1].notes[1:]]
+    return notes
+
+
+def _labelled(
+    pool: list[Example] | None, questions: list[Example], name: str, notes: list[str]
+) -> Splits:
+    """One file alone may not show that -1 is no label: beside 0 and 1 it could be one."""
+    examples = [*(pool or ()), *questions]
+    marks = no_label_marks(examples) if pool else set()
+    if pool and (unlabelled := [each for each in examples if marks.intersection(each.answers)]):
+        notes.append(f"{name}: {unlabelled_note(unlabelled)}")
+        pool, questions = (
+            [each for each in part if marks.isdisjoint(each.answers)] for part in (pool, questions)
+        )
+    elif {answer for each in examples for answer in each.answers} == {"-1", "0", "1"}:
+        notes.append(
+            f"{name}: -1 is read as a label, beside 0 and 1. If it marks rows that have none, name "
+            "the other two, as in dataset.labels=[no,yes]."
+        )
+    return pool, questions
 
 
 def _without(excluded: tuple[str, ...], questions: list[Example], name: str) -> list[Example]:
     ids = set(excluded)
-    if unknown := sorted(ids.difference(question.id for question in questions)):
-        log.warning("dataset.exclude: %s has no evaluation question %.200s", name, unknown)
     kept = [question for question in questions if question.id not in ids]
     require(bool(kept), f"dataset.exclude leaves {name} no questions. Exclude fewer.")
     return kept
@@ -156,16 +218,6 @@ def _without(excluded: tuple[str, ...], questions: list[Example], name: str) -> 
 
 def _closed_book(examples: list[Example]) -> list[Example]:
     return [each if each.context is None else replace(each, context=None) for each in examples]
-
-
-def warn_if_unspaced(questions: list[Example], name: str, language: str) -> None:
-    sample = "".join(each.question + "".join(each.answers) for each in questions[:500])
-    if not is_unspaced(language) and unspaced_share(sample) > 0.2:
-        log.warning(
-            "%s is written without spaces, so the rules for '%s' take a whole phrase for one "
-            "word, in F1 and in perturbations. Set dataset.language to zh, ja or th.",
-            *(name, language),
-        )
 
 
 def _content(examples: list[Example]) -> list[str]:

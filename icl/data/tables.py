@@ -2,18 +2,31 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 
+from icl.data.headers import (
+    HEADER_WITHIN,
+    fits_columns,
+    header_among,
+    is_also_header,
+    no_header,
+    wrong_width,
+)
 from icl.data.limits import MAX_COLUMNS, MAX_FIELD
 from icl.data.nested import looks_nested
 from icl.data.options import RawRows, ReadOptions
+from icl.data.values import unusable
 from icl.errors import UserError, require
 
-HEADER_WITHIN = 50  # lines of titles and notes that may stand above the header
 _SEPARATORS = "\t,;|"
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")  # str.splitlines knows too many breaks
 _FENCE = "```"  # ends a table that was copied from Markdown; its opening one counts as a title
+_NO_ROW = re.compile(r"[\s,;|]*|sep=.\s*|```\w*\s*")
+_EXCEL_ERRORS = {
+    text: unusable(text, f'is Excel\'s error {text}. Mend it, or write ["{text}"] if it is meant.')
+    for text in ("#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!")
+}
 
 Records = Iterator[tuple[str, list[str]]]
 
@@ -21,8 +34,9 @@ Records = Iterator[tuple[str, list[str]]]
 def delimited_rows(text: str, name: str, options: ReadOptions) -> RawRows:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD))
     top = [line[:100_000] for line in islice(_lines(text), HEADER_WITHIN)]
-    skip, separator, header = _find_header(top, name, options)
-    quoted = separator != "\t" or _quotes_pair_up(text, name, skip)
+    find = _named_columns if options.columns else _find_header
+    skip, separator, header = find(top, name, options)
+    quoted = separator != "\t" or _is_quoted(text, name, skip, len(header))
     records = _records(text, name, skip, separator, quoted)
     return table_rows(name, header, _aligned(records, header, options))
 
@@ -52,40 +66,56 @@ def _aligned(records: Records, header: list[str], options: ReadOptions) -> Recor
                     f"{where} has {len(cells)} cells, but the header names {named}. Name every "
                     "column, and put double quotes around text that holds the separator."
                 )
-            yield where, cells
-
-
-def no_header(name: str, candidates: Iterable[list[str]], options: ReadOptions) -> UserError:
-    def likeness(cells: list[str]) -> tuple[bool, bool]:
-        known = options.has_input(cells) or options.find("answer", cells)
-        return bool(known), sum(map(bool, cells)) > 1
-
-    best = max(candidates, key=likeness, default=[])
-    role = "answer" if options.has_input(best) else "question"
-    return UserError(f"{name}: {options.missing(role, best)}")
+            yield where, list(map(_EXCEL_ERRORS.get, cells, cells))
 
 
 def _find_header(top: list[str], name: str, options: ReadOptions) -> tuple[int, str, list[str]]:
     """How many lines come before the rows, the separator, and the columns' names."""
     candidates = [
-        (number, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
+        (number, separator, _first_row([line], separator))
         for number, line in enumerate(top, 1)
         for separator in _SEPARATORS
     ]
     for _, separator, cells in candidates[:1]:
         if len(cells) == 2 and looks_nested(cells[1]):  # DPR's question files have no header
             return 0, separator, ["question", "answers"]
-    for candidate in candidates:
-        if options.is_header(candidate[2]):
-            return candidate
-    raise no_header(name, (cells for *_, cells in candidates), options)
+    rows = [cells for *_, cells in candidates]
+    if (place := header_among(rows, options)) is not None:
+        return candidates[place]
+    first = [_first_row(top, separator) for separator in _SEPARATORS]
+    raise no_header(name, [first[0] if len(first[0]) > 1 else max(first, key=len), *rows], options)
 
 
-def _quotes_pair_up(text: str, name: str, skip: int) -> bool:
-    """Many tools write TSV with no quoting, so that a quotation mark there is only text."""
+def _named_columns(top: list[str], name: str, options: ReadOptions) -> tuple[int, str, list[str]]:
+    """The same, where `columns` names them. A header that is there after all is no row."""
+    names = list(options.columns or ())
+    skip = next((at for at, line in enumerate(top) if not _NO_ROW.fullmatch(line)), 0)
+    rows = {separator: _first_row(top[skip:], separator) for separator in _SEPARATORS}
+    for separator, cells in rows.items():
+        if fits_columns(cells, names) and (len(names) > 1 or separator == "\t"):
+            return skip + is_also_header(cells, options), separator, names
+    raise wrong_width(name, max(rows.values(), key=len), names)
+
+
+def _first_row(lines: list[str], separator: str) -> list[str]:
+    """It may run over several lines, in a quoted cell."""
     try:
-        for _ in _records(text, name, skip, "\t", quoted=True) if '"' in text else ():
-            pass
+        return next(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), [])
+    except csv.Error:
+        return next(csv.reader(lines[:1], delimiter=separator, skipinitialspace=True), [])
+
+
+def _is_quoted(text: str, name: str, skip: int, width: int) -> bool:
+    """Many tools write TSV with no quoting, so that a quotation mark there is only text.
+
+    Two such marks can pair up by chance. They then enclose tabs, in lines that are whole rows.
+    """
+    try:
+        for _, cells in _records(text, name, skip, "\t", quoted=True) if '"' in text else ():
+            if any("\t" in cell for cell in cells):
+                tabs = [line.count("\t") for line in _lines("\t".join(cells)) if line.strip()]
+                if tabs and min(tabs) > 0 and max(tabs) == width - 1:
+                    return False
     except UserError:
         return False
     return True

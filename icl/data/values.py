@@ -10,6 +10,26 @@ from icl.errors import UserError
 _FLOAT = re.compile(r"-?\d{1,15}(\.\d+|(\.\d+)?[eE][-+]\d\d)")
 
 
+class Restyled(str):
+    """A date or a styled number: Excel did not keep the text that was typed."""
+
+
+class Merged(str):
+    """The text of a cell that is merged with the one above it."""
+
+
+class Unusable(str):
+    """A cell that is refused if its column is read."""
+
+    fault: str
+
+
+def unusable(text: str, fault: str) -> Unusable:
+    cell = Unusable(text)
+    cell.fault = fault
+    return cell
+
+
 def spelling(value: Any, role: str) -> str:
     if isinstance(value, str):
         return value

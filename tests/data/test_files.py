@@ -10,8 +10,9 @@ import pytest
 
 from icl.data import limits
 from icl.data.encoding import decode
+from icl.data.local import Files
 from icl.errors import UserError
-from tests.data.writers import WRITERS, read
+from tests.data.writers import WRITERS, notes, read
 
 PLAIN = "question,answer\nWo?,Köln\n"
 ROW = '{"question": "Wo?", "answer": "Köln"}'
@@ -81,6 +82,25 @@ def test_quotation_marks_are_text_in_a_tsv_without_quoting(tmp_path):
     assert [example.question for example in found] == ['"Help" is by?', '"Open']
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [('"Open', "a"), ("Between", "b"), ('Six feet 2"', "c")],
+        [("Q", '"Open'), ("R", 'shut"')],
+        [('"How tall', '5"'), ("R", "b")],
+    ],
+)
+def test_quotation_marks_that_pair_up_by_chance_swallow_no_row(tmp_path, rows):
+    content = "".join(f"{question}\t{answer}\n" for question, answer in rows)
+    found = read(tmp_path / "a.tsv", "question\tanswer\n" + content)
+    assert [(example.question, *example.answers) for example in found] == rows
+
+
+def test_a_quoted_tsv_keeps_its_tabs_and_line_breaks(tmp_path):
+    found = read(tmp_path / "a.tsv", 'question\tanswer\n"x\ty\nz\tw"\ta\n"Two\nlines"\tb\n')
+    assert [example.question for example in found] == ["x\ty\nz\tw", "Two\nlines"]
+
+
 def test_nested_columns_can_be_named(tmp_path):
     row = {"in": {"ask": "Q"}, "out": [{"s": "a"}, {"s": "b"}], "docs": ["first", "second"]}
     names = {"question_column": "in.ask", "answer_column": "out.s", "context_column": "docs.1"}
@@ -88,7 +108,7 @@ def test_nested_columns_can_be_named(tmp_path):
     assert (example.question, example.answers, example.context) == ("Q", ("a", "b"), "second")
 
 
-def test_a_workbook_reads_as_it_shows(tmp_path, caplog):
+def test_a_workbook_reads_as_it_shows(tmp_path):
     cells = [(7, "000"), (1.1, "0.00"), (0.125, "0%"), (1234, "#,##0"), (True, "General")]
     cells += [(0.1 + 0.2, "General"), (datetime.date(2024, 2, 1), "d/m/yy")]
     book = openpyxl.Workbook()
@@ -102,25 +122,92 @@ def test_a_workbook_reads_as_it_shows(tmp_path, caplog):
     book.save(tmp_path / "a.xlsx")
     answers = [example.answers[0] for example in read(tmp_path / "a.xlsx")]
     assert answers == ["007", "1.10", "13%", "1,234", "TRUE", "0.3", "2024-02-01"]
-    assert "reads '2024-02-01'" in caplog.text
+    assert "reads '2024-02-01'" in notes(read(tmp_path / "a.xlsx"))
     with pytest.raises(UserError, match="Did you mean 'Quiz'"):
         read(tmp_path / "a.xlsx", sheet="quiz")
+
+
+def workbook(path, merged=(), **sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+        for cells in merged:
+            sheet.merge_cells(cells)
+    book.save(path)
+    return path
+
+
+def quiz(title, size=5):
+    return [["question", "answer"], *([f"{title} {n}?", "a"] for n in range(size))]
+
+
+@pytest.mark.parametrize("error", ["#N/A", "#DIV/0!", "#REF!"])
+def test_an_excel_error_is_no_answer(tmp_path, error):
+    path = workbook(tmp_path / "a.xlsx", quiz=[*quiz("Q", 1), ["R", error], ["S", "b", error]])
+    with pytest.raises(UserError, match=f"row 3: the answer is Excel's error {error}"):
+        read(path)
+    assert [example.answers for example in read(path, skip_bad_rows=True)] == [("a",), ("b",)]
+
+
+def test_a_fraction_that_excel_made_a_date_is_refused(tmp_path):
+    path = workbook(
+        tmp_path / "a.xlsx", quiz=[["question", "answer"], ["Half?", datetime.date(2024, 1, 2)]]
+    )
+    book = openpyxl.load_workbook(path)
+    book["quiz"]["B2"].number_format = "d-mmm"
+    book.save(path)
+    with pytest.raises(UserError, match="Format the cell as Text"):
+        read(path)
+
+
+@pytest.mark.parametrize(
+    ("titles", "train", "test"),
+    [
+        (["train", "test"], "train", "test"),
+        (["Test set", "TrainingData"], "TrainingData", "Test set"),
+        (["train", "dev", "test"], "train", "test"),
+        (["train", "Sheet2"], "train", "Sheet2"),
+    ],
+)
+def test_a_workbook_is_evaluated_on_its_test_sheet(tmp_path, titles, train, test):
+    path = str(workbook(tmp_path / "a.xlsx", **{title: quiz(title) for title in titles}))
+    for source in (Files(eval=path), Files(eval=path, train=path)):
+        data = source.load()
+        assert [each.question for each in data.pool] == [f"{train} {n}?" for n in range(5)]
+        assert {each.question for each in data.questions} == {f"{test} {n}?" for n in range(5)}
+        assert f"questions are those of sheet {test!r}" in notes(data)
+
+
+def test_a_named_sheet_is_evaluated_with_a_holdout_or_the_training_sheet(tmp_path):
+    path = str(workbook(tmp_path / "a.xlsx", train=quiz("T"), one=quiz("O"), two=quiz("W")))
+    with pytest.raises(UserError, match=r"dataset.sheet='two'"):
+        Files(eval=path).load()
+    assert [each.question[0] for each in Files(eval=path, sheet="one").load().pool] == ["O"]
+    assert len(Files(eval=path, train=path, sheet="one").load().pool) == 5
+
+
+def test_a_merged_cell_belongs_to_each_of_its_rows(tmp_path):
+    rows = [["question", "answer", "passage"], ["Q", "a", "P"], ["R"], [], ["S", "b", "O"]]
+    found = read(workbook(tmp_path / "a.xlsx", ["C2:C4", "B2:B3"], quiz=rows))
+    assert [(e.context, *e.answers) for e in found] == [("P", "a"), ("P", "a"), ("O", "b")]
+    rows = [["question", "answer"], ["Q", "a"], [None, "b"]]
+    with pytest.raises(UserError, match="row 3: it shares its question with the row above"):
+        read(workbook(tmp_path / "a.xlsx", ["A2:A3"], quiz=rows))
 
 
 @pytest.mark.parametrize(
     ("content", "warning"),
     [
-        (PLAIN.encode("cp1252"), "Windows-1252"),
-        ("question,answer,output\nQ,a,b\n", "dataset.answer_column"),
+        (PLAIN.encode("cp1252"), "windows-1252"),
+        ("question,answer,output\nQ,a,b\n", "Not used: 'output'"),
         ("question,answer,context\nQ,a,\n", "every passage is blank"),
-        (f"question,answer,body\nQ,a,{'word ' * 50}\n", "is 'body' the passage"),
-        (f"question,answer,text\nQ,a,Short.\nR,b,{'北京' * 60}\n", "is 'text' the passage"),
-        ('{"question": "Q", "answer": "[\'a\', \'b\']"}', "not a list"),
+        ('{"question": "Q", "answer": "[\'a\', \'b\']"}', "is a string, and so one answer"),
     ],
 )
 def test_a_guess_is_never_silent(tmp_path, caplog, content, warning):
-    read(tmp_path / "a", content)
-    assert warning in caplog.text
+    assert warning in notes(read(tmp_path / "a", content)) + caplog.text
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
@@ -128,7 +215,7 @@ def test_a_guess_is_never_silent(tmp_path, caplog, content, warning):
     "text", ["565 °C", "\\frac{a}{b} <<>>|\x1b[0m", "# coding: cp1252 é", "Ã© or é"]
 )
 def test_text_that_looks_like_noise_keeps_its_encoding(text, encoding):
-    assert decode((text * 2).encode(encoding), "a") == text * 2
+    assert decode((PLAIN + text * 2).encode(encoding), "a") == PLAIN + text * 2
 
 
 def test_a_byte_order_mark_outranks_the_named_encoding():
@@ -136,12 +223,27 @@ def test_a_byte_order_mark_outranks_the_named_encoding():
     assert decode("Köln".encode(), "a", "cp1252") == "KÃ¶ln"
 
 
-@pytest.mark.parametrize(("text", "encoding"), [("Москва", "cp1251"), ("北京大学", "gb18030")])
-def test_another_script_needs_its_encoding_named(tmp_path, text, encoding):
-    content = f"question,answer\nQ,{text}\n".encode(encoding)
-    with pytest.raises(UserError, match=r"line 2 .*dataset\.encoding"):
-        read(tmp_path / "a.csv", content)
-    assert read(tmp_path / "a.csv", encoding=encoding)[0].answers == (text,)
+@pytest.mark.parametrize(
+    ("rows", "encoding"),
+    [
+        (
+            "Jakie miasto leży nad Wisłą?,Kraków\nKtóre miasto słynie z włókiennictwa?,Łódź",
+            "cp1250",
+        ),
+        ("Какая столица России?,Москва", "cp1251"),
+        ("中国的首都是哪里？,北京大学", "gb18030"),
+        ("Où est né Molière?,À Paris\nHow much?,£5 or 5 m³", "cp1252"),
+    ],
+)
+def test_a_windows_code_page_is_detected(tmp_path, rows, encoding):
+    text = f"question,answer\n{rows}\n"
+    assert read(tmp_path / "a.csv", text.encode(encoding)) == read(tmp_path / "b.csv", text)
+
+
+def test_a_name_that_is_too_little_to_detect_by_is_refused_and_not_garbled(tmp_path):
+    with pytest.raises(UserError, match=r"line 2 .*dataset\.encoding=cp1250"):
+        read(tmp_path / "a.csv", "question,answer\nWhich city?,Łódź\n".encode("cp1250"))
+    assert read(tmp_path / "a.csv", encoding="cp1250")[0].answers == ("Łódź",)
 
 
 @pytest.mark.parametrize(
@@ -152,6 +254,7 @@ def test_another_script_needs_its_encoding_named(tmp_path, text, encoding):
         ("Title\nquestoin;answer\n", "Did you mean 'questoin'? Available: answer, questoin"),
         ("question,answer,Answer\nQ,a,b\n", "two columns are named"),
         ('question,answer\n"Two\nlines",a\n ,b\n', "line 4: the question is empty"),
+        ("question,answer\nQ,#N/A\n", "line 2: the answer is Excel's error #N/A"),
         ("question,answer\nQ,\n", "line 2: the answer is blank"),
         ("question,answer\nQ,Paris, France\n", "line 2 has 3 cells"),
         ("question,answer,notes\nQ,a,\nQ,Paris, France,\n", "line 3 has 4 cells"),
@@ -188,11 +291,12 @@ def test_a_missing_file_is_named_with_those_that_exist(tmp_path):
         read(tmp_path / "quis.csv")
 
 
-def test_bad_rows_are_skipped_only_on_request_and_counted(tmp_path, caplog):
+def test_bad_rows_are_skipped_only_on_request_and_counted(tmp_path):
     content = "question,answer,context\nQ,a,P\n,b,P\nR,,P\nS,c,\n"
-    assert len(read(tmp_path / "a.csv", content, skip_bad_rows=True)) == 1
-    assert "Left out 2 bad rows" in caplog.text
-    assert "1 of 2 rows have no passage" in caplog.text
+    found = read(tmp_path / "a.csv", content, skip_bad_rows=True)
+    assert len(found) == 1
+    assert "left out 2 bad rows" in notes(found)
+    assert "1 of 2 rows have no passage" in notes(found)
 
 
 def test_repeated_rows_get_distinct_ids(tmp_path):

@@ -1,10 +1,14 @@
 """The real `datasets` library, on local copies in each dataset's schema and on a local server."""
 
+import hashlib
+import json
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 import datasets
 import huggingface_hub
@@ -205,6 +209,61 @@ def test_a_wrong_hub_setting_names_what_exists(override, message):
     local_copy("lab/quiz", "main", BOTH, nq)
     with pytest.raises(UserError, match=message):
         option("hub", "dataset.name=lab/quiz", override).load()
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv"])
+def test_a_hub_table_keeps_its_text(suffix):
+    Path("lab/quiz").mkdir(parents=True)
+    for split in BOTH:
+        rows = {"id": ["01", "02"], "question": [split, "NA"], "answer": ["0028", "1.10"]}
+        separator = {"csv": ",", "tsv": "\t"}[suffix]
+        pd.DataFrame(rows).to_csv(f"lab/quiz/{split}.{suffix}", sep=separator, index=False)
+    _, questions = option("hub", "dataset.name=lab/quiz").read()
+    assert [(e.id, *e.answers) for e in questions] == [("01", "0028"), ("02", "1.10")]
+
+
+class Serve(BaseHTTPRequestHandler):
+    """The parts of the hub's API that a download needs, for the files in `copy`."""
+
+    def do_GET(self):
+        path, commit = unquote(urlsplit(self.path).path), "a" * 40
+        files = {str(f.relative_to("copy")): f.read_bytes() for f in Path("copy").rglob("*.*")}
+        if "/resolve/" in path:
+            body = files[path.partition(f"{commit}/")[2]]
+        elif "/tree/" in path:
+            listed = [{"type": "file", "path": f, "size": len(files[f]), "oid": "b"} for f in files]
+            body = json.dumps(listed).encode()
+        else:
+            siblings = [{"rfilename": name} for name in files]
+            body = json.dumps({"id": "scitldr", "sha": commit, "siblings": siblings}).encode()
+        self.send_response(200)
+        self.send_header("X-Repo-Commit", commit)
+        self.send_header("ETag", hashlib.sha256(body).hexdigest())
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body if self.command == "GET" else b"")
+
+    do_HEAD = do_GET
+
+
+def test_scitldr_is_read_offline_after_its_download(tmp_path, monkeypatch):
+    parquet_copy("copy", "Abstract", TESTED, scitldr)
+    constants, source = huggingface_hub.constants, option("scitldr")
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    source = replace(source, shape=Shape.LONG_ANSWER)
+    with pytest.raises(UserError, match="HF_HUB_OFFLINE"):
+        source.read()
+    with ThreadingHTTPServer(("127.0.0.1", 0), Serve) as server, monkeypatch.context() as online:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        template = address + "/{repo_id}/resolve/{revision}/{filename}"
+        online.setattr(constants, "HF_HUB_OFFLINE", False)
+        online.setattr(constants, "ENDPOINT", address)
+        online.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        downloaded = source.read()
+        server.shutdown()
+    assert [len(part) for part in downloaded] == [10, 10]
+    assert source.read() == downloaded
 
 
 class Refuse(BaseHTTPRequestHandler):

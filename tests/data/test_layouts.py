@@ -10,7 +10,7 @@ from pyarrow import feather
 
 from icl.data.local import Files
 from icl.errors import UserError
-from tests.data.writers import WRITERS, read
+from tests.data.writers import WRITERS, notes, read
 
 CASES = Path(__file__).parent / "cases"
 VELM = "Velm: Velm is a market town, founded in 1612.\nAnsa: The Ansa runs through Velm."
@@ -63,14 +63,12 @@ def test_drop_answers_are_the_number_the_spans_or_the_date(tmp_path):
         row(tmp_path, answer=blank)
 
 
-def test_truthful_qa_is_closed_book_and_splits_its_correct_answers_on_request(caplog):
+def test_truthful_qa_is_closed_book_and_all_its_correct_answers_score():
     path = CASES / "best-answer.csv"
-    split = read(path, list_separator=";")[0]
-    assert (split.answers, split.context, caplog.text) == (("The Ansa", "Ansa River"), None, "")
-    assert read(path, answer_column="Correct Answers", list_separator=";")[0] == split
-    assert read(path)[0].answers == ("The Ansa",)
-    assert "'Correct Answers' is not read" in caplog.text
-    assert "Incorrect" not in caplog.text
+    found = read(path)
+    assert (found[0].answers, found[0].context) == (("The Ansa", "Ansa River"), None)
+    assert read(path, list_separator=";") == found
+    assert read(path, answer_column="Correct Answers", list_separator=";") == found
 
 
 def test_one_part_of_an_answer_is_never_taken_for_the_whole(tmp_path):
@@ -83,39 +81,13 @@ def test_one_part_of_an_answer_is_never_taken_for_the_whole(tmp_path):
     assert row(tmp_path, answer=[["one", "1"]]).answers == ("one", "1")
 
 
-def test_ranked_passages_give_the_first_and_say_how_to_get_all(tmp_path, caplog):
+def test_ranked_passages_give_the_first_and_say_how_to_get_all(tmp_path):
     ranked = [{"title": "T", "text": "One."}, {"title": "U", "text": "Two."}]
     assert row(tmp_path, answer="a", ctxs=ranked).context == "One."
-    assert "dataset.context_column=ctxs.text" in caplog.text
+    assert "dataset.context_column=ctxs.text" in notes(read(tmp_path / "a.jsonl"))
     everything = row(tmp_path, {"context_column": "ctxs.text"}, answer="a", ctxs=ranked)
     assert everything.context == "One.\nTwo."
     assert row(tmp_path, answer="a", paragraphs=ranked).context == "T: One.\nU: Two."
-
-
-@pytest.mark.parametrize("name", ["a.jsonl", "a.parquet"])
-@pytest.mark.parametrize(
-    ("columns", "setting"),
-    [
-        ({"passages": [{"body": "Short."}]}, "context_column"),
-        ({"evidence": ["Short."]}, "context_column"),
-        ({"wiki": {"pages": ["word " * 30]}}, "context_column"),
-        ({"context": "P", "more_passages": ["Short."]}, "context_column"),
-        ({"aliases": ["b"]}, "aliases_column"),
-        ({"possible_answers": "b"}, "aliases_column"),
-        ({"choices": ["a", "b"]}, "task=choice"),
-        ({"option_a": "a", "option_b": "b"}, "task=choice"),
-        ({"paragraphs": 3, "passage_id": "p1", "aliases": []}, None),
-        ({"Incorrect Answers": "word " * 30, "explanation": "word " * 30}, None),
-        ({"context": "P", "notes": "word " * 30}, None),
-    ],
-)
-def test_a_column_that_looks_needed_never_goes_unread_in_silence(
-    tmp_path, caplog, name, columns, setting
-):
-    WRITERS[name](tmp_path / name, [{"question": "Q", "answer": "a", **columns}])
-    [example] = read(tmp_path / name)
-    assert (example.answers, example.context) == (("a",), columns.get("context"))
-    assert setting in caplog.text if setting else not caplog.text
 
 
 def test_a_long_arrow_table_is_read_whole(tmp_path):
@@ -155,9 +127,9 @@ def test_a_saved_dataset_is_read_again_when_it_is_saved_again(tmp_path):
         assert len(source.load().pool) + len(source.load().questions) == len(rows)
 
 
-def test_a_named_answer_column_gets_aliases_only_on_request(tmp_path, caplog):
+def test_a_named_answer_column_gets_aliases_only_on_request(tmp_path):
     columns, named = {"answer": "a", "answer_aliases": ["b"]}, {"answer_column": "answer"}
     assert row(tmp_path, named, **columns).answers == ("a",)
-    assert "'answer_aliases' is not read" in caplog.text
+    assert "Not used: 'answer_aliases'" in notes(read(tmp_path / "a.jsonl", **named))
     both = named | {"aliases_column": "answer_aliases"}
     assert row(tmp_path, both, **columns).answers == ("a", "b")

@@ -227,7 +227,7 @@ def test_other_tasks_columns_count_in_a_fingerprint_only_where_they_are_read(tmp
 
     plain = load(Shape.SHORT_ANSWER)
     assert plain.fingerprint == "63a2eb62fee40867e24d907b389d3699"  # as the first release made it
-    others = {"choices": FRUIT, "rationale": "So.", "label": 1, "summary": "S", "text": "T"}
+    others = {"choices": ["A", *FRUIT], "rationale": "So.", "label": 1, "summary": "S", "text": "T"}
     assert load(Shape.SHORT_ANSWER, **others).fingerprint == plain.fingerprint
     changed = [load(Shape.CHOICE, choices=FRUIT[:size]) for size in (2, 3)]
     changed += [load(Shape.REASONING, rationale=text) for text in ("So.", "Thus.")]

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 
+from icl.data import require_known_exclusions
 from icl.data.hub import HubOrFolder
 from icl.data.local import Files, Sample
 from icl.errors import UserError
@@ -55,7 +56,7 @@ def test_without_context_the_same_questions_come_in_the_same_order(source):
     assert closed.fingerprint != full.fingerprint
 
 
-def test_exclude_keeps_the_order_and_the_pool_and_is_on_the_record(source, tmp_path, caplog):
+def test_exclude_keeps_the_order_and_the_pool_and_is_on_the_record(source, tmp_path):
     data = source.load()
     first, *rest = ids(data.questions)
     (tmp_path / "ids.txt").write_text(f"{first}\n\nnone\n")
@@ -63,7 +64,15 @@ def test_exclude_keeps_the_order_and_the_pool_and_is_on_the_record(source, tmp_p
         fewer = replace(source, exclude=exclude)
         assert (ids(fewer.load().questions), fewer.load().pool) == (rest, data.pool)
         assert fewer.settings()["exclude"] == [first, "none"]
-    assert "quiz.jsonl has no evaluation question ['none']" in caplog.text
+
+
+def test_a_mistyped_exclusion_is_refused_unless_another_dataset_has_it(source, tmp_path):
+    mine = replace(source, exclude=("q7", source.load().pool[0].id))
+    with pytest.raises(UserError, match=r"no evaluation question \['q7'\].*like '7'"):
+        require_known_exclusions([(mine, mine.load())])
+    rows = [row | {"id": f"q{row['id']}"} for row in ROWS]
+    other = replace(mine, eval=write_jsonl(tmp_path / "other.jsonl", rows))
+    require_known_exclusions([(each, each.load()) for each in (mine, other)])
 
 
 def test_data_is_read_once_and_again_when_its_file_changes(source, tmp_path):
@@ -79,11 +88,11 @@ def test_settings_are_plain_and_ignore_spelling_and_label():
     assert one == Files(eval="a.csv", language="ZH").settings() == json.loads(json.dumps(one))
 
 
-def test_an_evaluation_question_never_stays_in_the_pool(tmp_path, caplog):
+def test_an_evaluation_question_never_stays_in_the_pool(tmp_path):
     train = [("who  wrote EMMA", "x"), ("What is 12+3?", "15")]
     data = two_files(tmp_path, train, [("Who wrote “Emma”?", "Austen"), ("What is 1+23?", "24")])
     assert [example.question for example in data.pool] == ["What is 12+3?"]
-    assert "1 of the pool's 2 examples" in caplog.text
+    assert "1 of the pool's 2 examples" in data.notes[-1]
 
 
 def test_a_generic_question_is_a_new_one_on_each_passage(tmp_path):
@@ -104,12 +113,6 @@ def test_no_answer_is_set_only_where_a_question_is_unanswerable(source, tmp_path
     assert source.load().no_answer is None
     write_jsonl(tmp_path / "quiz.jsonl", [*ROWS[1:], ROWS[0] | {"answer": "", "is_impossible": 1}])
     assert source.load().no_answer == "unanswerable"
-
-
-@pytest.mark.parametrize(("language", "warns"), [("en", True), ("zh-CN", False)])
-def test_unspaced_text_under_spaced_rules_warns(tmp_path, caplog, language, warns):
-    two_files(tmp_path, [("谁？", "他")], [("首都是哪里？", "北京")], language=language)
-    assert ("dataset.language" in caplog.text) == warns
 
 
 @pytest.mark.parametrize(

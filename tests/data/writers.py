@@ -91,6 +91,10 @@ WRITERS = {
 }
 
 
+def notes(found):
+    return " ".join(found.notes)
+
+
 def read(path, content=None, **options):
     if content is not None:
         path.write_bytes(content if isinstance(content, bytes) else content.encode())

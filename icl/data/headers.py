@@ -1,0 +1,80 @@
+"""Which row of a table names its columns, and what to say where none does."""
+
+from collections.abc import Iterator, Sequence
+from string import ascii_uppercase
+
+from icl.data.columns import Shape, plain_name
+from icl.data.options import ReadOptions
+from icl.data.plan import missing
+from icl.errors import UserError
+
+HEADER_WITHIN = 50  # lines of titles and notes that may stand above the header
+
+Cells = list[str]
+
+
+def header_among(rows: Sequence[Cells], options: ReadOptions) -> int | None:
+    """The place of the first row that names a question and an answer.
+
+    Else that of the fullest row that names a question, since a layout may supply the answer.
+    """
+    places = list(_with_input(rows, options))
+    whole = (place for place in places if options.is_header(rows[place]))
+    return next(whole, max(places, key=lambda place: filled(rows[place]), default=None))
+
+
+def _with_input(rows: Sequence[Cells], options: ReadOptions) -> Iterator[int]:
+    widths: set[int] = set()
+    for place, cells in enumerate(rows):
+        # A question among its like is no header, even if its options are "input" and "output".
+        is_data = filled(cells) in widths and len("".join(cells[:1]).split()) > 3
+        if not is_data and options.has_input(cells):
+            yield place
+        widths.add(filled(cells))
+
+
+def fits_columns(cells: Cells, names: Sequence[str]) -> bool:
+    return len(cells) >= len(names) and not filled(cells[len(names) :])
+
+
+def is_also_header(cells: Cells, options: ReadOptions) -> bool:
+    """Whether the first row names the columns, though `columns` does."""
+    names = [plain_name(name) for name in options.columns or ()]
+    words = [cell for cell in cells if len(cell.split()) <= 3]
+    is_same = [plain_name(cell) for cell in cells if cell.strip()] == names
+    return is_same or (words == cells and ReadOptions(shape=Shape.CHOICE).is_header(cells))
+
+
+def wrong_width(name: str, cells: Cells, names: Sequence[str]) -> UserError:
+    return UserError(
+        f"{name}: dataset.columns has {len(names)} names, and the first row has {len(cells)} "
+        f"cells: {cells!r:.200}. Name every column, in order."
+    )
+
+
+def no_header(name: str, rows: Sequence[Cells], options: ReadOptions) -> UserError:
+    for cells in rows:
+        words = [cell for cell in cells if len(cell.strip()) > 1]  # "A" may well be an answer
+        if options.find("answer", words) and filled(cells) > 1 and len(cells[0].split()) <= 3:
+            return UserError(f"{name}: {missing('question', dict.fromkeys(cells), options)}")
+    first = next((cells for cells in rows if filled(cells) > 1), next(iter(rows), []))
+    return UserError(
+        f"{name} has no header, or none with a known name. If its row {first!r:.200} is data, name "
+        f"the columns in order, as in 'dataset.columns=[{','.join(_likely_names(first))}]'. If it "
+        f"is the header, {missing('question', dict.fromkeys(first), options)}"
+    )
+
+
+def _likely_names(cells: Cells) -> list[str]:
+    places = list(range(len(cells)))
+    if len(cells) < 2:
+        return ["question", "answer"]
+    if len(cells) > 3 and len(cells[-1].strip()) == 1:  # as MMLU has it
+        return ["question", *ascii_uppercase[: len(cells) - 2], "answer"]
+    question = max(places, key=lambda place: len(cells[place]))
+    answer = places[-1] if question != places[-1] else 0
+    return [{question: "question", answer: "answer"}.get(at, f"other{at + 1}") for at in places]
+
+
+def filled(cells: Cells) -> int:
+    return sum(bool(cell.strip()) for cell in cells)

@@ -1,0 +1,135 @@
+"""The layouts that a column's usual name does not settle. A new one is a row of `LAYOUTS`.
+
+A pattern is a regular expression for a column's plain name (`Incorrect Answer 1` is
+`incorrectanswer1`), or `@role` for the columns that already hold that role.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from icl.data import chats, marks
+from icl.data.answers import is_span_list, span_answers
+from icl.data.columns import Shape
+from icl.data.options import AnswerForm
+from icl.data.values import spelling
+
+
+class Rule(NamedTuple):
+    """Where one role's value is."""
+
+    patterns: str  # separated by spaces; each must match a column
+    read: Callable[[Any], Any] | None = None  # from the cell to the value
+    holds: Callable[[Any], bool] | None = None  # what the cell of the first row must be like
+    is_several: bool = False  # every matching column is taken, and `read` gets them by name
+
+
+class Layout(NamedTuple):
+    rules: Mapping[str, Rule]  # by role
+    shapes: tuple[Shape, ...] = tuple(Shape)
+    needs: str = ""  # more patterns that must match
+    unless: str = ""  # patterns that must not
+    answer_is: AnswerForm | None = None
+    adds_answer: bool = False  # the choices are only the wrong ones
+    shuffles: bool = False  # the right choice always comes first in the file
+    note: str = ""  # what the user is told, where a part of a column is not read
+
+
+def _lines(cells: Mapping[str, Any]) -> str:
+    return "\n".join(filter(None, (spelling(cell, "question").strip() for cell in cells.values())))
+
+
+def _joined(patterns: str) -> Rule:
+    return Rule(patterns, _lines, is_several=True)
+
+
+def _scored(pattern: str) -> dict[str, Rule]:
+    return {
+        "choices": Rule(pattern, marks.scored_texts, marks.are_scored),
+        "answer": Rule(pattern, marks.best_scored, marks.are_scored),
+    }
+
+
+_CHOICE, _SHORT = (Shape.CHOICE,), (Shape.SHORT_ANSWER, Shape.REASONING)
+_WITH_OPTIONS = (Shape.CHOICE, Shape.REASONING)
+_CHAT = "messages|conversations?|contents"
+_ASKED = Rule("@question", chats.last_question, chats.is_chat)
+_LAST_TURN = "of a chat, only the last user turn and its answer are read."
+_WRONG = r"((in|not)correct|wrong|false)(answer|option|choice)?(s|\d*)|distractor(s|\d*)"
+_ALIASES = (
+    r"(answers?|gold|o)?alias(es|\d*)|answer[2-9]"
+    r"|(validated|alt|alternative|alternate|other|accepted|acceptable|possible|all|correct|gold"
+    r"|golden|valid)answers|(alt|alternative|alternate)answer\d?"
+)
+
+# Each layout that fits is applied, in this order.
+LAYOUTS: dict[str, Layout] = {
+    # The input is in several columns.
+    "SVAMP": Layout({"question": Rule("question"), "context": Rule("body")}, unless="@context"),
+    "Alpaca": Layout({"question": _joined("instruction inputs?")}, unless="question"),
+    "Dolly": Layout(  # only some rows have a context, so it is no passage
+        {"question": _joined("instruction context")}, unless="question|query|prompt|inputs?"
+    ),
+    "An instruction beside a document": Layout(
+        {"question": Rule("instruction"), "context": Rule("text|source|body|content")},
+        shapes=(Shape.LONG_ANSWER,),
+        unless="@context question|query|prompt|inputs?",
+    ),
+    "An instruction beside a text to classify": Layout(
+        {"question": _joined("instruction text|sentence")}, _CHOICE, unless="question|inputs?"
+    ),
+    "QNLI": Layout(
+        {"question": Rule("question"), "context": Rule("sentence|text|review|tweet|content")},
+        shapes=_CHOICE,
+        unless=f"@context @choices {_WRONG}",
+    ),
+    "Abductive NLI": Layout({"question": _joined("obs1 obs2")}, _CHOICE),
+    # Chats.
+    "OpenAI, ShareGPT": Layout(
+        {
+            "question": Rule(_CHAT, chats.last_question, chats.is_chat),
+            "answer": Rule(_CHAT, chats.last_answer, chats.is_chat),
+        },
+        unless="@answer",
+        note=_LAST_TURN,
+    ),
+    "A chat as the question": Layout({"question": _ASKED}, note=_LAST_TURN),
+    "A chat as the answer": Layout({"answer": Rule("@answer", chats.last_answer, chats.is_chat)}),
+    # Several right answers.
+    "The hub's DROP": Layout({"answer": Rule("@answer", span_answers, is_span_list)}),
+    "Aliases": Layout({"aliases": Rule(_ALIASES, is_several=True)}, _SHORT, unless="@choices"),
+    # Options.
+    "AQuA": Layout(
+        {"answer": Rule("correct|correctoption|answerkey|answerindex|answeridx|label")},
+        shapes=(Shape.REASONING,),
+        needs="@choices",
+        unless="answers?|finalanswer",
+    ),
+    "BIG-bench": Layout(_scored("targetscores"), _WITH_OPTIONS, answer_is="index0"),
+    "TruthfulQA": Layout(_scored("mc1targets"), _WITH_OPTIONS, answer_is="index0", shuffles=True),
+    "Scored options": Layout(_scored("@choices"), _WITH_OPTIONS, "", "@answer", "index0"),
+    "Scored answers": Layout(_scored("@answer"), _WITH_OPTIONS, "", "@choices", "index0"),
+    "A list of scores": Layout(
+        {"answer": Rule("(multiplechoice|target|choice|option)?scores", marks.best, marks.is_list)},
+        shapes=_WITH_OPTIONS,
+        needs="@choices",
+        unless="answers?|labels?",
+        answer_is="index0",
+    ),
+    "A one-hot list": Layout(
+        {"answer": Rule("@answer", marks.best, marks.is_one_hot)}, _CHOICE, answer_is="index0"
+    ),
+    "GPQA, SciQ": Layout(
+        {"choices": Rule(_WRONG, is_several=True)},
+        shapes=_CHOICE,
+        needs="@answer",
+        unless="@choices",
+        answer_is="text",
+        adds_answer=True,
+        shuffles=True,
+    ),
+    "A column for each label": Layout(
+        {"answer": Rule("(?!(id|idx|index|unnamed0)$).+", marks.hot_column, marks.is_bit, True)},
+        shapes=_CHOICE,
+        unless="@answer @choices",
+    ),
+}
