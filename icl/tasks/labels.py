@@ -6,7 +6,6 @@ from functools import lru_cache
 
 from icl.data.values import loose
 from icl.errors import UserError, require
-from icl.tasks.naming import named_choice as named_choice
 from icl.types import Dataset, Example
 
 MOST_LABELS = 1000

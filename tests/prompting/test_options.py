@@ -188,3 +188,22 @@ def test_a_letter_has_no_kind():
         "short answers"
         in replace(builder, perturbation=perturbation_of("same_type")).why_not_applicable()
     )
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"options": ["A)9", "B)10", "C)11"], "correct": "B"},
+        {"choices": ["9", "10", "11"], "answer": "B"},
+        {"A": "9", "B": "10", "C": "11", "answer": "B"},
+    ],
+)
+def test_a_file_in_aquas_layout_is_asked_and_scored_by_letter(tmp_path, columns):
+    rationale = "Load = 2 * 5 = 10\nAnswer is B."
+    rows = [{"question": f"Load at {each}?", "rationale": rationale, **columns} for each in PLACES]
+    builder = builder_of("task=reasoning", "k=1", dataset=load(tmp_path, rows, "reasoning"))
+    prompts, lines = scored(builder, lambda request: Completion(" 2 * 5 = 10\nThe answer is (B)."))
+    options = "?\nOptions: (A) 9; (B) 10; (C) 11\nAnswer:"
+    shown, query = prompts[0].request.prompt.split("\n\n")
+    assert shown.endswith(f"{options} Load = 2 * 5 = 10\nThe answer is B.")
+    assert query.endswith(options) and lines[0].further["accuracy"] == 1
