@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import accumulate, groupby, islice
+from itertools import accumulate, chain, groupby, islice
 
 from icl.data import Shape
 from icl.data.twins import Twins, twins_in
@@ -217,7 +217,8 @@ class PromptBuilder:
 
     @cached_property
     def _is_lettered(self) -> bool:
-        return self.task.shape is Shape.REASONING and any(q.choices for q in self.dataset.questions)
+        rows = chain(self.dataset.questions, self.dataset.pool)
+        return self.task.shape is Shape.REASONING and any(row.choices for row in rows)
 
     @cached_property
     def _options(self) -> Options:

@@ -14,6 +14,7 @@ _FIELD = re.compile(r"\{(\w+)\}")
 _ANSWER = "{answer}"
 _CHOICES = "{choices}"
 _QUESTION = "{question}"
+_OPTIONS = f"Options: {_CHOICES}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -225,7 +226,7 @@ def _with_choices(template: str) -> str:
     if _CHOICES in template:
         return template
     inputs, joint, answer = _split(template)
-    return f"{inputs}{joint}Options: {_CHOICES}{joint}{answer}"
+    return f"{inputs}{joint}{_OPTIONS}{joint}{answer}"
 
 
 def _without_lines(template: str, name: str) -> str:
@@ -234,6 +235,8 @@ def _without_lines(template: str, name: str) -> str:
 
 def _fill(template: str, item: Example | Demonstration) -> str:
     """In one pass, so that braces in the data stay text."""
+    if not item.choices and _OPTIONS in template:  # an open question among those with options
+        template = re.sub(rf"\s?{re.escape(_OPTIONS)}", "", template)
     return _FIELD.sub(
         lambda found: "; ".join(item.choices) if found[0] == _CHOICES else getattr(item, found[1]),
         template,

@@ -92,7 +92,7 @@ def _with_endings(requests: list[Request], ending: str) -> list[Request]:
 
 def _lettered(item: Item) -> Item:
     choices = tuple(f"({chr(ord('A') + place)}) {text}" for place, text in enumerate(item.choices))
-    if isinstance(item, Demonstration) and item.bare and item.question:
+    if isinstance(item, Demonstration) and item.bare and item.question and choices:
         # Without the format there is no line for the options, but they are part of the input.
         return replace(item, question="\n".join([item.question, "; ".join(choices)]))
     return replace(item, choices=choices)

@@ -182,6 +182,12 @@ def test_lettered_options_reach_a_chat_and_a_users_template():
     assert own.request.prompt == "What is 0 * 5? (A) 0; (B) 7:"
 
 
+def test_an_open_question_among_lettered_ones_gets_no_line_of_options():
+    mixed = replace(LETTERED, questions=[Example("q", "What is 9 * 5?", ("45",))])
+    shown, query = first_prompt(mixed, *ONLY_E1, task="reasoning").request.prompt.split("\n\n")
+    assert "Options: (A) 7" in shown and query == "Question: What is 9 * 5?\nAnswer:"
+
+
 def test_a_letter_has_no_kind():
     builder = builder_of("task=reasoning", dataset=LETTERED)
     assert (
