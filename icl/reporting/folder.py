@@ -17,9 +17,9 @@ LIST = ".icl-report"
 
 class ReportFolder:
     def __init__(self, path: Path, is_study: bool) -> None:
-        """In a study's own folder, a table or a page of ours is replaced even if it was edited."""
+        """In a study's own folder, a file of ours is replaced even if it was edited."""
         self.path, self._is_study = path, is_study
-        self._written: set[str] = set()
+        self._written: dict[str, str] = {}  # digests, by name
         self._moved: dict[str, str] = {}  # where a file goes whose own name is the user's
         if not (path / LIST).exists():
             self._list((_digest(path / name), name) for name in unlisted_files(path, is_study))
@@ -27,22 +27,21 @@ class ReportFolder:
     def write(self, name: str, content: str | bytes) -> Path:
         """Returns where it went: beside the user's file, if one has its name."""
         data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
-        entry = hashlib.sha256(data).hexdigest(), self._place(name)
+        digest, place = hashlib.sha256(data).hexdigest(), self._place(name)
         # The list comes first, so that a kill cannot make our own file look like the user's.
         with (self.path / LIST).open("a", encoding="utf-8") as file:
-            file.write(_line(*entry))
-        write_bytes(self.path / entry[1], [data])
-        self._written.add(entry[1])
-        return self.path / entry[1]
+            file.write(_line(digest, place))
+        write_bytes(self.path / place, [data])
+        self._written[place] = digest
+        return self.path / place
 
     def remove_stale(self, spared: str | None = None) -> None:
         """Delete what an earlier report wrote and this one did not, outside a spared subfolder."""
-        kept = []
+        kept = [(digest, name) for name, digest in self._written.items()]
         for digest, name in sorted(_listed(self.path)):
-            is_current = name in self._written or str(PurePosixPath(name).parent) == spared
-            if digest != _digest(self.path / name):
+            if name in self._written or digest != _digest(self.path / name):
                 continue
-            if is_current:
+            if str(PurePosixPath(name).parent) == spared:
                 kept.append((digest, name))
             else:
                 (self.path / name).unlink(missing_ok=True)
@@ -72,9 +71,10 @@ class ReportFolder:
         if not (path.exists() or path.is_symlink()):
             return True
         digest = _digest(path)
-        return (digest, name) in _listed(self.path) or bool(
-            digest and self._is_study and has_our_form(path)
-        )
+        listed = {known for known, other in _listed(self.path) if other == name}
+        if digest and digest not in listed and self._is_study:
+            return bool(listed) if name.startswith("figures/") else has_our_form(path)
+        return digest in listed
 
     def _list(self, entries: Iterable[tuple[str, str]]) -> None:
         write_atomically(self.path / LIST, (_line(*entry) for entry in entries))

@@ -117,8 +117,8 @@ def _k_effects(panel: Panel, comparisons: Sequence[Comparison]) -> Iterator[Tabl
 
 
 def _variants(variants: Variants, by_panel: Mapping[Panel, list[Comparison]]) -> Iterator[Table]:
-    verdicts = {
-        (c.panel, c.perturbation, c.measure): c.headline.verdict or ""
+    headlines = {
+        (c.panel, c.perturbation, c.measure): c.headline
         for panel in variants.panels.values()
         for c in by_panel.get(panel, [])
         if c.is_main
@@ -130,11 +130,17 @@ def _variants(variants: Variants, by_panel: Mapping[Panel, list[Comparison]]) ->
         for name, own in cells.items():
             scores = [cell.scores[measure].mean for cell in own.values() if measure in cell.scores]
             row = [name, number(max(scores, default=0) - min(scores, default=0), measure)]
+            notes = []
             for variant, panel in variants.panels.items():
                 score = number(own[variant].mean(measure), measure) if variant in own else ""
-                row += [score, verdicts.get((panel, name, measure), "")]
-            flags = (f"{v}: {say_all(cell.flags)}" for v, cell in own.items() if cell.flags)
-            rows.append([*row, "; ".join(flags)])
+                headline = headlines.get((panel, name, measure), Contrast([]))
+                row += [score, headline.verdict or ""]
+                flags = own[variant].flags if variant in own else []
+                if said := say_all(
+                    [*flags, *(n for n in headline.notes if isinstance(n, DECISIVE))]
+                ):
+                    notes.append(f"{variant}: {said}")
+            rows.append([*row, "; ".join(notes)])
         heads = [head for variant in variants.panels for head in (variant, "Verdict")]
         title = f"{variants.setting}: {measure.label} at k={variants.k}"
         title += f" across {GROUPS[variants.group]}"

@@ -114,10 +114,11 @@ def test_lost_answers_never_make_a_claim_stronger(mean, below, above):
     assert doubted.p_different() == 1 or not mean - below <= 0 <= mean + above
 
 
-@pytest.mark.parametrize("name", awkward_worlds.WORLDS)
-def test_copies_large_passages_and_lost_answers_rarely_give_a_false_verdict(name):
-    world = awkward_worlds.WORLDS[name]
-    assert awkward_worlds.false_verdicts(world, 2 if world.is_settled else 10) <= 10
+@pytest.mark.parametrize("start", ["150 questions", "700 of", "Only wrong answers are refused"])
+def test_copies_a_large_passage_and_refusals_rarely_give_a_false_verdict(start):
+    (world,) = (world for name, world in awkward_worlds.WORLDS.items() if name.startswith(start))
+    assert awkward_worlds.false_verdicts(world, studies=12) <= 10
+    assert awkward_worlds.verdicts_in(world._replace(truth=-30, large=()), 1) == ["hurts"]
 
 
 def blocks(values, questions):

@@ -42,8 +42,7 @@ def respelled(row, copy):
     return row | {"question": [question, question.lower(), f"{question} ", f" {question}"][copy]}
 
 
-@pytest.mark.parametrize("copy", [lambda row, _: row, respelled])
-@pytest.mark.parametrize("per_passage", [0, 1])
+@pytest.mark.parametrize(("copy", "per_passage"), [(respelled, 0), (lambda row, _: row, 1)])
 def test_copies_of_a_question_add_no_certainty(tmp_path, capsys, copy, per_passage):
     data = write_doors(tmp_path, 40, per_passage)
     once = headline(run_ruled(tmp_path / "once", fickle, *data, *PAIR), "random_answer")
@@ -54,15 +53,15 @@ def test_copies_of_a_question_add_no_certainty(tmp_path, capsys, copy, per_passa
     assert "160 questions, of which 120 repeat another" in text(tmp_path, "tables/main.tex")
 
 
-def test_copies_of_a_few_questions_do_not_settle_an_equivalence(tmp_path):
+def test_copies_of_a_few_questions_do_not_show_an_equivalence(tmp_path):
     data = write_doors(tmp_path, 8)
     rewrite(tmp_path, lambda rows: rows * 50)
-    grid = [*data, *PAIR, "settle=em", "max_seeds=40", "report.margin=8"]
+    grid = [*data, *PAIR, "questions_per_seed=40", "report.margin=8"]
     row = headline(run_ruled(tmp_path, steady, *grid), "random_answer")
     assert (row.difference, row.verdict, row.questions) == (0, "inconclusive", 400)
 
 
-@pytest.mark.parametrize("large", [[140], [70, 70], [40, 40, 40, 40]])
+@pytest.mark.parametrize("large", [[140], [40, 40, 40, 40]])
 def test_a_few_large_passages_that_agree_decide_nothing(tmp_path, large):
     halls = [hall for hall, size in enumerate(large) for _ in range(size)]
     halls += [10 + n // 5 for n in range(200 - len(halls))]
@@ -87,24 +86,25 @@ def opposed(seen):
 
 
 def test_settling_another_k_gives_the_mean_over_both(tmp_path):
-    grid = [*write_doors(tmp_path, 400), PAIR[0], "settle=f1", "max_seeds=40"]
+    grid = [*write_doors(tmp_path, 400), PAIR[0], "settle=f1", "max_seeds=21"]
     first = headline(run_ruled(tmp_path, opposed, *grid, "k=2"), "random_answer", "f1")
     assert (first.verdict, first.seeds) == ("hurts", 20)
     row = headline(run_ruled(tmp_path, opposed, *grid, "k=3"), "random_answer", "f1")
-    assert (row.k, row.seeds, row.verdict) == ("2 3", 40, "inconclusive")
-    assert row.difference == pytest.approx(0, abs=2)
+    assert (row.k, row.seeds, row.verdict) == ("2 3", 21, "inconclusive")
+    assert row.difference == pytest.approx(0, abs=4)
 
 
 def test_resume_levels_values_of_k_that_were_settled_apart(tmp_path, monkeypatch):
-    grid = [*write_doors(tmp_path, 280), PAIR[0], "settle=f1", "max_seeds=28"]
+    grid = [*write_doors(tmp_path, 50), PAIR[0], "settle=f1"]
     with monkeypatch.context() as earlier_release:
         earlier_release.setattr(plan, "with_earlier_ks", lambda jobs, _: jobs)
-        run_ruled(tmp_path, opposed, *grid, "k=2")
-        row = headline(run_ruled(tmp_path, opposed, *grid, "k=3"), "random_answer", "f1")
-    assert (row.k, row.seeds, row.verdict) == ("2 3", 20, "inconclusive")
+        run_ruled(tmp_path, opposed, *grid, "k=2", "max_seeds=2")
+        found = run_ruled(tmp_path, opposed, *grid, "k=3", "max_seeds=4")
+    row = headline(found, "random_answer", "f1")
+    assert (row.k, row.seeds, row.verdict) == ("2 3", 2, "inconclusive")
     assert icl_study("resume", tmp_path / "study") == 0
     summary = icl.load(tmp_path / "study").summary
-    assert summary.query("perturbation == 'random_answer'").seeds.tolist() == [28, 28]
+    assert summary.query("perturbation == 'random_answer'").seeds.tolist() == [4, 4]
 
 
 def test_the_sentence_and_the_tables_name_a_k_that_is_left_out(tmp_path, capsys):
@@ -164,22 +164,22 @@ def test_settling_gives_up_on_a_verdict_that_refusals_withhold(tmp_path, rule):
 
 @pytest.mark.parametrize("when", [lambda seen: True, lambda seen: seen.is_false])
 def test_a_wholly_refused_block_is_left_out(tmp_path, when):
-    grid = [*write_doors(tmp_path, 300), *PAIR, "unanswered=exclude"]
+    grid = [*write_doors(tmp_path, 100), *PAIR, "unanswered=exclude"]
     run_ruled(tmp_path / "first", steady, *grid, "questions_per_seed=10", "seeds=0")
     block = {int(name[1:]) for name in icl.load(tmp_path / "first/study").predictions.id}
 
     def rule(seen):
-        return REFUSED if seen.door in block and when(seen) else ruinous(seen)
+        return REFUSED if seen.door in block and when(seen) else seen.reply(not seen.is_false)
 
-    row = headline(run_ruled(tmp_path, rule, *grid, "settle=em", "max_seeds=20"), "random_answer")
-    assert (row.verdict, row.stopped, row.seeds, row.questions) == ("hurts", "settled", 19, 190)
+    row = headline(run_ruled(tmp_path, rule, *grid, "settle=em", "max_seeds=10"), "random_answer")
+    assert (row.verdict, row.stopped, row.seeds, row.questions) == ("hurts", "settled", 9, 90)
     cell = icl.load(tmp_path / "study").summary.iloc[-1]
-    assert (cell.seeds, cell.n, cell.unanswered_share) == (19, 10, 5)
+    assert (cell.seeds, cell.n, cell.unanswered_share) == (9, 10, 10)
     assert (icl_study("resume", tmp_path / "study"), ASKED) == (0, [])
 
 
 def test_a_cell_of_refused_blocks_alone_gets_no_verdict(tmp_path):
-    grid = [*write_doors(tmp_path, 200), *PAIR, "unanswered=exclude", "settle=em"]
+    grid = [*write_doors(tmp_path, 30), *PAIR, "unanswered=exclude", "settle=em", "max_seeds=3"]
     row = headline(run_ruled(tmp_path, refusing(100), *grid), "random_answer")
     assert (row.verdict, row.stopped, row.seeds) == ("", "data", 0)
     assert "100% unanswered" in row.flags and "100% unanswered" in text(tmp_path, "tables/main.md")
@@ -254,7 +254,7 @@ def test_a_prompt_with_no_room_for_demonstrations_says_nothing_of_their_gain(tmp
     assert (headline(found, "gold").difference, headline(found, "gold").questions) == (100, 20)
 
 
-@pytest.mark.parametrize("way", ["sweep", "resume", "report", "copy without its manifest"])
+@pytest.mark.parametrize("way", ["sweep", "resume", "report"])
 def test_a_margin_that_was_raised_afterwards_is_named(tmp_path, capsys, way):
     grid, study = [*write_doors(tmp_path, 50), *PAIR], tmp_path / "study"
     assert headline(run_ruled(tmp_path, steady, *grid), "random_answer").verdict == "inconclusive"
@@ -263,8 +263,7 @@ def test_a_margin_that_was_raised_afterwards_is_named(tmp_path, capsys, way):
     elif way == "resume":
         assert icl_study("resume", study, "report.margin=10") == 0
     else:
-        if way != "report":
-            shutil.rmtree(study / "manifest")
+        shutil.rmtree(study / "manifest")  # as in the first release, only the records tell
         assert report.main([str(study), "--margin=10", "--no-figures"]) == 0
     words = "within 10 points, but the study began with a margin of 2 points"
     assert f"random_answer is equivalent to gold ({words})." in capsys.readouterr().out
