@@ -8,7 +8,10 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
+from icl.cli.composing import Composer, compose, hydra_session
+from icl.cli.grid import CONF
 from icl.tracking.options import WandbOptions
+from icl.tracking.privacy import has_own_text
 from icl.tracking.runs import Tracker
 from icl.wandb_cli import main
 from tests.scripted import launch, run
@@ -143,6 +146,16 @@ def test_data_is_public_only_as_it_is_shipped(tmp_path, source, settings, is_pub
     Tracker(tmp_path).log_record(record, WandbOptions(mode="offline"))
     assert (b"Which agent?" in stored(tmp_path), b"Bond" in stored(tmp_path)) == (is_public,) * 2
     assert leaks(stored(tmp_path)) == []
+
+
+def test_each_preset_and_sample_is_public_as_its_option_sets_it_up(tmp_path):
+    names = {path.stem for path in CONF.glob("dataset/[a-z]*.yaml")} - {"file", "hub"}
+    with hydra_session([]):
+        jobs = {name: Composer(compose).settings([f"dataset={name}"]) for name in names}
+    for name, job in jobs.items():
+        settings = {f"dataset.{key}": value for key, value in job.dataset.settings().items()}
+        record = make_record(tmp_path, source=job.config["dataset"], dataset=name, **settings)
+        assert not has_own_text(record.about), name
 
 
 def test_resuming_takes_the_text_out_of_an_earlier_releases_offline_runs(tmp_path):
