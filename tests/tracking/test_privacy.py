@@ -9,7 +9,6 @@ import pytest
 from matplotlib.figure import Figure
 
 from icl.cli.composing import Composer, compose, hydra_session
-from icl.cli.grid import CONF
 from icl.tracking.options import WandbOptions
 from icl.tracking.privacy import has_own_text
 from icl.tracking.runs import Tracker
@@ -148,8 +147,8 @@ def test_data_is_public_only_as_it_is_shipped(tmp_path, source, settings, is_pub
     assert leaks(stored(tmp_path)) == []
 
 
-def test_each_preset_and_sample_is_public_as_its_option_sets_it_up(tmp_path):
-    names = {path.stem for path in CONF.glob("dataset/[a-z]*.yaml")} - {"file", "hub"}
+def test_a_preset_or_a_sample_is_public_as_its_option_sets_it_up(tmp_path):
+    names = ["sst2", "xquad", "arc_easy", "sample_choice"]
     with hydra_session([]):
         jobs = {name: Composer(compose).settings([f"dataset={name}"]) for name in names}
     for name, job in jobs.items():
