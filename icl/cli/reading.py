@@ -18,7 +18,7 @@ from icl.cli.trust import is_guarded, only_our_code
 from icl.cli.typed import stored_builder, stored_source, stored_task
 from icl.data import Source
 from icl.data.hub import Hub
-from icl.errors import UserError
+from icl.errors import UserError, require
 from icl.hashing import fingerprint
 from icl.prompting.builder import PromptBuilder
 from icl.reporting.wording import some
@@ -102,6 +102,7 @@ def _check_cell(
     records: Sequence[Record], folder: Path, grids: Sequence[Grid], everything: bool, checks: Checks
 ) -> None:
     about = records[0].about
+    require("dataset" in about.config, "its record holds no configuration")
     stored_task(about)  # a task of the user's own also says how the data is read
     dataset = find_data(about, folder, grids)
     if dataset is None and data_place(about.settings):

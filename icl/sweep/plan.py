@@ -7,6 +7,7 @@ from pathlib import Path
 
 from icl.analysis.cells import group_by
 from icl.backends.base import Backend
+from icl.data import require_known_exclusions
 from icl.errors import NoRoom, UserError, did_you_mean, is_disk_full, require
 from icl.hashing import fingerprint
 from icl.prompting.window import Window
@@ -74,6 +75,7 @@ def make_plan(grid: Sequence[JobSettings], is_multirun: bool, may_ask_servers: b
         jobs = with_earlier_ks(jobs, records)
     asked = _in_running_order(_merged(jobs))
     plan = Plan(first, asked, skipped, recogniser.moves, records, Audit())
+    require_known_exclusions((job.settings.dataset, job.dataset) for job in plan.jobs)
     require_queries_fit(plan.jobs)
     for job in plan.jobs:
         _check(job)
