@@ -190,6 +190,6 @@ def _differences(between: Sequence[Section]) -> list[str]:
         where = f" ({section.title})" * (len(between) > 1)
         for alike in group_by(shown, sentences.direction).values():
             rank = (GOLD, NO_DEMOS, None).index(alike[0].baseline)
-            text = sentences.between_sentence(alike) + sentences.provisos(alike)
+            text = sentences.between_sentence(alike) + sentences.aside(alike)
             found.append((rank, f"{text}{where}."))
     return [text for _, text in sorted(found, key=lambda both: both[0])][:MOST_IN_SUMMARY]

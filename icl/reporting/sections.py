@@ -66,6 +66,11 @@ class Line(NamedTuple):
         return need_of(self.comparison.headline)
 
     @property
+    def provisos(self) -> str:
+        """The least that has to be said with its verdict."""
+        return "; ".join(sentences.provisos([self.comparison]))
+
+    @property
     def remarks(self) -> str:
         """Its notes, but for its cost and for those that the panel's cautions explain."""
         comparison, found = self.comparison, self.comparison.headline.estimate

@@ -72,16 +72,21 @@ def summary(comparisons: Sequence[Comparison]) -> Iterator[str]:
             where = _where([places[c.panel] for c in own], set(places.values()), noun)
             if needs_k:
                 where += f" at k={','.join(map(str, sorted({k for c in own for k in ks_of(c)})))}"
-            clauses.append(_claim(verdict, own, is_plural) + where + provisos(own))
+            clauses.append(_claim(verdict, own, is_plural) + where + aside(own))
         if names == [GOLD] and not is_about_k and list(by_verdict) == [Verdict.INCONCLUSIVE]:
             subject = "The gain from gold demonstrations"
-            clauses = [f"is inconclusive{where}{provisos(own)}"]
+            clauses = [f"is inconclusive{where}{aside(own)}"]
         *most, last = clauses
         yield f"{subject} {', '.join([*most, f'and {last}' if most else last])}."
 
 
-def provisos(alike: Sequence[Comparison | Between]) -> str:
-    """What a sentence on these headlines must not leave out, in parentheses; or nothing."""
+def aside(alike: Sequence[Comparison | Between]) -> str:
+    texts = provisos(alike)
+    return f" ({'; '.join(texts)})" if texts else ""
+
+
+def provisos(alike: Sequence[Comparison | Between]) -> list[str]:
+    """What a sentence on these headlines must not leave out."""
 
     def scope(own: Sequence[Comparison | Between]) -> str:
         names = dict.fromkeys(each.perturbation for each in own)
@@ -101,7 +106,7 @@ def provisos(alike: Sequence[Comparison | Between]) -> str:
         texts.append(f"{scope(withheld)}withheld, as {listing(causes)} could overturn a verdict")
     if all(each.headline.verdict is Verdict.EQUIVALENT for each in alike):
         texts += dict.fromkeys(say(x) for each in alike for x in each.headline.noted(MarginRaised))
-    return f" ({'; '.join(texts)})" if texts else ""
+    return texts
 
 
 class Direction(NamedTuple):

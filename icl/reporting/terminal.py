@@ -103,9 +103,11 @@ def show_details(report: "Report") -> None:
     for section in (section for each in others for section in each.panels):
         if section.lines and (section.title, section.measure) not in shown:
             _show_lines(f"{section.title}: differences in {section.measure.label}", section.lines)
+            _show_provisos(section.lines)
     for section in leading.panels:
         if lines := section.more.get(MORE_DEMOS):
             _show_lines(f"{section.title}: the effect of k in {section.measure.label}", lines)
+            _show_provisos(lines)
 
 
 def show_headlines(report: "Report") -> None:
@@ -190,6 +192,12 @@ def _show_lines(title: str, lines: Sequence["Line"]) -> None:
         "questions": [f"{each.questions:,}" if each else "" for each in found],
     }
     show_table(title, list(columns), list(zip(*columns.values(), strict=True)))
+
+
+def _show_provisos(lines: Sequence["Line"]) -> None:
+    for line in lines:
+        if line.provisos:
+            stdout.print(f"{line.name}: {line.provisos}", style="dim")
 
 
 def _show_terms(report: "Report") -> None:

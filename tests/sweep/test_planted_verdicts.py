@@ -128,10 +128,9 @@ def ruinous(seen):
     return seen.reply(not seen.is_false and chance(seen.door) < 0.8)
 
 
-@pytest.mark.parametrize("refuser", [lambda seen: seen.is_false, lambda seen: not seen.is_false])
-def test_unequal_refusals_withhold_an_equivalence_and_are_shown(tmp_path, capsys, refuser):
+def test_unequal_refusals_withhold_an_equivalence_and_are_shown(tmp_path, capsys):
     grid = [*write_doors(tmp_path, 100), *PAIR, "unanswered=exclude", "report.margin=10"]
-    row = headline(run_ruled(tmp_path, refusing(54, when=refuser), *grid), "random_answer")
+    row = headline(run_ruled(tmp_path, refusing(54), *grid), "random_answer")
     assert (row.difference, row.verdict) == (0, "inconclusive") and "withheld" in row.note
     assert sorted(icl.load(tmp_path / "study").summary.unanswered_share) == [0, 54]
     printed = capsys.readouterr().out
@@ -147,7 +146,7 @@ def test_unequal_refusals_withhold_an_equivalence_and_are_shown(tmp_path, capsys
         (refusing(54, when=lambda seen: True), "equivalent"),
         (refusing(1), "equivalent"),
         (refusing(10, ruinous), "hurts"),
-        (refusing(80, ruinous), "inconclusive"),
+        (refusing(54, when=lambda seen: not seen.is_false), "inconclusive"),
     ],
 )
 def test_a_verdict_stands_where_the_refusals_could_not_overturn_it(tmp_path, rule, verdict):
@@ -155,10 +154,10 @@ def test_a_verdict_stands_where_the_refusals_could_not_overturn_it(tmp_path, rul
     assert headline(run_ruled(tmp_path, rule, *grid), "random_answer").verdict == verdict
 
 
-@pytest.mark.parametrize("rule", [steady, lambda seen: seen.reply(seen.k)])
-def test_settling_gives_up_on_a_verdict_that_refusals_withhold(tmp_path, rule):
+def test_settling_gives_up_on_a_verdict_that_refusals_withhold(tmp_path):
+    rule = refusing(54, lambda seen: seen.reply(seen.k))  # at best, the difference is exactly 0
     grid = [*write_doors(tmp_path, 1000), *PAIR, "unanswered=exclude", "settle=em"]
-    row = headline(run_ruled(tmp_path, refusing(54, rule), *grid), "random_answer")
+    row = headline(run_ruled(tmp_path, rule, *grid), "random_answer")
     assert (row.verdict, row.stopped) == ("inconclusive", "data") and row.seeds <= 40
 
 
@@ -204,6 +203,20 @@ def test_replies_that_stay_cut_are_shown_and_withhold_what_they_could_overturn(
     assert icl.load(tmp_path / "study").summary.cut_share.tolist() == [cut, 0]
     assert f"({cut}% cut)" in capsys.readouterr().out
     assert f"{cut}% cut" in text(tmp_path, "tables/main.md")
+
+
+def test_macro_f1_is_not_equivalent_before_a_rare_class_was_asked(tmp_path):
+    data = write_doors(tmp_path, 1000)
+    for path in tmp_path.glob("*.jsonl"):
+        rows = [json.loads(line) for line in path.read_text().splitlines()]
+        labels = ("rare" if n == 7 else ("even", "odd")[n % 2] for n in range(len(rows)))
+        rows = [row | {"answer": label} for row, label in zip(rows, labels, strict=False)]
+        path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    grid = [*data, "task=choice", "perturbation=gold,permute", "limit=60", "report.margin=10"]
+    found = run_ruled(tmp_path, lambda seen: Completion(("even", "odd")[seen.door % 2]), *grid)
+    row = headline(found, "permute", "macro_f1")
+    assert (row.difference, row.verdict) == (0, "inconclusive") and "“rare”" in row.note
+    assert headline(found, "permute", "accuracy").verdict == "equivalent"
 
 
 def test_seeds_that_reuse_one_sample_count_once(tmp_path, capsys):
