@@ -128,7 +128,7 @@ class CellResult:
         if stored := next((about.classes for about in records if about.classes), None):
             return set(stored)
         pooled = (own for measure, own in self.answers.items() if measure.pooled)
-        asked = next((own.by_question().scores[:, 0].tolist() for own in pooled), [])
+        asked: list[str] = next((own.by_question().scores[:, 0].tolist() for own in pooled), [])
         if len(asked) == self.about.questions_available:
             return set(asked)
         return {*asked, *(choice for draw in self.draws.values() for choice in draw.choices)}

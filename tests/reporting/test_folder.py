@@ -6,6 +6,9 @@ import shutil
 import pytest
 
 from icl import report
+from icl.analysis.loading import load_study
+from icl.analysis.options import ReportOptions
+from icl.reporting import build
 from icl.reporting.folder import LIST, ReportFolder, own_files
 from tests.analysis.synthetic import write_cell
 from tests.planted import run, write_doors
@@ -33,8 +36,8 @@ def append(path, text="% edited\n"):
     os.utime(path, (later, later))
 
 
-def write_report(study, out, *options):
-    assert report.main([str(study), f"--out={out}", *options]) == 0
+def write_report(study, out, figures=True):
+    return build.write_report(load_study([study]), out, ReportOptions(figures=figures))
 
 
 @pytest.fixture(scope="module")
@@ -54,29 +57,33 @@ def study(drawn, tmp_path):
     return tmp_path / "study"
 
 
-def test_the_users_files_stay_and_the_reports_go_beside_them(study, tmp_path, capsys):
+def test_the_users_files_stay_and_the_reports_go_beside_them(study, tmp_path):
     before = put(tmp_path / "mine", MINE)
-    for options in ([], ["--no-figures"]):
-        write_report(study, tmp_path / "mine", *options)
+    for figures in (True, False):
+        built = write_report(study, tmp_path / "mine", figures)
         assert before.items() <= files(tmp_path / "mine").items()
-        said = capsys.readouterr()
-        assert "tables/main.tex as main.icl1.tex" in said.err and "report.icl.html" in said.out
+        assert "tables/main.tex as main.icl1.tex" in built.warnings[-1]
+        assert built.page.name == "report.icl.html"
     assert "4 seeds" in (tmp_path / "mine/tables/main.icl1.tex").read_text()
 
 
 def test_a_name_that_the_user_gives_up_is_the_reports_again(study, tmp_path):
     put(tmp_path / "mine", ["tables/main.tex"])
-    write_report(study, tmp_path / "mine", "--no-figures")
+    write_report(study, tmp_path / "mine", figures=False)
     (tmp_path / "mine/tables/main.tex").unlink()
-    write_report(study, tmp_path / "mine", "--no-figures")
+    write_report(study, tmp_path / "mine", figures=False)
     assert [path.name for path in tmp_path.glob("mine/tables/main*.tex")] == ["main.tex"]
 
 
-def test_a_sweep_spares_what_its_output_dir_held(tmp_path):
-    before = put(tmp_path / "study", MINE)
-    for seeds in ("0", "1"):
-        run(tmp_path, *write_doors(tmp_path, 4), f"seeds={seeds}")
-    assert before.items() <= files(tmp_path / "study").items()
+def test_a_sweep_and_icl_report_spare_what_their_folders_held(tmp_path, capsys):
+    study, paper = tmp_path / "study", tmp_path / "paper"
+    before = put(study, MINE)
+    put(paper, MINE)
+    run(tmp_path, *write_doors(tmp_path, 4), "seeds=0")
+    for out in (study, paper):
+        assert report.main([str(study), f"--out={out}", "--no-figures"]) == 0
+        assert before.items() <= files(out).items()
+    assert capsys.readouterr().err.count("has files that icl did not write") == 3
 
 
 @pytest.mark.parametrize("is_listed", [True, False])
@@ -100,15 +107,15 @@ def test_an_edited_file_is_the_users_outside_the_study(study, tmp_path, is_liste
 
 
 @pytest.mark.parametrize("is_listed", [True, False])
-def test_a_studys_own_report_is_refreshed_without_complaint(study, capsys, is_listed):
+def test_a_studys_own_report_is_refreshed_without_complaint(study, is_listed):
     if not is_listed:
         (study / LIST).unlink()
     append(study / "tables/main.tex")
     before = put(study, ["figures/scores-human-eval.pdf"])
     assert {name for name in before if "figures" in name} - set(own_files(study)) == {MINE[0]}
-    write_report(study, study)
+    warnings = write_report(study, study).warnings
     after = files(study)
-    assert "Warning" not in capsys.readouterr().err and after.keys() == {LIST, *before}
+    assert not warnings and after.keys() == {LIST, *before}
     assert b"4 seeds" in after["tables/main.tex"]
     figures = [name for name in before if name.startswith("figures")]
     assert [name for name in figures if before[name] == after[name]] == [MINE[0]]
