@@ -236,11 +236,12 @@ def test_all_public_names_import_and_loading_needs_no_torch(small_study):
 def test_a_full_disk_is_no_mistake_and_names_its_path(small_study, tmp_path, monkeypatch, capsys):
     shutil.copytree(small_study, tmp_path / "study")
     real = Path.open
-    monkeypatch.setattr(
-        Path,
-        "open",
-        lambda p, *a, **k: real(Path("/dev/full") if "results.csv" in p.name else p, *a, **k),
-    )
+
+    def opened(path, mode="r", *more, **named):
+        is_full = "results.csv" in path.name and "w" in mode
+        return real(Path("/dev/full") if is_full else path, mode, *more, **named)
+
+    monkeypatch.setattr(Path, "open", opened)
     assert icl_study("resume", tmp_path / "study") == 1
     assert f"No space left on device: {tmp_path}/study/results.csv" in capsys.readouterr().err
 
