@@ -43,7 +43,7 @@ _MORE_NAMES: dict[tuple[Shape, str], tuple[str, ...]] = {
         *("goal", "ctx", "startphrase", "obs1"),
     ),
     (Shape.CHOICE, "context"): (
-        *("premise", "sentence1", "question1", "text1", "text_a", "sentence_a", "article"),
+        *("premise", "sentence1", "question1", "text1", "text_a", "sentence_a"),
     ),
     (Shape.CHOICE, "answer"): (
         *("answer_key", "answer_index", "answer_idx", "correct", "correct_option"),
@@ -63,9 +63,10 @@ _MORE_NAMES: dict[tuple[Shape, str], tuple[str, ...]] = {
     ),
     (Shape.LONG_ANSWER, "context"): ("article", "dialogue"),
 }
+CHAT_NAMES = ("messages", "conversations", "conversation", "contents")
 # Tried last, for every shape.
 _LAST_NAMES = {
-    "question": ("inputs", "instruction", "messages", "conversations", "conversation", "contents"),
+    "question": ("inputs", "instruction", *CHAT_NAMES),
     "answer": (
         *("answers_spans", "possible_answers", "correct_answers", "targets"),
         *("ground_truth", "ground_truths", "expected_output", "expected_answer", "ideal"),

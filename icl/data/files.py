@@ -65,7 +65,7 @@ def training_sheet(path: Path, options: ReadOptions) -> str | None:
 
 def _with_answers(rows: RawRows, path: Path, answers: Path, options: ReadOptions) -> RawRows:
     text = decode(read_bytes(answers), str(answers), options.encoding)
-    lines = re.split(r"\r\n?|\n", text.rstrip())
+    lines = re.split(r"\r\n?|\n", text.rstrip()) if text.strip() else []
     listed = list(rows)
     is_header = ReadOptions(shape=Shape.CHOICE).find("answer", lines[:1]) and len(lines[0]) > 1
     if is_header and len(lines) == len(listed) + 1:

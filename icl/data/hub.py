@@ -67,9 +67,23 @@ class Hub(Source):
         table, name = self._download(split), f"{self.real_name()} ({split})"
         is_csv = table.info.builder_name == "csv"
         if is_csv:
-            table = self._download(split, features=_as_text(table.features), na_filter=False)
+            table = self._as_text(split, table)
         rows = dataset_rows(table, name, self)
         return to_examples(rows, name, self, need_passages=self.use_context, is_table=is_csv)
+
+    def _as_text(self, split: str, guessed: Any) -> Any:
+        """A CSV again, without the guessed types that turn 0028 into 28 and NA into a blank."""
+        from datasets import BuilderConfig, Features, Value
+
+        kinds = guessed.features
+        texts = {name: Value("string") for name in kinds if isinstance(kinds[name], Value)}
+        features, reading = Features(kinds | texts), {"na_filter": False}
+        # Offline, `datasets` looks for this id, but online it would store the table under another.
+        stored_as = BuilderConfig(self._config() or "default").create_config_id(reading, features)
+        try:
+            return self._download(split, features=features, config_id=stored_as, **reading)
+        except UserError:  # and offline it takes no id
+            return self._download(split, features=features, **reading)
 
     def _download(self, split: str, **reading: Any) -> Any:
         import datasets
@@ -108,14 +122,6 @@ class HubOrFolder(Hub):
     def settings(self) -> dict[str, Any]:
         local = {} if self.data_dir is None else {"data_dir": str(full_path(self.data_dir))}
         return super().settings() | local
-
-
-def _as_text(features: Any) -> Any:
-    """A CSV's columns with no guessed types, which would turn 0028 into 28."""
-    from datasets import Features, Value
-
-    typed = {name: Value("string") for name, kind in features.items() if isinstance(kind, Value)}
-    return Features(features | typed)
 
 
 def _folder(name: str, config: str) -> str:

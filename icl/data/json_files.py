@@ -15,6 +15,7 @@ from icl.errors import UserError, require
 
 _NEXT_BRACKET = re.compile(r'(?:[^"{}\[\]]++|"(?:[^"\\]++|\\.)*+")*+([{}\[\]])', re.DOTALL)
 _NEXT_VALUE = re.compile(r"[^\s\ufeff]")  # files joined end to end keep their byte-order marks
+_FENCED = re.compile(r"```\w*+(.*)```\s*", re.DOTALL)  # as it is copied from a chat
 
 
 class Located(dict[str, Any]):
@@ -25,6 +26,8 @@ class Located(dict[str, Any]):
 
 
 def json_rows(text: str, name: str, options: ReadOptions) -> RawRows:
+    if fenced := _FENCED.fullmatch(text):
+        text = fenced[1]
     values = json_values(text, name)
     first = list(islice(values, 2))
     # A document's row may hold only lists (its sentences and its summaries), and so look like a

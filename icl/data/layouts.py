@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from icl.data import chats, marks
 from icl.data.answers import is_span_list, span_answers
-from icl.data.columns import Shape
+from icl.data.columns import CHAT_NAMES, Shape
 from icl.data.options import AnswerForm
 from icl.data.values import spelling
 
@@ -42,22 +42,23 @@ def _joined(patterns: str) -> Rule:
     return Rule(patterns, _lines, is_several=True)
 
 
-def _scored(pattern: str) -> dict[str, Rule]:
+def _scored(pattern: str, holds: Callable[[Any], bool] | None = None) -> dict[str, Rule]:
     return {
-        "choices": Rule(pattern, marks.scored_texts, marks.are_scored),
-        "answer": Rule(pattern, marks.best_scored, marks.are_scored),
+        "choices": Rule(pattern, marks.scored_texts, holds),
+        "answer": Rule(pattern, marks.best_scored, holds),
     }
 
 
 _CHOICE, _SHORT = (Shape.CHOICE,), (Shape.SHORT_ANSWER, Shape.REASONING)
 _WITH_OPTIONS = (Shape.CHOICE, Shape.REASONING)
-_CHAT = "messages|conversations?|contents"
+_CHAT = "|".join(CHAT_NAMES)
 _ASKED = Rule("@question", chats.last_question, chats.is_chat)
 _LAST_TURN = "of a chat, only the last user turn and its answer are read."
 _WRONG = r"((in|not)correct|wrong|false)(answer|option|choice)?(s|\d*)|distractor(s|\d*)"
+_NO_NUMBERING = "(?!(id|idx|index|unnamed0)$).+"
 _ALIASES = (
-    r"(answers?|gold|o)?alias(es|\d*)|answer[2-9]"
-    r"|(validated|alt|alternative|alternate|other|accepted|acceptable|possible|all|correct|gold"
+    r"(answers?|gold|o)?alias(es|\d*)|(answer)?synonyms|answer[2-9]"
+    r"|(validated|alt|alternative|alternate|other|accepted|acceptable|possible|correct|gold"
     r"|golden|valid)answers|(alt|alternative|alternate)answer\d?"
 )
 
@@ -82,6 +83,7 @@ LAYOUTS: dict[str, Layout] = {
         shapes=_CHOICE,
         unless=f"@context @choices {_WRONG}",
     ),
+    "RACE": Layout({"context": Rule("article")}, _CHOICE, needs="@choices", unless="@context"),
     "Abductive NLI": Layout({"question": _joined("obs1 obs2")}, _CHOICE),
     # Chats.
     "OpenAI, ShareGPT": Layout(
@@ -96,7 +98,9 @@ LAYOUTS: dict[str, Layout] = {
     "A chat as the answer": Layout({"answer": Rule("@answer", chats.last_answer, chats.is_chat)}),
     # Several right answers.
     "The hub's DROP": Layout({"answer": Rule("@answer", span_answers, is_span_list)}),
-    "Aliases": Layout({"aliases": Rule(_ALIASES, is_several=True)}, _SHORT, unless="@choices"),
+    "Aliases": Layout(  # beside answer1, answer2 is an option
+        {"aliases": Rule(_ALIASES, is_several=True)}, _SHORT, unless="@choices answer[01]"
+    ),
     # Options.
     "AQuA": Layout(
         {"answer": Rule("correct|correctoption|answerkey|answerindex|answeridx|label")},
@@ -106,8 +110,12 @@ LAYOUTS: dict[str, Layout] = {
     ),
     "BIG-bench": Layout(_scored("targetscores"), _WITH_OPTIONS, answer_is="index0"),
     "TruthfulQA": Layout(_scored("mc1targets"), _WITH_OPTIONS, answer_is="index0", shuffles=True),
-    "Scored options": Layout(_scored("@choices"), _WITH_OPTIONS, "", "@answer", "index0"),
-    "Scored answers": Layout(_scored("@answer"), _WITH_OPTIONS, "", "@choices", "index0"),
+    "Scored options": Layout(
+        _scored("@choices", marks.are_scored), _WITH_OPTIONS, unless="@answer", answer_is="index0"
+    ),
+    "Scored answers": Layout(
+        _scored("@answer", marks.are_scored), _WITH_OPTIONS, unless="@choices", answer_is="index0"
+    ),
     "A list of scores": Layout(
         {"answer": Rule("(multiplechoice|target|choice|option)?scores", marks.best, marks.is_list)},
         shapes=_WITH_OPTIONS,
@@ -128,7 +136,7 @@ LAYOUTS: dict[str, Layout] = {
         shuffles=True,
     ),
     "A column for each label": Layout(
-        {"answer": Rule("(?!(id|idx|index|unnamed0)$).+", marks.hot_column, marks.is_bit, True)},
+        {"answer": Rule(_NO_NUMBERING, marks.hot_column, marks.is_bit, is_several=True)},
         shapes=_CHOICE,
         unless="@answer @choices",
     ),

@@ -33,7 +33,7 @@ def is_one_hot(value: Any) -> bool:
 
 def best(value: Any) -> Places:
     """Where the highest score is. Where all are 0, nothing is marked."""
-    require(is_list(value), f"the answer is not a list of scores, as in other rows: {value!r:.60}.")
+    require(is_list(value), f"the options' scores are not all numbers: {value!r:.60}. Mend them.")
     scores = [score or 0 for score in _scores(value)]
     top = max(scores) if any(scores) else None
     places = Places(str(place) for place, score in enumerate(scores) if score == top)
@@ -60,7 +60,7 @@ def are_scored(value: Any) -> bool:
 
 def scored_texts(value: Any) -> list[Any]:
     if not (pairs := _scored(value)):
-        raise UserError(f"the options have no scores, as those of other rows have: {value!r:.60}.")
+        raise UserError(f'the options are not scored, as in {{"yes": 1, "no": 0}}: {value!r:.60}.')
     return [text for text, _ in pairs]
 
 
@@ -70,7 +70,8 @@ def best_scored(value: Any) -> Places:
 
 def _scored(value: Any) -> list[tuple[Any, Any]]:
     """Each option with its score."""
-    match value := parsed(value):
+    is_spelled = isinstance(value, str) and value.startswith(("{", "[{"))
+    match value := parsed(value) if is_spelled else value:
         case {"choices": list() as texts, "labels": list() as scores} if len(texts) == len(scores):
             return list(zip(texts, scores, strict=True))
         case dict():  # Parquet gives a row the keys of all the others too, with no value

@@ -5,12 +5,13 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from icl.data.columns import USUAL_NAMES, Shape, option_columns, plain_name
+from icl.data.chats import is_chat
+from icl.data.columns import CHAT_NAMES, USUAL_NAMES, Shape, option_columns, plain_name
 from icl.data.layouts import LAYOUTS, Layout, Rule
 from icl.data.nested import looks_nested, parsed
 from icl.data.options import ANSWER_APART, ColumnPath, ReadOptions
 from icl.data.values import step_into
-from icl.errors import did_you_mean, require
+from icl.errors import UserError, did_you_mean, require
 
 Row = Mapping[str, Any]
 _SAID = {"context": "passage", "unanswerable": "mark of no answer", "answerable": "mark"}
@@ -134,7 +135,9 @@ def _matches(pattern: str, row: Row, plan: Plan) -> list[ColumnPath]:
 
 
 def _may_hold(role: str, row: Row, path: ColumnPath, options: ReadOptions) -> bool:
-    """A column named `paragraphs` may only count or number them."""
+    """A column named `paragraphs` or `messages` may only count or number them."""
+    if role == "question" and not options.question_column and plain_name(path[0]) in CHAT_NAMES:
+        return is_chat(row[path[0]])
     if role != "context" or options.context_column or plain_name(path[-1]) != "paragraphs":
         return True
     value = row[path[0]]
@@ -154,11 +157,10 @@ def missing(role: str, row: Row, options: ReadOptions) -> str:
     if offered:
         known += f" The options are {_quoted(offered)}."
     fault = f"there is no column '{wanted}'. {known}"
-    for shape in Shape:
-        other = replace(options, shape=shape)
-        if not options.named(role) and not plan_for(row, other).lacks(other):
-            return f"{fault} These columns are read as they are by task={shape}."
     fix = f"Name the {role}'s column with dataset.{role}_column=NAME."
+    fitting = (shape for shape in Shape if _is_read(row, replace(options, shape=shape)))
+    if not options.named(role) and (shape := next(fitting, None)):
+        return f"{fault} These columns are read as they are by task={shape}. Otherwise: {fix}"
     if role == "question" and not (options.answer_column or options.find("answer", row)):
         fix += " Name the answer's too, with dataset.answer_column=NAME."
     if options.shape is Shape.LONG_ANSWER and wanted == "question":
@@ -171,6 +173,16 @@ def missing(role: str, row: Row, options: ReadOptions) -> str:
     if offered and options.shape is not Shape.CHOICE:
         fix += " Options are read by task=choice."
     return f"{fault} {fix}"
+
+
+def _is_read(row: Row, options: ReadOptions) -> bool:
+    try:
+        plan = plan_for(row, options)
+        for part in plan.parts.values():
+            part.value(row)
+    except UserError:
+        return False
+    return not plan.lacks(options)
 
 
 def described(plans: Mapping[tuple[str, ...], Plan], options: ReadOptions) -> str:

@@ -80,15 +80,15 @@ class RowReader:
 
     def _refuse_unseen_options(self, row: Row, plan: Plan) -> None:
         """No model can answer "B" to a question whose options it is not shown."""
-        as_choice = plan_for(row, replace(self._options, shape=Shape.CHOICE))
-        options = as_choice.parts.get("choices")
-        is_keyed = not any(layout.answer_is for layout in as_choice.layouts)
-        if not (options and is_keyed and {"question", "answer"} <= plan.parts.keys()):
-            return
         try:
+            as_choice = plan_for(row, replace(self._options, shape=Shape.CHOICE))
+            options = as_choice.parts.get("choices")
+            is_keyed = not any(layout.answer_is for layout in as_choice.layouts)
+            if not (options and is_keyed and {"question", "answer"} <= plan.parts.keys()):
+                return
             texts = [str(text) for text in texts_and_keys(parsed(options.value(row)))[0]]
         except UserError:
-            return  # whatever the column holds, it is no options
+            return  # whatever the columns hold, it is no options
         question, answer = (str(plan.parts[role].value(row)) for role in ("question", "answer"))
         require(
             not is_only_a_key(answer, texts) or all(text in question for text in texts),
@@ -150,7 +150,7 @@ class RowReader:
             return value
         text, is_plural = self._text(value, role), _is_plural(column)
         if self._is_table or is_plural or role != "answer":
-            items = parse_cell(text, plural=is_plural)
+            items = parse_cell(text, plural=is_plural and (self._is_table or role != "answer"))
             is_other_json = any(isinstance(part, dict) for part in flatten(items))
             if not isinstance(items, str) and (role == "choices" or not is_other_json):
                 return items

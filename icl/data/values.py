@@ -1,5 +1,6 @@
 """Single values of a row: how they are spelled, and how to reach into nested ones."""
 
+import datetime
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -40,6 +41,8 @@ def spelling(value: Any, role: str) -> str:
             f"the {role} is not text but {value!r:.80}. "
             f"Name the part that is, as in dataset.{role}_column=COLUMN.text or COLUMN.0."
         )
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")  # Arrow reads 2024-02-01 as a point in time
     if isinstance(value, float):
         return str(value).removesuffix(".0")  # pandas turns whole numbers beside a blank to floats
     return str(value).lower() if isinstance(value, bool) else str(value)

@@ -208,6 +208,11 @@ def test_a_mark_beside_each_option_names_the_right_one(saved, columns):
     assert (sorted(example.choices), example.answers) == (FRUIT, ("lime",))
 
 
+def test_a_score_that_is_no_number_is_named(saved):
+    with pytest.raises(UserError, match="scores are not all numbers"):
+        saved([{"input": "Q", "target_scores": {"fig": "N/A", "lime": "1"}}], "choice")
+
+
 def test_one_hot_labels_are_one_label(saved):
     lists = [{"text": "T", "label": marks} for marks in ([0, 0, 1], [1, 0, 0])]
     assert golds(saved(lists, "choice", labels=FRUIT)) == ["plum", "fig"]
@@ -452,3 +457,7 @@ def test_the_hubs_drop_keeps_the_spans_of_one_answer_together(saved, spans, kind
     listed = {"spans": spans, "types": [kind] * len(spans)}
     row = {"query_id": "d0", "passage": "P", "question": "Q", "answers_spans": listed}
     assert golds(saved([row])) == answers
+
+
+def test_numbered_options_are_no_aliases(saved):
+    assert golds(saved([{"q": "Q", "answer1": "a", "answer2": "b", "gold": "a"}])) == ["a"]

@@ -72,6 +72,10 @@ def test_lists_are_read_as_pandas_writes_them(tmp_path, value, answers):
     assert read(tmp_path / "a.csv")[0].answers == answers
 
 
+def test_json_may_stand_in_a_markdown_fence(tmp_path):
+    assert read(tmp_path / "a.jsonl", f"```json\n{ROW}\n```\n")[0].answers == ("Köln",)
+
+
 def test_a_json_number_is_its_own_spelling(tmp_path):
     [example] = read(tmp_path / "a.json", '{"id": 0, "question": "Q", "answer": [1.10, 1e3, 0]}')
     assert (example.id, example.answers) == ("0", ("1.10", "1e3", "0"))

@@ -211,15 +211,23 @@ def test_a_wrong_hub_setting_names_what_exists(override, message):
         option("hub", "dataset.name=lab/quiz", override).load()
 
 
-@pytest.mark.parametrize("suffix", ["csv", "tsv"])
-def test_a_hub_table_keeps_its_text(suffix):
-    Path("lab/quiz").mkdir(parents=True)
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "jsonl"])
+def test_a_hub_table_keeps_its_text_also_offline(suffix):
+    Path("quiz").mkdir()
+    answers = ["2024-02-01", "1999-12-31"] if suffix == "jsonl" else ["0028", "1.10"]
     for split in BOTH:
-        rows = {"id": ["01", "02"], "question": [split, "NA"], "answer": ["0028", "1.10"]}
-        separator = {"csv": ",", "tsv": "\t"}[suffix]
-        pd.DataFrame(rows).to_csv(f"lab/quiz/{split}.{suffix}", sep=separator, index=False)
-    _, questions = option("hub", "dataset.name=lab/quiz").read()
-    assert [(e.id, *e.answers) for e in questions] == [("01", "0028"), ("02", "1.10")]
+        table = pd.DataFrame({"id": ["01", "02"], "question": [split, "NA"], "answer": answers})
+        if suffix == "jsonl":
+            table.to_json(f"quiz/{split}.jsonl", orient="records", lines=True)
+        else:
+            table.to_csv(
+                f"quiz/{split}.{suffix}", sep={"csv": ",", "tsv": "\t"}[suffix], index=False
+            )
+    source = option("hub", "dataset.name=quiz")
+    pool, questions = source.read()
+    assert [(e.id, *e.answers) for e in questions] == [("01", answers[0]), ("02", answers[1])]
+    Path("quiz").rename("gone")  # only the library's cache is left
+    assert source.read() == (pool, questions)
 
 
 class Serve(BaseHTTPRequestHandler):
