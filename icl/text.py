@@ -3,6 +3,7 @@
 import re
 import string
 import unicodedata
+from decimal import Decimal
 from functools import lru_cache
 
 from icl.types import Normalization
@@ -34,6 +35,7 @@ _DECIMAL_COMMA = re.compile(  # the languages that write 2,5
 )
 # Digits with the marks between them, in any language's way. `plain_number` says what they mean.
 NUMERAL = r"(?:\d{1,3}(?:[ ']\d{3}(?!\d))+(?:[.,]\d+)?|\d+(?:[.,]\d+)*|(?<![\w.])\.\d+)"
+_WITH_EXPONENT = r"(?<![\w.])\d(?:\.\d+)?e[-+]\d\d?\b"  # as pandas and Excel write 0.00001
 _LOOK_ALIKES = str.maketrans(
     dict.fromkeys("‘’ʼ´′", "'")
     | dict.fromkeys("\u2010\u2011\u2012\u2013\u2212", "-")
@@ -43,7 +45,6 @@ _LOOK_ALIKES = str.maketrans(
 # A sign that changes what an answer means. All other punctuation is dropped.
 _MEANINGFUL_SIGN = re.compile(
     r"(?<![\w)%°-])-(?=[\d∞π√]|[a-z]\b)"  # -5
-    r"|(?<=\de)-(?=\d)"  # 1e-5
     r"|(?:(?<=\b[a-z])|(?<=\bab))-(?![\w-])"  # the grade or blood group B-
     r"|(?<=\d)[.:/*](?=-?\d)"  # 3.5, 3:16, 1/2
     r"|(?<=[^\W\d])\#|(?<=[\w+])\+|\+(?!\d)"  # C#, C++
@@ -56,7 +57,7 @@ def is_unspaced(language: str) -> bool:
     return language in _UNSPACED_LANGUAGES
 
 
-def unspaced_share(text: str) -> float:
+def _unspaced_share(text: str) -> float:
     """The share of characters that belong to a script written without spaces."""
     return len(re.findall(f"[{_UNSPACED}]", text)) / max(len(text), 1)
 
@@ -65,7 +66,7 @@ def written_language(text: str, language: str) -> str:
     """The language whose rules split this text into words: its script overrules the setting."""
     if is_unspaced(language) or text.isascii():
         return language
-    share = unspaced_share(text)
+    share = _unspaced_share(text)
     # A name or two in another script does not change a text's language.
     return "zh" if share > 0.4 and share * len(text) > 4 else language
 
@@ -165,6 +166,7 @@ def sentence_spans(text: str, language: str) -> tuple[Span, ...]:
 def _general_words(text: str, language: str) -> list[str]:
     text = " ".join(one_spelling(text).casefold().replace("i\u0307", "i").split())  # Turkish İ
     text = re.sub(NUMERAL, lambda found: plain_number(found[0], language) or found[0], text)
+    text = re.sub(_WITH_EXPONENT, lambda found: f"{Decimal(found[0]).normalize():f}", text)
     text = re.sub(r"(?<=\d) ?/ ?(?=\d)", "/", text)
     text = re.sub(r"-([$€£¥₹])(?=\d)", r"\1-", text)
     text = re.sub(r"<(/?[^\W\d][^<>]*)>|^>(?= \D)", r" \1 ", text)  # brackets, or a quotation

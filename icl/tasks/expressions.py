@@ -28,6 +28,7 @@ _NUMBER = re.compile(
 )
 _BEYOND_ARITHMETIC = re.compile(r"\\[a-z]|[√π^]|sqrt|\d[a-z]\b|\A\$?\(.*, .*\)")
 _NO_ANSWER = re.compile(r"\Anot\b|[^\W\d]{3}[.!?]\s|。")  # if it comes before the first number
+_ASIDE = re.compile(r"\A([^=(]*[\d%$]) \((?:[^a-z]*|.*=.*)\Z")  # "18 (9 + 9)", but not "2 (x + 1)"
 _EQUALS = re.compile(r"(?<![<>!])=")
 _ANOTHER_EQUATION = re.compile(r"=[^=]*?(?:,(?!\d)|\bor\b|\band\b)[^=,]*=")
 
@@ -62,37 +63,38 @@ def first_expression(line: str, wants_number: bool) -> str:
     first = stretches[0]
     for before, stretch in pairwise(stretches):
         between = line[before.end : stretch.start].strip()
-        if between == "or" or (between == "and" and not re.match(r"\w", stretch.after)):
+        is_listed = between in ("or", "to") or (
+            between == "and" and not stretch.after[:1].isalpha()
+        )
+        if is_listed and not _is_restated(before, stretch):
             first = _Stretch(line, first.start, stretch.end)
         elif _REASON.search(line, before.end - 2, stretch.start + 1) or _is_aside(before):
             break
         elif wants_number and "=" in line[stretch.start : stretch.end]:
             first = stretch  # as in "3 apples + 4 apples = 7 apples"
-    return result_of(first.text, wants_number)
+    return result_of(_ASIDE.sub(r"\1", first.text) if wants_number else first.text, wants_number)
 
 
 def last_expression(line: str, wants_number: bool) -> str:
     """What a line ends on that marks no answer. Of arithmetic, that is the last number."""
     if not (stretches := _stretches(line, wants_number)):
         return ""
-    text = result_of(stretches[-1].text, wants_number, drops_aside=False)
+    text = result_of(stretches[-1].text, wants_number)
     if wants_number and not quantity_of(text, ANY_WAY) and not _BEYOND_ARITHMETIC.search(text):
         text = result_of([text, *_NUMBER.findall(text)][-1], wants_number)
     return text
 
 
-def result_of(formula: str, wants_number: bool, drops_aside: bool = True) -> str:
+def result_of(formula: str, wants_number: bool) -> str:
     """Without its approximation. Where a number is wanted and it comes to one, that number."""
     exact, *approximate = re.split(r"≈|\\approx", formula)
     if approximate:
         formula = exact.strip("$ ") if re.search(r"[\d\\]", exact) else approximate[-1].strip("$ ")
     if not wants_number:
         return formula
-    candidates = [formula.partition(" (")[0]] if drops_aside else []  # as in "18 (9 + 9)"
-    if not _ANOTHER_EQUATION.search(formula):
-        candidates.append(_EQUALS.split(formula)[-1].removesuffix("\\)").removesuffix("\\]"))
-    numbers = (quantity_of(each, ANY_WAY) for each in [*candidates, formula])
-    return next((number.spelling for number in numbers if number), formula)
+    result = formula if _ANOTHER_EQUATION.search(formula) else _EQUALS.split(formula)[-1]
+    number = quantity_of(result.removesuffix("\\)").removesuffix("\\]"), ANY_WAY)
+    return number.spelling if number else formula
 
 
 def has_prose(text: str) -> bool:
@@ -105,6 +107,12 @@ def _stretches(line: str, wants_number: bool) -> list[_Stretch]:
     found = (_Stretch(line, start, end) for start, end in spans)
     sign = r"[\dπ∞]" if wants_number else r"[\dπ∞]|\\[a-zA-Z]|\w ?[-+/=^<>] ?\w"
     return [each for each in found if re.search(sign, each.text)]
+
+
+def _is_restated(before: _Stretch, stretch: _Stretch) -> bool:
+    """As in "1/2 or 0.5"."""
+    one, other = quantity_of(before.text, ANY_WAY), quantity_of(stretch.text, ANY_WAY)
+    return bool(one and other and one.equals(other))
 
 
 def _is_aside(before: _Stretch) -> bool:

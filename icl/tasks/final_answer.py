@@ -18,6 +18,7 @@ from icl.tasks.same_answer import (
     is_same_text,
     plain,
     quantity_of,
+    respelled,
 )
 from icl.text import one_spelling
 
@@ -39,8 +40,16 @@ _STATEMENT = (
 )
 _LABEL = r"(?<!the )\b(?:answer|ans|antwort|respuesta|réponse|ответ)|答案"
 _DISPLAYED = re.compile(r"(?:\\\[|\$\$)(.*?)(?:\\\]|\$\$)", re.DOTALL)
-# GSM8K's notes for a calculator, and what only aligns equations.
-_LAYOUT = re.compile(r"<<[^<>]*>>|\\(?:begin|end)\{(?:align|eq|gather)\w*\*?\}|&(?= ?=)|\\\\\s*+\Z")
+_RESPELLINGS = (
+    (r"<<[^<>]*>>", ""),  # GSM8K's notes for a calculator
+    (r"\\(?:begin|end)\{(?:align|eq|gather)\w*\*?\}|&(?= ?=)|\\\\\s*+\Z", ""),  # only layout
+    (r"(?<![\w)])\*\*|\*\*(?![\w(])", ""),  # emphasis
+    (r"(?:the )?square root of (?=\d)", "√"),
+    (r"(?<=\d) (?:x|times) (?=[\d√])", " × "),
+    (r"(?<=\d) to the power of (?=\d)", "^"),
+    (r"(?<=\d) squared", "^2"),
+    (r"(?<=\d) and a half", " 1/2"),
+)
 _OPTION_LETTER = re.compile(r"\A(?:\\text\w*\{)?\([A-E]\) ?\}?[\\ ]* ")  # as in "(B) 18"
 _CLAUSE_END = re.compile(
     r"[.!?](?!\S)|[。;—]| - | \(|(?<=\*\*) (?!or\b|and\b)|,? (?:since|because|as|which|so)\b"
@@ -178,10 +187,10 @@ def _is_answer_alone(line: str) -> bool:
     """A model may also echo the prompt's label "Answer:" before the first step of a solution."""
     clause = _CLAUSE_END.split(line, maxsplit=1)[0]
     is_working = re.search(r"\d[^=]{0,40}=", clause) or clause.rstrip("* ").endswith(":")
-    return len(re.findall(r"(?<![\\\w])[^\W\d]{2,}", clause)) <= 2 and not is_working
+    words = len(re.findall(r"(?<![\\\w])[^\W\d]{2,}", clause))
+    is_short = words <= (2 if re.search(r"\d", clause) else 5) or re.match(r"\(?[A-Z]\)", clause)
+    return bool(is_short and not is_working)
 
 
 def _spelled(line: str) -> str:
-    line = one_spelling(line[:LONGEST_FORMULA]).replace(" and a half", " 1/2")
-    line = _LAYOUT.sub("", line)
-    return re.sub(r"(?<![\w)])\*\*|\*\*(?![\w(])", "", line)
+    return respelled(one_spelling(line[:LONGEST_FORMULA]), _RESPELLINGS)

@@ -26,7 +26,8 @@ _STATEMENT = re.compile(
 _DENIAL = re.compile(
     r"(?:\b(?:not|cannot|never|neither|nor|hardly|nicht|kein\w*|pas|не)|n't)"
     r"(?: (?!but\b|so\b)[\w']+){0,4} \(?\Z"
-    r"|\b(?:non?|rather than|instead of) \Z|[不没沒无無未非][是太很够算大有怎么]*\Z|ไม่(?:ใช่)?\Z",
+    r"|\b(?:non?|anti|rather than|instead of) \Z"
+    r"|[不没沒无無未非][是太很够算大有怎么]*\Z|ไม่(?:ใช่)?\Z",
     re.IGNORECASE,
 )
 _DENIAL_AFTER = re.compile(
@@ -137,5 +138,7 @@ def _name(text: str) -> str:
 def _plain(text: str) -> str:
     """One spelling for `not_entailment` and "not-entailment", and for 4 and 4.0. Case is kept."""
     text = re.sub(r"\*\*|[\"`“”]", "", one_spelling(text))
-    text = re.sub(r"_|(?<=[^\W\d]{2})-(?=[^\W\d])", " ", re.sub(r"\[(\w)\]", r"(\1)", text))
+    text = re.sub(
+        r"_|(?<=[^\W\d]{2})-(?=[^\W\d]{2})", " ", re.sub(r"[\[$](\w)[\]$]", r"(\1)", text)
+    )
     return " ".join(re.sub(NUMERAL, lambda n: plain_number(n[0], "en") or n[0], text).split())

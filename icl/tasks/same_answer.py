@@ -102,10 +102,10 @@ def is_same_answer(prediction: str, gold: str, language: str = "en") -> bool:
 
 
 def is_same_text(one: str, other: str) -> bool:
-    """Whatever their case, spaces and wrappers, the brackets of "(B)" and the dots of "p.m." """
+    """Whatever their case, spaces and wrappers. "(B)" is "B", and "5 p.m." is "5 pm"."""
 
     def comparable(answer: str) -> str:
-        folded = "".join(bare(plain(answer)).casefold().split())
+        folded = "".join(bare(plain(answer)).casefold().removeprefix("the ").split())
         return re.sub(r"\A\((\w)\)\Z|(?<=\d)([ap])\.(?=m)", r"\1\2", folded)
 
     return bool(one) and comparable(one) == comparable(other)
@@ -154,11 +154,11 @@ def bare(answer: str) -> str:
 
 def plain(answer: str) -> str:
     """`bare`, with LaTeX's ways to write text, a number and a space made plain."""
-    return _respelled(bare(answer), _PLAIN_SPELLINGS).strip()
+    return respelled(bare(answer), _PLAIN_SPELLINGS).strip()
 
 
 def _as_latex(answer: str, language: str) -> str:
-    text = _respelled(bare(answer), _LATEX_SPELLINGS)
+    text = respelled(bare(answer), _LATEX_SPELLINGS)
     if re.search(r"[(\[]|\\\{", text):  # within brackets a comma separates
         return text
     return re.sub(r"\d+(?:[.,]\d+)+", lambda n: plain_number(n[0], language) or n[0], text)
@@ -168,7 +168,7 @@ def _without_commands(latex: str) -> str:
     return re.sub(rf"{TEXT}|\\(?:begin|end)\{{\w+\}}|\\[a-zA-Z]+", "", latex)
 
 
-def _respelled(text: str, spellings: tuple[tuple[str, str], ...]) -> str:
+def respelled(text: str, spellings: tuple[tuple[str, str], ...]) -> str:
     for pattern, replacement in spellings:
         text = re.sub(pattern, replacement, text)
     return text

@@ -24,7 +24,7 @@ def is_right(reply, gold, language="en"):
         *(r"2\sqrt{3}", r"2^{10}", "2 1/2", r"2\frac{1}{2}", r"2\pi", "2x", "2 + 3i", "(2, 5)"),
         *(r"\sqrt{2}", r"\frac{1}{2}", "2, 7", "7 or 2", "2 and 7", "2√3", "2π", "2²", "2½", "-2"),
         *("2 million", "2:30", "2.5", "2/3", "x = 7 or x = 2", "x > 2", r"x \le 2", "2xy", "2-4"),
-        "2R",
+        *("2R", "2 (x+1)", "2 x 10^3", "2 to 5", "2 squared", "2 times the square root of 3"),
     ],
 )
 @pytest.mark.parametrize("mark", [r"So \boxed{@}", "The answer is @.", "The answer is $@$."])
@@ -91,6 +91,7 @@ def test_nor_is_the_last_number_of_a_formula_or_a_list(reply):
         r"\boxed{\sqrt{324}}",
         "The area is 18 cm².",
         "- 18",
+        "The answer is 18 or 36/2.",
         "\\begin{align*}\nx &= 2 \\times 9 \\\\\n&= 18 \\\\\n\\end{align*}",
         "So \\( 2 \\times 9 = 18 \\), in m/s.",
         "Bag #2 is the last. #### 18\nSo 3.",
@@ -157,6 +158,9 @@ def test_answers_that_are_equal_only_as_careless_formulas_differ(one, other):
         ("The answer is yes. She tells the truth.", "Yes", True),
         ("Answer: No, he lies.", "no", True),
         ("Answer: the long river of the north", "The long river of the north", True),
+        ("Answer: New York City\nI hope that helps.", "New York City", True),
+        ("Answer: (D) the ferry that leaves last of all\nThat is it.", "(D)", True),
+        ("The answer is the Ansa.", "Ansa", True),
         ("The answer is Ansa or Tey.", "Ansa", False),
         ("The answer is Ansa, Tey.", "Ansa", False),
         (r"The answer is $\boxed{2}$ and $\boxed{3}$.", "3, 2", True),

@@ -23,7 +23,7 @@ def named(reply, choices, by_letter=False):
             "1|2|3|4|5",
             ["4.5", "-1", "−1", ".5", "1/2", "3 1/2", "4-5", "12", "2^3", "4,5", "1,000"],
         ),
-        ("C|Java", ["C++", "It is C#", "JavaScript", "Objective"]),
+        ("C|Java", ["C++", "It is C#", "JavaScript", "Objective-C"]),
         ("满意|一般", ["不满意", "我不太满意", "没有满意", "并非满意"]),
         ("満足|普通", ["不満足", "満足ではない"]),
         ("positive|negative", ["It isn't positive", "not very positive", "non-negative"]),
@@ -41,7 +41,7 @@ def test_a_reply_that_only_resembles_a_label_names_nothing(choices, replies):
     [
         ("A|B|C", "A", ["a", "(a)", "A.", "It is A", "A is right", "A, since B is a lake"]),
         ("A|B|C", "B", ["Option B", "That is a B.", "A tough one, but B", "b) Tey", "B, not A"]),
-        ("(A)|(B)", "(B)", ["B", "b.", "Option B", "It is (B).", "**B**", "[B]"]),
+        ("(A)|(B)", "(B)", ["B", "b.", "Option B", "It is (B).", "**B**", "[B]", "$B$"]),
         ("1|2|4|-1", "4", ["4.", "4.0", "I give it 4 stars", "a 4-star hotel", "４", "评分是4"]),
         ("1|2|4|-1", "-1", ["It is -1.", "−1"]),
         ("C|C++|C#", "C++", ["c++", "It is C++.", "C++, not C"]),

@@ -69,6 +69,7 @@ def test_a_sign_or_a_letter_beside_an_answer_is_part_of_it(one, other):
         *[("O'Brien", "O’Brien"), ("Caf\u00e9", "Cafe\u0301"), ("ﬁre", "Fire"), ("x²", "x^2")],
         *[("Straße", "STRASSE"), ("İzmir", "izmir"), ("co\u00adop", "coop"), ("C♯", "c#")],
         *[("A", "a"), ("A", "(A)"), ("The The", "the the"), ("Beatles, The", "the Beatles")],
+        *[("1e-05", "0.00001"), ("1.9E+03", "1900")],
         *[("U.S.", "US"), ("COVID-19", "covid19"), ("a red fox", "Red fox"), ("- Rome", "Rome")],
     ],
 )
