@@ -10,6 +10,7 @@ from typing import Any, get_args
 
 from icl.data import ReadOptions, Shape, language_code, read_examples
 from icl.data.encoding import decode
+from icl.data.examples import Examples
 from icl.data.files import read_bytes
 from icl.data.json_files import json_values
 from icl.data.options import USUAL_NAMES, AnswerForm
@@ -18,12 +19,12 @@ from icl.reporting.terminal import printable
 from icl.tasks.catalogue import TASKS
 from icl.tasks.measure import Answer, Measure
 from icl.tasks.task import Task
-from icl.types import Completion, Dataset, Example, Normalization
+from icl.types import Completion, Dataset, Normalization
 
 log = logging.getLogger(__name__)
 
 
-def read_predictions(path: Path, examples: Sequence[Example]) -> dict[str, str | None]:
+def read_predictions(path: Path, examples: Examples) -> dict[str, str | None]:
     """Answers by id, from `{id: answer}`, rows with `id` and `prediction`, or a list of answers."""
     predictions: dict[str, str | None] = {}
     for where, value in json_values(decode(read_bytes(path), str(path)), str(path)):
@@ -31,17 +32,20 @@ def read_predictions(path: Path, examples: Sequence[Example]) -> dict[str, str |
             require(key not in predictions, f"{where}: the id {key!r} is used twice. Keep one.")
             require(isinstance(answer, str | None), f"{where}: the answer to {key!r} is not text.")
             predictions[key] = answer
-    return predictions
+    unlabelled = set(examples.all_ids).difference(example.id for example in examples)
+    return {key: answer for key, answer in predictions.items() if key not in unlabelled}
 
 
-def _pairs(where: str, value: Any, examples: Sequence[Example]) -> Iterator[tuple[str, Any]]:
+def _pairs(where: str, value: Any, examples: Examples) -> Iterator[tuple[str, Any]]:
     if isinstance(value, list) and not any(isinstance(item, dict) for item in value):
+        # Rows with no label are left out of the data, and the list may or may not cover them.
+        ids = examples.all_ids if len(value) > len(examples) else [each.id for each in examples]
         require(
-            len(value) == len(examples),
+            len(value) == len(ids),
             f"{where}: a list needs one answer for each of the data's {len(examples)} questions, "
             f"in their order, and this has {len(value)}. For some of them, write {{id: answer}}.",
         )
-        yield from zip((example.id for example in examples), value, strict=True)
+        yield from zip(ids, value, strict=True)
         return
     for row in value if isinstance(value, list) else [value]:
         require(
@@ -178,7 +182,8 @@ def _run(
         print(_with_flags(note), file=sys.stderr)
     open_book, rules = examples[0].context is not None, normalization or examples.normalization
     dataset = Dataset(str(data), examples, examples, "", open_book, language, no_answer, rules)
-    chosen.check(dataset)
+    if chosen.shape is not Shape.REASONING:  # whose check is about demonstrations
+        chosen.check(dataset)
     replies = read_predictions(predictions, examples)
     if isinstance(words := options.labels, Mapping):  # a reply may spell a label as the data does
         replies = {key: text and words.get(text, text) for key, text in replies.items()}

@@ -169,3 +169,20 @@ def test_replies_that_name_no_choice_are_counted(run, caplog):
 def test_a_repeated_option_does_not_shift_the_letters_after_it(run):
     data = "question,A,B,C,D,answer\nQ,up,up,down,in,C\nR,hot,cold,cold,wet,D\nS,x1,x1,y1,z1,A\n"
     assert run(data, [["C", "Option D", "(B)"]], "--task=choice")["accuracy"] == 100
+
+
+@pytest.mark.parametrize(
+    "replies", [["yes", "no", "no"], ["yes", "no"], {"1": "yes", "2": "no", "3": "no"}]
+)
+def test_predictions_may_cover_rows_that_have_no_label(run, replies):
+    found = run("id,text,label\n1,Good.,yes\n2,Hm.,-\n3,Bad.,no\n", [replies], "--task=choice")
+    assert (found["accuracy"], found["n"]) == (100, 2)
+
+
+def test_the_data_may_have_no_header_and_its_answers_in_another_file(run, tmp_path):
+    assert (
+        run("Who?,Ada\nWhere?,Rome\n", [["Ada", "Oslo"]], "--columns=[question,answer]")["em"] == 50
+    )
+    (tmp_path / "gold.txt").write_text("Ada\nRome\n")
+    answers = f"--eval-answers={tmp_path}/gold.txt"
+    assert run("id,question\n1,Who?\n2,Where?\n", [["Ada", "Oslo"]], answers)["em"] == 50
