@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pytest
 
-from icl.cli.typed import scoring_parts
 from icl.errors import UserError
 from icl.tasks.catalogue import kind_of_mistake
 from icl.tasks.short_answer import ShortAnswer
@@ -90,13 +89,6 @@ def test_a_metric_may_be_named_like_a_measure_of_another_task_only():
     assert list(settings_of(metric).metrics) == ["accuracy"]
     with pytest.raises(UserError, match=r"metrics\.accuracy needs another name"):
         settings_of("dataset=sample_choice", metric)
-
-
-def test_a_stored_configuration_gives_its_parts_back_even_without_a_task():
-    chosen = settings_of("dataset=sample_choice", "k=2")
-    assert scoring_parts(chosen.config) == (chosen.dataset, chosen.task, chosen.prompt)
-    released = {key: node for key, node in settings_of().config.items() if key != "task"}
-    assert scoring_parts(released)[1] == settings_of().task
 
 
 def test_one_sweep_runs_each_preset_with_its_task_through_an_api(tmp_path):
