@@ -10,7 +10,7 @@ from icl.types import Example
 _FORMS = "Write dataset.labels=[negative,positive] for 0 and 1, or {neg:negative,pos:positive}."
 
 _SIGNS = {"-", "--", "–", "—", "?"}
-_WORDS = {"unlabeled", "unlabelled", "no label", "no_label", "nan"}
+_WORDS = {"unlabeled", "unlabelled", "no label", "no_label", "nan", "n/a"}
 
 
 class Labels(Mapping[str, str]):

@@ -128,7 +128,7 @@ LAYOUTS: dict[str, Layout] = {
     ),
     "GPQA, SciQ": Layout(
         {"choices": Rule(_WRONG, is_several=True)},
-        shapes=_CHOICE,
+        shapes=_WITH_OPTIONS,
         needs="@answer",
         unless="@choices",
         answer_is="text",

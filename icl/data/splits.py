@@ -44,7 +44,8 @@ def hold_out(
     require(
         len(groups) > 1,
         "The data has only one passage or question, so none can be held out for demonstrations. "
-        "Add more, or name a pool with dataset.train.",
+        "Add more, or name a pool with dataset.train. If another column tells the rows apart, "
+        "name it with dataset.context_column.",
     )
     held: list[Example] = []
     for group in groups[:0:-1]:

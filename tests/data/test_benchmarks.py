@@ -108,7 +108,7 @@ def test_snli_rows_without_a_label_are_left_out_and_counted():
         ([0, 1, 2, -1], None, ["0", "1", "2"]),
         ([0, 1, 2, -1], ["a", "b", "c"], ["a", "b", "c"]),
         ([0.0, 1.0, -1.0], ["no", "yes"], ["no", "yes"]),
-        (["yes", "no", "-1", "?", "Unlabeled", None], None, ["yes", "no"]),
+        (["yes", "no", "-1", "?", "Unlabeled", "N/A", None], None, ["yes", "no"]),
         ([-1, 1], None, ["-1", "1"]),
         ([-1, 0, 1], None, ["-1", "0", "1"]),
         ([-2, -1, 0, 1, 2], None, ["-2", "-1", "0", "1", "2"]),
@@ -247,6 +247,12 @@ def test_gpqas_right_answer_is_shuffled_among_its_wrong_ones_by_the_id(tmp_path)
 def test_wrong_answers_become_choices(saved, columns):
     [example] = saved([{"question": "Q", **columns}], "choice")
     assert (sorted(example.choices), example.answers) == (["1", "2", "3"], ("2",))
+
+
+def test_gpqa_is_lettered_for_reasoning():
+    first = read(CASES / "distractors-a.csv", shape=REASONING)[0]
+    assert first.choices["ABCD".index(*first.answers)] == "Ansa"
+    assert first.rationale == "The Ansa runs through Velm."
 
 
 def test_piqas_answers_come_from_their_own_file():
