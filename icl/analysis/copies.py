@@ -1,20 +1,18 @@
 """Which rows of a dataset ask the same. A model answers them alike, so they are one cluster."""
 
 import re
-import unicodedata
 from collections.abc import Hashable, Iterable, Sequence
 
+from icl.data.twins import wording
 from icl.types import Example
 
-# Marks of arithmetic and those inside a number stay, as 1+2 is not 1-2 and 3.5 is not 3,5.
-_PUNCTUATION = re.compile(r"""[?!;"'`“”‘’„«»¿¡？！。，؟]|[.,:](?!\d)|(?<=[^\W\d])-(?=[^\W\d]{2})""")
+# A wording drops these, but 6-2 is not 6/2, and 3.5 is not 3,5.
+_SIGNS = re.compile(r"[*/%#]|(?<![^\W\d]{2})[-−](?=\s*(?:[\d(]|\w\b))|(?<=\d)[.:](?=\d)|\((?=\d)")
 
 
 def what_is_asked(question: str, passage: str | None, choices: Iterable[str]) -> Hashable:
     """Equal for copies, whatever their case, spacing, punctuation and order of choices."""
-    folded = unicodedata.normalize("NFC", question).casefold()
-    wording = " ".join(_PUNCTUATION.sub(" ", folded).split()) or question
-    return wording, passage or None, frozenset(choices)
+    return wording(question), tuple(_SIGNS.findall(question)), passage or None, frozenset(choices)
 
 
 def count_copies(questions: Sequence[Example]) -> int:

@@ -15,9 +15,9 @@ LOST = {"prediction": None, "em": None, "f1": None, "logprob": None}
     ("one", "other", "copies"),
     [
         ({"question": "Who is it?"}, {"question": "who  is it"}, 1),
-        ({"question": "A well-known cup?"}, {"question": "A well known cup."}, 1),
+        ({"question": "A well-known cup (final)?"}, {"question": "a well known cup, final"}, 1),
         ({"question": "Café?"}, {"question": "Cafe\u0301?"}, 1),
-        ({"question": "1+2?"}, {"question": "1-2?"}, 0),
+        ({"question": "6/2?"}, {"question": "6-2?"}, 0),
         ({"question": "3.5?"}, {"question": "3,5?"}, 0),
         ({"context": "Ada spoke."}, {"context": "Bo spoke."}, 0),
         ({"choices": ("a", "b")}, {"choices": ("b", "a")}, 1),
