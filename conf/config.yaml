@@ -55,4 +55,4 @@ hydra:
     subdir: .jobs/${hydra.job.num}
   callbacks:
     preflight:
-      _target_: icl.cli.sweeper.Preflight
+      _target_: icl.cli.configuring.app.Preflight

@@ -4,15 +4,16 @@ from functools import cache
 
 import hydra
 
-from icl.cli.grid import CONF, prepare
-from icl.cli.typed import to_settings
+from icl.cells import building
+from icl.cli.configuring.overrides import CONF, prepare
+from icl.cli.configuring.resolving import to_spec
 
 
 @cache
 def settings_of(*overrides):
     with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
         config = hydra.compose("config", prepare(overrides), return_hydra_config=True)
-        return to_settings(config, config.hydra)
+        return building.settings_of(to_spec(config, config.hydra))
 
 
 def options_of(group):

@@ -9,6 +9,7 @@ import pytest
 
 import icl
 from icl import report, study
+from icl.cells.building import settings_of
 from icl.cli import notebook
 from icl.sweep.rounds import Tally
 from tests.options import options_of
@@ -42,6 +43,7 @@ def own_folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("command", commands("icl"))
 def test_a_sweep_of_the_manual_runs_or_composes(command, own_folder, monkeypatch):
+    monkeypatch.setenv("MY_KEY", "q7Zr41mXw09bLk3D")
     config_dir = re.search(r"--config-dir (\S+)|$", command)[1] or "plain"
     overrides = [word for word in shlex.split(command) if "=" in word]
     if launcher := [word for word in overrides if word.startswith("hydra")]:
@@ -50,7 +52,9 @@ def test_a_sweep_of_the_manual_runs_or_composes(command, own_folder, monkeypatch
     if launcher or NEEDS_MORE.search(command):
         composed = []
         monkeypatch.setattr(
-            notebook, "run_sweep", lambda sweep: composed.extend(sweep.jobs) or (Tally(), None)
+            notebook,
+            "run_sweep",
+            lambda sweep: composed.extend(map(settings_of, sweep.grid.specs)) or (Tally(), None),
         )
         small = ["k=0,1", "perturbation=gold"] if "experiment=" in command else []
         icl.run(*overrides, *small, config_dir=config_dir)

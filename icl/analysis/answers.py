@@ -13,13 +13,11 @@ from numpy.typing import NDArray
 
 from icl.analysis.copies import what_is_asked
 from icl.hashing import fingerprint
-from icl.prompting.sparing import is_spared
 from icl.stats.estimate import Bools, Floats, Ints
 from icl.storage.records import Record
 from icl.storage.schema import Prediction, Provenance
 from icl.tasks.catalogue import BUILT_IN, kind_of_mistake
 from icl.tasks.measure import Measure
-from icl.types import GOLD, NO_DEMOS
 
 _SEED_STEP = 1 << 32  # a key is its seed's number times this, plus its question's number
 
@@ -155,13 +153,7 @@ def read_draw(record: Record, numbering: Numbering) -> Draw:
     is_cut = np.array([row.is_cut for row in rows], dtype=bool)
     is_control_cut = np.array([row.control and row.control.is_cut for row in rows], dtype=bool)
     has_control = np.array([row.control is not None for row in rows], dtype=bool)
-    is_idle = np.zeros(len(rows), dtype=bool)
-    if about.perturbation not in (GOLD, NO_DEMOS):
-        spared = {k: is_spared(about.settings, about.config, k) for k in {r.k_shown for r in rows}}
-        is_idle[:] = [
-            not (row.changed or spared[row.k_shown]) if row.is_idle is None else row.is_idle
-            for row in rows
-        ]
+    is_idle = np.array([row.is_idle for row in rows], dtype=bool)
     answers = {}
     for measure in measures_of(record):
         scores = _scores(measure, rows, of_controls=False)

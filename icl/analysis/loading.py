@@ -1,6 +1,6 @@
 """Reads a study's folder: which records count, and what is missing, out of date or damaged."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -37,12 +37,12 @@ class Contents:
     def study(self) -> Study:
         return assemble(self.draws, self.grids, self.gaps, self.concerns)
 
-    def with_first_seeds(self, counts: Mapping[str, int]) -> "Contents":
-        """As it was when these cells, by id, had only so many blocks."""
+    def with_only(self, seeds: Set[tuple[str, int]], of_cells: Set[str]) -> "Contents":
+        """As it was when these cells, by id, had only these seeds."""
 
         def is_kept(draw: Draw) -> bool:
             about = draw.record.about
-            return about.cell_id not in counts or 0 <= about.seed < counts[about.cell_id]
+            return about.cell_id not in of_cells or (about.cell_id, about.seed) in seeds
 
         return replace(self, draws=list(filter(is_kept, self.draws)))
 

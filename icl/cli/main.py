@@ -12,7 +12,7 @@ from icl.sweep.ctrl_c import heeding_ctrl_c
 
 def main() -> None:
     with exiting_on_ctrl_c():
-        from icl.cli.hydra_app import run_hydra
+        from icl.cli.configuring.app import run_hydra
 
         run_hydra(sys.argv[1:])
 

@@ -3,12 +3,10 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from icl.cli.composing import Composer, compose, hydra_session
-from icl.cli.grid import expand, is_swept, prepare, quoted
-from icl.cli.invocation import describe_invocation
-from icl.cli.keys import without_keys
-from icl.cli.typed import study_name
-from icl.cli.user_modules import import_from_config_dirs
+from icl.cli.configuring.composing import Composer, compose_base, hydra_session, new_grid
+from icl.cli.configuring.overrides import expand, quoted, without_keys
+from icl.cli.configuring.resolving import study_name
+from icl.cli.configuring.user_modules import importing_from
 from icl.errors import UserError, require
 from icl.sweep import terminal
 from icl.sweep.ctrl_c import heeding_ctrl_c
@@ -38,15 +36,14 @@ def run(
     require(Path(config_dir or ".").is_dir(), f"config_dir={config_dir} is not a folder.")
     terminal.show_warnings(afresh=True)
     overrides = tuple(without_keys(overrides))
-    with heeding_ctrl_c(), hydra_session([] if config_dir is None else [Path(config_dir)]):
-        base = compose([text for text in prepare(overrides) if not is_swept(text)])
-        import_from_config_dirs(base.hydra)
+    folders = [] if config_dir is None else [Path(config_dir)]
+    with heeding_ctrl_c(), hydra_session(folders), importing_from([*folders, Path.cwd()]):
+        base = compose_base(overrides)
         params: Any = base.hydra.sweeper.params or {}
         # Each job is composed anew, and would read the clock anew for an unnamed study.
-        grid = expand(params, [f"study={quoted(study_name(base))}", *overrides])
-        jobs = Composer(compose).settings_of(grid)
-        invocation = describe_invocation(overrides, base.hydra, jobs)
-        tally, report = run_sweep(Sweep(jobs, invocation, is_multirun=len(grid) > 1))
+        jobs = expand(params, [f"study={quoted(study_name(base))}", *overrides])
+        grid = new_grid(Composer().specs(jobs), overrides, base.hydra)
+        tally, report = run_sweep(Sweep(grid, is_multirun=len(jobs) > 1))
     if tally.interrupted:
         raise KeyboardInterrupt
     if tally.failures:

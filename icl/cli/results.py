@@ -9,7 +9,7 @@ import pandas as pd
 from icl.analysis.analysis import Analysis
 from icl.analysis.loading import recorded_options
 from icl.analysis.options import ReportOptions
-from icl.cli.reading import open_study
+from icl.cells.reading import open_study
 from icl.reporting import tables
 from icl.reporting.build import warnings_of
 from icl.reporting.terminal import stderr

@@ -7,20 +7,23 @@ study can be merged by copying one over the other.
 import json
 from collections.abc import Iterator
 from enum import StrEnum
+from itertools import accumulate, pairwise
+from operator import or_
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, field_serializer, field_validator
 
-from icl.credentials import hidden, hidden_in
 from icl.errors import UserError
 from icl.hashing import fingerprint
 from icl.storage.files import write_atomically
+from icl.storage.migration import migrated_grid
 from icl.storage.schema import Stored
+from icl.storage.spec import CellSpec
 from icl.types import Cell
 
 MANIFEST = "manifest"
-MANIFEST_VERSION = 1
+MANIFEST_VERSION = 2
 
 
 class Stop(StrEnum):
@@ -41,6 +44,7 @@ class Invocation(Stored):
     working_dir: str
     # The files and folders that the command names, seen from `working_dir`.
     relative_paths: list[str] = Field(default_factory=list)
+    launching: list[str] = Field(default_factory=list)  # the overrides that set Hydra's launcher up
 
 
 class AskedCell(Stored):
@@ -68,12 +72,33 @@ class Grid(Stored):
     asked_at: float  # seconds since 1970
     invocation: Invocation
     output_dir: str  # where the study was at the time
-    cells: list[AskedCell]
+    specs: list[CellSpec] = Field(default_factory=list)  # as they were typed
+    cells: list[AskedCell] = Field(default_factory=list)  # what the strategy has asked so far
+    order: list[str] = Field(default_factory=list)  # the study's cells by id, as first typed
     moves: list[Move] = Field(default_factory=list)
     report: dict[str, Any] = Field(default_factory=dict)
     first_report: dict[str, Any] = Field(default_factory=dict)  # of the study's first grid
     settle: str | None = None
     is_settling: bool = False  # it has more looks to take
+
+    @field_serializer("specs")
+    def _packed(self, specs: list[CellSpec]) -> list[dict[str, Any]]:
+        """Each is stored as what it changes in the one before it."""
+        configs = pairwise([{}, *(spec.config for spec in specs)])
+        changes = ({k: v for k, v in new.items() if old.get(k, ...) != v} for old, new in configs)
+        return [
+            {"config": c, "overrides": s.overrides} for c, s in zip(changes, specs, strict=True)
+        ]
+
+    @field_validator("specs")
+    @classmethod
+    def _unpacked(cls, specs: list[CellSpec]) -> list[CellSpec]:
+        configs = accumulate((spec.config for spec in specs), or_)
+        return [s.model_copy(update={"config": c}) for s, c in zip(specs, configs, strict=True)]
+
+    @property
+    def asked(self) -> set[tuple[str, int]]:
+        return {(cell.id, seed) for cell in self.cells for seed in cell.seeds}
 
     @property
     def name(self) -> str:
@@ -96,14 +121,18 @@ def grid_path(output_dir: Path, grid: Grid) -> Path:
 
 def add_grid(output_dir: Path, grid: Grid) -> None:
     """Write a grid, and drop the earlier ones that ask for nothing more than it does."""
-    write_atomically(grid_path(output_dir, grid), [json.dumps(grid.model_dump()), "\n"])
+    write_atomically(
+        grid_path(output_dir, grid),
+        [json.dumps(grid.model_dump() | {"format_version": MANIFEST_VERSION}), "\n"],
+    )
     for path, earlier in list(_read((output_dir,))):
         if earlier and path != grid_path(output_dir, grid) and grid.covers(earlier):
             path.unlink(missing_ok=True)
 
 
-def remove_grid(output_dir: Path, grid: Grid) -> None:
-    grid_path(output_dir, grid).unlink(missing_ok=True)
+def remove_grid(output_dir: Path, grid: Grid, unless: Grid) -> None:
+    if grid.name != unless.name:
+        grid_path(output_dir, grid).unlink(missing_ok=True)
 
 
 def read_grids(*output_dirs: Path) -> list[Grid]:
@@ -124,10 +153,6 @@ def _read(output_dirs: tuple[Path, ...]) -> Iterator[tuple[Path, Grid | None]]:
                 raise UserError(
                     f"{path} was written by a newer version of icl. Upgrade to read it."
                 )
-            if "first_report" not in fields:  # it may hold a key, which must go no further
-                for cell in fields["cells"]:
-                    cell["settings"] = hidden(cell["settings"])
-                fields = json.loads(hidden_in(json.dumps(fields)))
-            yield path, Grid.model_validate(fields)
+            yield path, Grid.model_validate(migrated_grid(fields))
         except (OSError, ValueError, KeyError, TypeError):
             yield path, None

@@ -1,11 +1,11 @@
-"""Which of a cell's stored settings only say where its data or its server is."""
+"""Where a study's data and servers are: the settings that only say so, and following a move."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 from icl.hashing import fingerprint
-from icl.storage.manifest import Move
+from icl.storage.manifest import Grid, Move
 
 DATA_PATHS: tuple[str, ...] = ("dataset.eval", "dataset.train", "dataset.data_dir")
 DATA_PATHS += ("dataset.eval_answers", "dataset.train_answers")
@@ -51,3 +51,21 @@ def latest_place(place: dict[str, Any], moves: Sequence[Move]) -> dict[str, Any]
     found = (paths(m.current) for m in reversed(moves) if paths(m.recorded) == recorded)
     # No path at all stands for the hub, which many datasets share.
     return next(found, place) if recorded else place
+
+
+def find_working_dir(grid: Grid, output_dir: Path) -> Path:
+    """Where the grid's relative paths lead to their files today.
+
+    That is the folder above the study if the two moved together, or else where the command was
+    typed, or else here.
+    """
+    then, places = Path(grid.invocation.working_dir), []
+    if Path(grid.output_dir).is_relative_to(then):
+        inside = Path(grid.output_dir).relative_to(then).parts
+        if inside and output_dir.parts[-len(inside) :] == inside:
+            places.append(output_dir.parents[len(inside) - 1])
+        elif 0 < len(inside) < len(output_dir.parents) and grid.invocation.relative_paths:
+            places += [then, output_dir.parents[len(inside) - 1]]
+    places = [place for place in (*places, then, Path.cwd()) if place.is_dir()]
+    paths = grid.invocation.relative_paths
+    return max(places, key=lambda place: sum((place / path).exists() for path in paths))

@@ -16,9 +16,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from icl.credentials import hidden, hidden_in
 from icl.errors import UserError
 from icl.storage.files import safe_name, write_bytes, write_json, write_lines
+from icl.storage.migration import migrated_cell, migrated_lines
 from icl.storage.schema import FORMAT_VERSION, Prediction, Provenance, Totals
 from icl.types import Cell
 
@@ -70,7 +70,7 @@ class Record:
             raise DamagedRecord(self.folder, _fault(PREDICTIONS, error)) from error
         if fault := _disagreement(rows, self.totals):
             raise DamagedRecord(self.folder, f"{PREDICTIONS} {fault}")
-        return rows
+        return migrated_lines(self.about, rows)
 
     def answered_at(self, places: Collection[int]) -> dict[int, Prediction]:
         """Some of the answered questions, by their place among those. The rest are not parsed."""
@@ -152,7 +152,7 @@ def write_record(
         shutil.copyfile(folder / RECEIPT, target / RECEIPT)
     write_json(target / METRICS, totals.as_stored())
     if is_replacement:
-        _set_aside(folder)
+        set_aside(folder)
         finish_replacing(folder)
     return Record(folder, about, totals)
 
@@ -181,7 +181,7 @@ def read_record(folder: Path) -> Record | None:
         fields = json.loads((folder / CELL).read_bytes())
         if fields["format_version"] > FORMAT_VERSION:
             raise UserError(f"{folder} was written by a newer version of icl. Upgrade to read it.")
-        about, name = provenance_of(fields), METRICS
+        about, name = migrated_cell(fields), METRICS
         totals = Totals.model_validate(json.loads((folder / METRICS).read_bytes()))
         for measure in totals.measures:
             float(totals.further[measure] or 0)
@@ -190,16 +190,7 @@ def read_record(folder: Path) -> Record | None:
     return Record(folder, about, totals)
 
 
-def provenance_of(fields: dict[str, Any]) -> Provenance:
-    """A record from before `rules` may hold a key, which must go no further."""
-    if "rules" not in fields:
-        own = ("settings", "config", "model_identity")
-        fields |= {name: hidden(fields[name]) for name in own if name in fields}
-        fields["overrides"] = list(map(hidden_in, fields.get("overrides", ())))
-    return Provenance.model_validate(fields)
-
-
-def _set_aside(folder: Path) -> None:
+def set_aside(folder: Path) -> None:
     study = study_folder(folder)
     place = study / SUPERSEDED / folder.absolute().relative_to(study / CELLS)
     place.mkdir(parents=True, exist_ok=True)

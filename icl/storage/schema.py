@@ -122,7 +122,7 @@ class Control(Scores):
     """The answer to the gold prompt, cut to the demonstrations that the perturbed one showed."""
 
     prediction: str
-    raw: str | None = None
+    raw: str = ""
     is_cut: bool = False
 
 
@@ -143,4 +143,4 @@ class Prediction(Scores):
     in_passage: bool | None
     passage: str
     is_cut: bool = False  # the reply ran out of room before its answer, so its score says nothing
-    is_idle: bool | None = None  # the perturbation could not act on this prompt; None if not known
+    is_idle: bool = False  # the perturbation could not act on this prompt

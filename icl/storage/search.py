@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from icl.storage.migration import migrated_cell
 from icl.storage.records import (
     CELL,
     CELLS,
@@ -16,7 +17,6 @@ from icl.storage.records import (
     DamagedRecord,
     Record,
     finish_replacing,
-    provenance_of,
     read_record,
     seed_folder,
     study_folder,
@@ -66,8 +66,8 @@ def answered_cells(output_dir: Path) -> Iterator[Provenance]:
     """The cell.json of each seed that a model has answered, even if the rest is damaged."""
     for path in sorted(output_dir.glob(f"{CELLS}/*/*/*/*/{CELL}")):
         try:
-            about = provenance_of(json.loads(path.read_bytes()))
-        except (OSError, ValueError, TypeError):
+            about = migrated_cell(json.loads(path.read_bytes()))
+        except (OSError, ValueError, KeyError, TypeError):
             continue
         is_answered = any(path.with_name(name).exists() for name in (PREDICTIONS, METRICS))
         if is_answered and path.parent == seed_folder(output_dir, about.cell, about.seed):

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import socket
 import time
 from contextlib import suppress
@@ -9,13 +10,15 @@ from dataclasses import dataclass
 from enum import StrEnum
 from itertools import count
 from pathlib import Path
+from typing import Any
 
+from icl.cells.job import Assignment, KnownAs
 from icl.credentials import hidden_in
 from icl.errors import ModelError, explain
 from icl.storage.files import write_atomically
 from icl.storage.schema import Stored
+from icl.storage.spec import CellSpec
 from icl.sweep.ctrl_c import raise_if_interrupted
-from icl.sweep.job import Continuation
 
 log = logging.getLogger(__name__)
 
@@ -37,18 +40,43 @@ class Status(Stored):
 
 
 class Order(Stored):
-    """What the plan knows of a job beyond its overrides, for a worker in another process."""
+    """All that a worker in another process needs. It outlasts the process that planned it."""
 
+    spec: CellSpec
+    known_as: KnownAs
     seeds: tuple[int, ...]
-    continuation: Continuation
+    cell_id: str
+    settings: dict[str, Any]  # to say what differs, if the worker arrives at another id
 
 
 @dataclass(frozen=True)
 class Board:
     folder: Path
 
-    def give_order(self, job: int, order: Order) -> None:
-        write_atomically(self.folder / f"order-{job}.json", [order.model_dump_json()])
+    def give_order(self, number: int, assignment: Assignment) -> None:
+        """What the plan has chosen for an `auto`, such as the dtype, holds on the worker too."""
+        job, seeds = assignment
+        spec, cell = job.settings.spec, job.cell
+        open_keys = {
+            f"model.{key}" for key, value in spec.config["model"].items() if value == "auto"
+        }
+        spec = spec.with_values(
+            {key: cell.settings[key] for key in open_keys & cell.settings.keys()}
+        )
+        order = Order(
+            spec=spec,
+            known_as=job.known_as,
+            seeds=seeds,
+            cell_id=cell.id,
+            settings=dict(cell.settings),
+        )
+        write_atomically(self.folder / f"order-{number}.json", [order.model_dump_json()])
+
+    def clear(self) -> None:
+        """It stays while a job that was submitted may still come for its order."""
+        numbers = (int(path.stem.removeprefix("order-")) for path in self.folder.glob("order-*"))
+        if all(self.status(number).state in (State.FINISHED, State.FAILED) for number in numbers):
+            shutil.rmtree(self.folder, ignore_errors=True)
 
     def order(self, job: int) -> Order:
         return Order.model_validate_json((self.folder / f"order-{job}.json").read_bytes())

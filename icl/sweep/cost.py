@@ -2,12 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass, field
+from pathlib import Path
 
+from icl.cells.answering import Answerer
+from icl.cells.job import Assignment, Job
 from icl.errors import require
+from icl.hashing import fingerprint
 from icl.prompting.builder import Prompt
 from icl.storage.cache import PredictionCache
-from icl.sweep.answering import Answerer
-from icl.sweep.job import Assignment, Job
+from icl.storage.records import Record
+from icl.storage.spending import amounts_spent, note_spent
 
 
 @dataclass(frozen=True)
@@ -86,3 +90,18 @@ def admit(wanted: Sequence[Assignment], cap: float, in_parallel: bool) -> Admiss
 
 def is_priced(job: Job) -> bool:
     return bool(job.settings.model.price(1, 1))
+
+
+def count_earlier_spend(output_dir: Path, jobs: Sequence[Job], records: Sequence[Record]) -> None:
+    """A study that kept no account has its records' tokens to go by."""
+    if amounts_spent(output_dir):
+        return
+    models = {fingerprint(job.model_identity): job.settings.model for job in jobs}
+    amount = 0.0
+    for record in records:
+        totals, model = record.totals, models.get(fingerprint(record.about.model_identity))
+        if model and (tokens := totals.tokens_prompt + totals.tokens_generated):
+            not_cached = min(totals.tokens_computed / tokens, 1.0)
+            amount += not_cached * (model.price(totals.tokens_prompt, totals.tokens_generated) or 0)
+    if amount:
+        note_spent(output_dir, "earlier", amount)

@@ -4,11 +4,13 @@ import logging
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
+from icl.cells.audit import Audit
+from icl.cells.job import Assignment, Job
 from icl.prompting.builder import Prompt
-from icl.storage.records import write_prompts
+from icl.reporting.terminal import stdout
+from icl.storage.records import Change, write_prompts
 from icl.sweep import terminal
 from icl.sweep.cost import Cost, Ledger
-from icl.sweep.job import Assignment, Job
 from icl.sweep.plan import Plan
 
 MOST_COUNTED = 20_000  # prompts that dry_run=cost builds; a larger sweep is estimated from so many
@@ -27,7 +29,7 @@ def dry_run(plan: Plan, asked: Sequence[Assignment]) -> None:
                 _write(job, seed)
 
     left = plan.unfinished(asked)
-    share = 1.0 if writes else min(MOST_COUNTED / max(sum(each.size for each in left), 1), 1.0)
+    share = 1.0 if writes else _share_counted(left)
     ledger, costs = Ledger(), {job.cell.settings["model"]: Cost() for job, _ in asked}
     for assignment in terminal.counting(left, "Counting tokens"):
         costs[assignment.job.cell.settings["model"]] += _cost(assignment, share, ledger)
@@ -39,6 +41,37 @@ def dry_run(plan: Plan, asked: Sequence[Assignment]) -> None:
     if writes:
         terminal.show_first_prompt(asked)
     terminal.show_costs(costs, seconds, share, plan.settings)
+    if plan.strategy.is_adaptive:
+        stdout.print(
+            f"This is the first round. {plan.strategy.key} adds more only as it needs them."
+        )
+
+
+def warn_of_changed_data(plan: Plan, audit: Audit, asked: Sequence[Assignment]) -> None:
+    """One more row can change every draw of demonstrations, so the cost is said first."""
+    changed = {record.about.dataset for record, change in audit.changes if change is Change.DATA}
+    left = [each for each in plan.unfinished(asked) if each.job.dataset.name in changed]
+    if not left:
+        return
+    ledger = Ledger()
+    cost = sum((_cost(each, _share_counted(left), ledger) for each in left), Cost())
+    money = f", at most {cost.money:.4g} in money" if cost.money else ""
+    terminal.note(
+        f"The data of {', '.join(sorted(changed))} has changed, so {cost.requests:,.0f} of "
+        f"{cost.prompts:,.0f} answers are asked anew: {cost.tokens_prompt:,.0f} tokens{money}."
+    )
+    if any(
+        job.settings.k and job.settings.config["dataset"].get("train", "") is None
+        for job, _ in left
+    ):
+        terminal.note(
+            "The demonstrations are held out of the same file, so a row that joins them changes "
+            "every draw. To keep answers as questions are added, set dataset.train=FILE."
+        )
+
+
+def _share_counted(left: Sequence[Assignment]) -> float:
+    return min(MOST_COUNTED / max(sum(each.size for each in left), 1), 1.0)
 
 
 def _write(job: Job, seed: int) -> None:

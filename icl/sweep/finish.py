@@ -53,7 +53,7 @@ def _note_older_snapshots(plans: Sequence[Plan], gaps: Sequence[Gap], tally: Tal
     older = {g.cell.id for g in gaps if isinstance(g, OutOfDate) and g.change is Change.SNAPSHOT}
     for record in of_older_snapshots(find_records(plans[-1].settings.output_dir)) if older else ():
         record.mark(Change.SNAPSHOT)
-    for job in (job for plan in plans for job in plan.jobs if job.cell.id in older):
+    for job in (job for plan in plans for job in plan.jobs.values() if job.cell.id in older):
         tally.fail(
             job.cell,
             "answered by a snapshot that the server has since replaced. Run the same command again "
@@ -64,7 +64,7 @@ def _note_older_snapshots(plans: Sequence[Plan], gaps: Sequence[Gap], tally: Tal
 def _log_to_wandb(plans: Sequence[Plan], study: Study, report: "Report", tracker: Tracker) -> None:
     """Workers log their own records. This logs blocks, and whatever a kill kept from them."""
     settings = plans[-1].settings
-    wanted = {job.cell.id: job.settings.wandb for plan in plans for job in plan.jobs}
+    wanted = {job.cell.id: job.settings.wandb for plan in plans for job in plan.jobs.values()}
     records = (draw.record for cell in study.cells for draw in cell.draws.values())
     for cell_id, own in group_by(records, lambda record: record.about.cell_id).items():
         if cell_id in wanted:

@@ -7,45 +7,53 @@ from pathlib import Path
 
 from icl.analysis.cells import group_by
 from icl.backends.base import Backend
+from icl.cells.audit import Audit, Standing, audit, require_no_loss
+from icl.cells.building import settings_of
+from icl.cells.job import Assignment, Job
+from icl.cells.settings import JobSettings
 from icl.data import require_known_exclusions
 from icl.errors import NoRoom, UserError, did_you_mean, is_disk_full, require
 from icl.hashing import fingerprint
 from icl.prompting.window import Window
 from icl.storage.cache import PredictionCache
+from icl.storage.files import write_atomically
 from icl.storage.manifest import Move
 from icl.storage.records import Record
 from icl.storage.search import find_records
 from icl.storage.snapshots import alias_of, newest_snapshots
+from icl.storage.spec import SWEEP_WIDE, CellSpec
 from icl.sweep import terminal
-from icl.sweep.audit import Audit, Standing, audit, require_no_loss
-from icl.sweep.baselines import with_baselines
-from icl.sweep.continuation import Recogniser, known_moves
-from icl.sweep.earlier_ks import with_earlier_ks
-from icl.sweep.job import Assignment, Job
-from icl.sweep.likelihoods import fitted_to_servers
-from icl.sweep.purse import count_earlier_spend
-from icl.sweep.settings import JobSettings
+from icl.sweep.cost import count_earlier_spend
+from icl.sweep.moves import Recogniser, fitted_to_servers, known_moves
+from icl.sweep.strategies import Strategy, strategy_for
 from icl.sweep.updating import update_records
-from icl.sweep.window_check import require_queries_fit
 from icl.tracking import runs
 
-_SWEEP_WIDE = ["study", "output_dir", "dry_run", "max_cost", "report", "logprob", "metrics"]
-_SWEEP_WIDE += ["settle", "settle_also", "max_seeds"]
+_IDS_IN_A_MESSAGE = 100
 
 
 @dataclass
 class Plan:
     settings: JobSettings  # of the first job, for what all jobs share
-    asked: list[Assignment]  # in the order in which they run
+    strategy: Strategy
+    typed: list[Assignment]  # with the seeds that were typed, in the order in which they run
     skipped: list[str]  # why some cells do not apply
     moves: list[Move]
     records: list[Record]  # all that the study held when it was planned
-    audit: Audit
+    order: list[str] = field(default_factory=list)  # the cells' ids, as they were typed
+    jobs: dict[str, Job] = field(default_factory=dict)  # by cell id
     finished: set[tuple[str, int]] = field(default_factory=set)  # by cell id and seed
 
-    @property
-    def jobs(self) -> list[Job]:
-        return list({job.cell.id: job for job, _ in self.asked}.values())
+    def take_on(self, jobs: Iterable[Job], may_ask_servers: bool) -> Audit:
+        """Check the cells that are new to the plan, and find which of their records stand."""
+        new = list({job.cell.id: job for job in jobs if job.cell.id not in self.jobs}.values())
+        require_queries_fit(new)
+        for job in new:
+            _check(job)
+            self.jobs[job.cell.id] = job
+        found = audit(new, self.records, may_ask_servers) if new else Audit()
+        self.finished |= {key for key, how in found.standings.items() if how is not Standing.RUN}
+        return found
 
     def unfinished(self, assignments: Iterable[Assignment]) -> list[Assignment]:
         left = (
@@ -55,54 +63,44 @@ class Plan:
         return [assignment for assignment in left if assignment.seeds]
 
 
-def make_plan(grid: Sequence[JobSettings], is_multirun: bool, may_ask_servers: bool) -> Plan:
+def make_plan(
+    specs: Sequence[CellSpec], is_multirun: bool, may_ask_servers: bool
+) -> tuple[Plan, Audit]:
     """Raises `UserError` for any mistake in the grid. It loads no weights and changes no file."""
-    first = grid[0]
-    for key in _SWEEP_WIDE:
-        is_shared = all(each.config[key] == first.config[key] for each in grid)
+    grid = list(map(settings_of, specs))
+    first, strategy = grid[0], strategy_for(grid[0])
+    for key in (*SWEEP_WIDE, strategy.key):
+        is_shared = all(each.config.get(key) == first.config.get(key) for each in grid)
         require(is_shared, f"{key} is one for the whole sweep and cannot be swept.")
-    if first.settle:
-        require(any(each.k for each in grid), "settle needs something to compare: a k above 0.")
-
     jobs, skipped = _applicable(grid, is_multirun)
-    if first.settle:
-        jobs, _ = _applicable(with_baselines([job.settings for job in jobs]), is_multirun)
     records = find_records(first.output_dir)
     jobs = fitted_to_servers(jobs, records, may_ask_servers)
     recogniser = Recogniser(records, known_moves(first.output_dir), may_ask_servers)
     jobs = _with_snapshots(recogniser.continued(jobs), records)
-    if first.settle:
-        jobs = with_earlier_ks(jobs, records)
-    asked = _in_running_order(_merged(jobs))
-    plan = Plan(first, asked, skipped, recogniser.moves, records, Audit())
-    require_known_exclusions((job.settings.dataset, job.dataset) for job in plan.jobs)
-    require_queries_fit(plan.jobs)
-    for job in plan.jobs:
-        _check(job)
-    _check_measures(plan.jobs, first)
-
-    plan.audit = audit(plan.jobs, records, may_ask_servers)
-    plan.finished = {key for key, how in plan.audit.standings.items() if how is not Standing.RUN}
-    return plan
+    jobs = strategy.cells(jobs, [record.about for record in records])
+    require_known_exclusions((job.settings.dataset, job.dataset) for job in jobs)
+    _check_leading_measure(jobs, first)
+    typed = _in_running_order(_merged(jobs))
+    plan = Plan(first, strategy, typed, skipped, recogniser.moves, records)
+    plan.order = list(dict.fromkeys(job.cell.id for job in jobs))
+    return plan, plan.take_on((job for job, _ in typed), may_ask_servers)
 
 
-def prepare_to_run(plan: Plan) -> None:
+def prepare_to_run(plan: Plan, found: Audit, left: Sequence[Assignment]) -> None:
     """The last checks, which may ask a server, and then the plan's changes to the study."""
-    left = plan.unfinished(plan.asked)
-    rerun = {(job.cell.id, seed) for job, seeds in left for seed in seeds}
-    for job, record in plan.audit.to_replace:
-        if plan.settings.settle or (job.cell.id, record.about.seed) in rerun:
+    rerun, jobs = {(job.cell.id, seed) for job, seeds in left for seed in seeds}, plan.jobs.values()
+    for job, record in found.to_replace:
+        if plan.strategy.is_adaptive or (job.cell.id, record.about.seed) in rerun:
             require_no_loss(job, record)
-    for options in {job.settings.wandb for job in plan.jobs}:
+    for options in {job.settings.wandb for job in jobs}:
         runs.check(options)
         if line := runs.where_it_logs(options, plan.settings.output_dir):
             terminal.note(line)
     busy = {job.cell.id for job, _ in left}
-    for jobs in group_by(plan.jobs, lambda job: id(job.settings.model)).values():
-        _check_model(jobs, [job for job in jobs if job.cell.id in busy], plan.records)
-
-    update_records(plan.settings.output_dir, plan.records, plan.audit)
-    count_earlier_spend(plan.jobs, plan.records)
+    for own in group_by(jobs, lambda job: id(job.settings.model)).values():
+        _check_model(own, [job for job in own if job.cell.id in busy], plan.records)
+    update_records(plan.settings.output_dir, plan.records, found)
+    count_earlier_spend(plan.settings.output_dir, list(jobs), plan.records)
 
 
 def _with_snapshots(jobs: Sequence[Job], records: Sequence[Record]) -> list[Job]:
@@ -174,15 +172,7 @@ def _check(job: Job) -> None:
     job.describe(seed, job.builder.build(job.questions[:1], seed)[0], "")
 
 
-def _check_measures(jobs: Sequence[Job], settings: JobSettings) -> None:
-    for job in jobs if settings.settle else ():
-        names = [measure.name for measure in job.measures]
-        require(
-            settings.settle in names,
-            f"settle={settings.settle} is no measure of {job.dataset.name}. "
-            + did_you_mean(str(settings.settle), names)
-            + " For the log-probability, add logprob=true.",
-        )
+def _check_leading_measure(jobs: Sequence[Job], settings: JobSettings) -> None:
     names = list({measure.name for job in jobs for measure in job.measures})
     wanted = settings.report.measure
     require(
@@ -202,3 +192,40 @@ def _check_model(jobs: Sequence[Job], with_work: Sequence[Job], records: Sequenc
     firsts = (job.builder.build(job.questions[:1], 0)[0] for job in with_work)
     if any(request.target is not None for prompt in firsts for request in prompt.requests):
         model.check_logprob()
+
+
+def require_queries_fit(jobs: Sequence[Job]) -> None:
+    """A query is never cut, so one that cannot fit the window stops the sweep before it starts.
+
+    The way out names every too-long question of the whole grid, so that cells stay paired.
+    """
+    kinds = {_what_sets_lengths(job): job for job in jobs}
+    stuck = [job for job in kinds.values() if _too_long(job, len(job.questions))]
+    if not stuck:
+        return
+    first, window = stuck[0], stuck[0].settings.model.context_window()
+    ids = [*first.settings.dataset.settings().get("exclude", ())]
+    ids += [name for job in kinds.values() for name in _too_long(job, None)]
+    ids = list(dict.fromkeys(ids))
+    value = "[" + ",".join(f"'{name}'" for name in ids) + "]"
+    if len(ids) > _IDS_IN_A_MESSAGE or any(set(name) & set("'\"\\$`!") for name in ids):
+        path = first.settings.output_dir / "too-long.txt"
+        write_atomically(path, (f"{name}\n" for name in ids))
+        value = f"'{path}'"
+    raise UserError(
+        f"Question {_too_long(first, len(first.questions))[0]} of {first.dataset.name} does not "
+        f"fit the {window}-token window of {first.cell.settings['model']} even alone, and a query "
+        f"is never cut. To leave out all {len(ids)} such questions, on the record, add:\n"
+        f'  "dataset.exclude={value}"'
+    )
+
+
+def _what_sets_lengths(job: Job) -> tuple[object, ...]:
+    settings, task = job.settings, fingerprint(job.task.settings())
+    return job.dataset, id(job.builder.window), settings.prompt, settings.limit, task
+
+
+def _too_long(job: Job, limit: int | None) -> list[str]:
+    window, queries = job.builder.window, job.dataset.questions[:limit]
+    lengths = zip(queries, job.builder.lengths(queries), strict=True)
+    return [query.id for query, length in lengths if window and length > window.size]

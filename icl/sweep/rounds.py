@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from icl.cells.job import Assignment
 from icl.errors import explain
 from icl.sweep.board import Board, State
 from icl.sweep.ctrl_c import was_interrupted
-from icl.sweep.job import Assignment
 from icl.sweep.progress import watching
 from icl.sweep.worker import run_assignments
 from icl.tracking.runs import Tracker
@@ -46,36 +46,35 @@ class Tally:
         return 130 if self.interrupted else int(bool(self.failures))
 
 
-@dataclass(frozen=True)
-class Rounds:
-    launcher: Launcher
-    board: Board
-    tracker: Tracker
-    tally: Tally
+def run_round(
+    assignments: Sequence[Assignment],
+    launcher: Launcher,
+    board: Board,
+    tracker: Tracker,
+    tally: Tally,
+) -> list[Assignment]:
+    """Returns those that finished. The others are on the tally, with their causes."""
+    crash = "its worker ended without a result"
+    numbered = dict(enumerate(assignments, start=tally.jobs_launched))
+    tally.jobs_launched += len(numbered)
+    try:
+        if numbered:
+            sizes = {number: (str(a.job.cell), a.size) for number, a in numbered.items()}
+            with watching(sizes, board):
+                launcher.launch(numbered, board, tracker)
+    except KeyboardInterrupt:
+        tally.interrupted = True
+    except Exception as error:  # a launcher raises when a worker is killed
+        crash = explain(error)
+    tally.interrupted |= was_interrupted()
 
-    def run(self, assignments: Sequence[Assignment]) -> list[Assignment]:
-        """Returns those that finished. The others are on the tally, with their causes."""
-        tally, crash = self.tally, "its worker ended without a result"
-        numbered = dict(enumerate(assignments, start=tally.jobs_launched))
-        tally.jobs_launched += len(numbered)
-        try:
-            if numbered:
-                sizes = {number: (str(a.job.cell), a.size) for number, a in numbered.items()}
-                with watching(sizes, self.board):
-                    self.launcher.launch(numbered, self.board, self.tracker)
-        except KeyboardInterrupt:
-            tally.interrupted = True
-        except Exception as error:  # a launcher raises when a worker is killed
-            crash = explain(error)
-        tally.interrupted |= was_interrupted()
-
-        finished = []
-        for number, assignment in numbered.items():
-            status = self.board.status(number)
-            tally.tokens_computed += status.tokens_computed
-            if status.state is State.FINISHED:
-                finished.append(assignment)
-            else:
-                cause = status.error or ("interrupted" if tally.interrupted else crash)
-                tally.fail(assignment.job.cell, cause)
-        return finished
+    finished = []
+    for number, assignment in numbered.items():
+        status = board.status(number)
+        tally.tokens_computed += status.tokens_computed
+        if status.state is State.FINISHED:
+            finished.append(assignment)
+        else:
+            cause = status.error or ("interrupted" if tally.interrupted else crash)
+            tally.fail(assignment.job.cell, cause)
+    return finished

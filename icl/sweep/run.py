@@ -1,26 +1,26 @@
-"""A sweep's three steps: plan, run in rounds, and finish. Start reading here."""
+"""A sweep's three steps: plan, run a strategy's rounds, and finish. Start reading here."""
 
-import shutil
 import time
 import uuid
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
-from icl.storage.manifest import AskedCell, Grid, Invocation, Stop, add_grid, read_grids
+from icl.analysis.cells import Study
+from icl.analysis.loading import Contents, read_contents
+from icl.cells.job import Assignment
+from icl.storage.manifest import AskedCell, Grid, add_grid, read_grids
 from icl.storage.records import Record
 from icl.storage.spending import total_spent
 from icl.sweep import terminal
 from icl.sweep.board import Board
 from icl.sweep.cost import admit
-from icl.sweep.dry_run import dry_run
+from icl.sweep.dry_run import dry_run, warn_of_changed_data
 from icl.sweep.finish import finish
-from icl.sweep.job import Assignment
 from icl.sweep.plan import Plan, make_plan, prepare_to_run, require_writable
-from icl.sweep.rounds import InThisProcess, Launcher, Rounds, Tally
-from icl.sweep.settings import JobSettings
-from icl.sweep.settling import Settler, first_round
+from icl.sweep.rounds import InThisProcess, Launcher, Tally, run_round
+from icl.sweep.strategies.strategy import Round, SoFar
+from icl.sweep.updating import set_aside_unasked, update_records
 from icl.tracking.runs import Tracker
 
 if TYPE_CHECKING:
@@ -29,99 +29,163 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Sweep:
-    """A grid, as it was asked for."""
-
-    jobs: Sequence[JobSettings]
-    invocation: Invocation
+    grid: Grid
     is_multirun: bool = True
     launcher: Launcher = field(default_factory=InThisProcess)
 
 
 def run_sweep(sweep: Sweep) -> tuple[Tally, "Report | None"]:
-    tally, tracker = Tally(), Tracker(sweep.jobs[0].output_dir)
+    tally, tracker = Tally(), Tracker(sweep.grid.specs[0].output_dir)
     plan = run_grid(sweep, tally, tracker)
     return tally, None if plan.settings.dry_run else finish([plan], tally, tracker)
 
 
 def run_grid(sweep: Sweep, tally: Tally, tracker: Tracker) -> Plan:
     """Plan a grid and run what it lacks. The report is left to `finish`."""
-    settings = sweep.jobs[0]
-    require_writable(settings.output_dir)
-    plan = make_plan(sweep.jobs, sweep.is_multirun, may_ask_servers=not settings.dry_run)
-    if settings.settle:
-        plan.asked = first_round(plan)
-    terminal.show_plan(plan.skipped, plan.asked, plan.unfinished(plan.asked))
-    if settings.dry_run:
-        dry_run(plan, plan.asked)
+    first = sweep.grid.specs[0]
+    require_writable(first.output_dir)
+    plan, audit = make_plan(sweep.grid.specs, sweep.is_multirun, not first.config["dry_run"])
+    loop = _Loop(_as_planned(sweep.grid, plan), plan, sweep.launcher, tally, tracker)
+    asked = _distinct(plan.strategy.next_round(loop.so_far))
+    terminal.show_grid(plan.skipped, asked)
+    warn_of_changed_data(plan, audit, asked)
+    if plan.settings.dry_run:
+        terminal.show_work(asked, plan.unfinished(asked))
+        dry_run(plan, asked)
         return plan
-
-    prepare_to_run(plan)
-    board = Board(settings.output_dir / f".board-{uuid.uuid4().hex[:8]}")
-    rounds = Rounds(sweep.launcher, board, tracker, tally)
-    record = partial(_record_grid, plan, sweep.invocation, time.time())
+    prepare_to_run(plan, audit, plan.unfinished(asked))
     try:
-        if settings.settle:
-            Settler(plan, rounds, record).run()
-        else:
-            admitted = _within_cap(plan, rounds)
-            record(plan.asked, None)
-            rounds.run(admitted)
+        loop.run()
     except KeyboardInterrupt:
         tally.interrupted = True
     finally:
-        shutil.rmtree(board.folder, ignore_errors=True)
+        loop.board.clear()
     return plan
 
 
-def _within_cap(plan: Plan, rounds: Rounds) -> list[Assignment]:
-    left, cap = plan.unfinished(plan.asked), plan.settings.max_cost
-    if cap is None:
-        return left
-    spent = total_spent(plan.settings.output_dir)
-    admission = admit(left, cap - spent, rounds.launcher.in_parallel)
-    terminal.show_admission(admission, cap, spent)
-    for job, _ in admission.refused:
-        rounds.tally.fail(job.cell, "left out by max_cost")
-    return admission.admitted
+@dataclass
+class _Loop:
+    """Runs any strategy. Money, failures, files and printing are here, and not in the strategy."""
 
+    grid: Grid  # its `cells` are those that it asked when it ran last
+    plan: Plan
+    launcher: Launcher
+    tally: Tally
+    tracker: Tracker
+    _contents: Contents | None = None  # the records as they were read last, until more are written
+    _rounds_run: int = 0  # not those that were on disk already
 
-def _record_grid(
-    plan: Plan,
-    invocation: Invocation,
-    asked_at: float,
-    asked: Sequence[Assignment],
-    stops: Mapping[str, Stop] | None,
-) -> None:
-    settings = plan.settings
-    plan.asked = list(asked)
-    cells = [
-        AskedCell(
-            id=job.cell.id,
-            settings=dict(job.cell.settings),
-            seeds=list(seeds),
-            measures=[measure.name for measure in job.measures],
-            stopped=(stops or {}).get(job.cell.id),
+    def __post_init__(self) -> None:
+        self.board = Board(self.plan.settings.output_dir / f".board-{uuid.uuid4().hex[:8]}")
+        self.so_far = SoFar(self.plan.typed, [], self._results, self.plan.finished)
+
+    def run(self) -> None:
+        rounds_shown = 0
+        while not self.tally.interrupted:
+            round_ = self.plan.strategy.next_round(self.so_far)
+            for line in round_.lines if self._rounds_run > rounds_shown else ():
+                terminal.note(line)
+            rounds_shown = self._rounds_run
+            if list(round_.assignments) == list(self.so_far.asked):
+                self._end(round_)
+                return
+            left = self._left(round_)
+            admitted = self._within_cap(left)
+            if admitted == left or not self.plan.strategy.is_adaptive:
+                self._run(round_, left, admitted)
+            elif self.so_far.asked and not self.so_far.is_out_of_money:
+                self.so_far = replace(self.so_far, is_out_of_money=True)  # it may ask for less
+            else:
+                self._record(round_, is_last=False)
+                which = "next" if self.so_far.asked else "first"
+                self._fail(left, f"max_cost does not cover the {which} round")
+                return
+
+    def _left(self, round_: Round) -> list[Assignment]:
+        plan = self.plan
+        audit = plan.take_on((job for job, _ in round_.assignments), may_ask_servers=True)
+        update_records(plan.settings.output_dir, [], audit)
+        left = plan.unfinished(_distinct(round_))
+        return [each for each in left if each.job.cell.id not in self.so_far.failed]
+
+    def _within_cap(self, left: list[Assignment]) -> list[Assignment]:
+        if (cap := self.plan.settings.max_cost) is None or not left:
+            return left
+        spent = total_spent(self.plan.settings.output_dir)
+        admission = admit(left, cap - spent, self.launcher.in_parallel)
+        if not self.plan.strategy.is_adaptive:
+            terminal.show_admission(admission, cap, spent)
+        return admission.admitted
+
+    def _run(self, round_: Round, left: list[Assignment], admitted: list[Assignment]) -> None:
+        finished = []
+        if left:
+            self._record(round_, is_last=False)
+            self._fail([each for each in left if each not in admitted], "left out by max_cost")
+            if not self._rounds_run:
+                terminal.show_work(round_.assignments, left)
+            self._contents, self._rounds_run = None, self._rounds_run + 1
+            finished = run_round(admitted, self.launcher, self.board, self.tracker, self.tally)
+        self.plan.finished.update((job.cell.id, seed) for job, seeds in finished for seed in seeds)
+        failed = {job.cell.id for job, _ in self.plan.unfinished(left)}
+        self.so_far = replace(
+            self.so_far, asked=round_.assignments, failed=self.so_far.failed | failed
         )
-        for job, seeds in asked
-    ]
-    grid = Grid(
-        study=settings.study,
-        asked_at=asked_at,
-        invocation=invocation,
-        output_dir=str(settings.output_dir),
-        cells=cells,
-        moves=plan.moves,
-        report=settings.config["report"],
-        first_report=_first_report(plan),
-        settle=settings.settle,
-        is_settling=bool(settings.settle) and stops is None,
-    )
-    add_grid(settings.output_dir, grid)
+
+    def _fail(self, assignments: Sequence[Assignment], cause: str) -> None:
+        for job, _ in assignments:
+            self.tally.fail(job.cell, cause)
+
+    def _results(self) -> Study:
+        self._contents = self._contents or read_contents([self.plan.settings.output_dir])
+        asked = _distinct(Round(self.so_far.asked))
+        seeds = {(job.cell.id, seed) for job, own in asked for seed in own}
+        return self._contents.with_only(seeds, of_cells=self.plan.jobs.keys()).study()
+
+    def _end(self, last: Round) -> None:
+        if not self._rounds_run:
+            terminal.show_work(last.assignments, [])
+        if not self.so_far.failed:
+            self._record(last, is_last=True)
+            set_aside_unasked(self.plan.settings.output_dir, self.plan.records, self.grid.asked)
+
+    def _record(self, round_: Round, is_last: bool) -> None:
+        cells = [
+            AskedCell(
+                id=job.cell.id,
+                settings=dict(job.cell.settings),
+                seeds=list(seeds),
+                measures=[measure.name for measure in job.measures],
+                stopped=round_.stops.get(job.cell.id) if is_last else None,
+            )
+            for job, seeds in _distinct(round_)
+        ]
+        is_settling = self.plan.strategy.is_adaptive and not is_last
+        grid = self.grid.model_copy(update={"cells": cells, "is_settling": is_settling})
+        add_grid(self.plan.settings.output_dir, grid)
 
 
-def _first_report(plan: Plan) -> dict[str, Any]:
-    """The report's settings that the study began with. Its first grid may be dropped later."""
-    known = [grid.first_report for grid in read_grids(plan.settings.output_dir)]
+def _as_planned(grid: Grid, plan: Plan) -> Grid:
+    """The study's first choices are handed on from grid to grid, as the first may be dropped."""
+    settings, grids = plan.settings, read_grids(plan.settings.output_dir)
     oldest = min(plan.records, key=Record.finished_at, default=None)
-    known += [oldest.about.config.get("report", {})] if oldest else []
-    return dict(next(filter(None, known), plan.settings.config["report"]))
+    reports = [each.first_report for each in grids]
+    reports += [oldest.about.config.get("report", {})] if oldest else []
+    order = [cell_id for each in grids for cell_id in each.order]
+    if plan.records and not order:  # an earlier release's study keeps the reference that it had
+        order = [cell.about.cell_id for cell in read_contents([settings.output_dir]).study().cells]
+    fields = {
+        "asked_at": time.time(),
+        "output_dir": str(settings.output_dir),
+        "cells": next((each.cells for each in grids if each.name == grid.name), grid.cells),
+        "order": list(dict.fromkeys([*order, *plan.order])),
+        "moves": plan.moves,
+        "report": settings.config["report"],
+        "first_report": next(filter(None, reports), settings.config["report"]),
+        "settle": settings.settle,
+    }
+    return grid.model_copy(update=fields)
+
+
+def _distinct(round_: Round) -> list[Assignment]:
+    return [Assignment(job, job.distinct_seeds(seeds)) for job, seeds in round_.assignments]

@@ -1,7 +1,7 @@
 """What the user reads: notes and warnings on standard error, tables on standard output."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, TypeVar
 
@@ -9,15 +9,12 @@ from rich.progress import track
 
 from icl.analysis.copies import count_copies
 from icl.credentials import hidden_in
-from icl.reporting.terminal import headline_line, show_table, stderr, stdout
+from icl.reporting.terminal import show_table, stderr, stdout
 
 if TYPE_CHECKING:
-    from icl.analysis.between import Between
-    from icl.analysis.comparisons import Comparison
-    from icl.storage.manifest import Stop
+    from icl.cells.job import Assignment
+    from icl.cells.settings import JobSettings
     from icl.sweep.cost import Admission, Cost
-    from icl.sweep.job import Assignment
-    from icl.sweep.settings import JobSettings
 
 Item = TypeVar("Item")
 
@@ -55,9 +52,7 @@ def counting(items: Sequence[Item], activity: str) -> Iterable[Item]:
     return track(items, activity, console=stderr, transient=True, disable=not stderr.is_terminal)
 
 
-def show_plan(
-    skipped: Sequence[str], asked: Sequence["Assignment"], left: Sequence["Assignment"]
-) -> None:
+def show_grid(skipped: Sequence[str], asked: Sequence["Assignment"]) -> None:
     for reason in skipped:
         note(f"Skipped: {reason}")
     for data in dict.fromkeys(job.dataset for job, _ in asked):
@@ -67,6 +62,9 @@ def show_plan(
             note(f"{copies:,} of them are copies of another, and count with it as one cluster.")
         for sentence in data.notes:
             note(sentence)
+
+
+def show_work(asked: Sequence["Assignment"], left: Sequence["Assignment"]) -> None:
     cells, to_run = (len({job.cell.id for job, _ in each}) for each in (asked, left))
     note(f"Cells: {cells} in the grid, {cells - to_run} finished, {to_run} to run.")
 
@@ -80,17 +78,6 @@ def show_admission(admission: "Admission", cap: float, spent: float) -> None:
     if admission.refused:
         jobs, rest = len(admission.refused), admission.money_refused
         note(f"{jobs} jobs are left out, which would cost {rest:.4g} more.")
-
-
-def show_look(
-    pursuits: Sequence["Comparison | Between"],
-    why_stopped: Callable[["Comparison | Between"], "Stop | None"],
-) -> None:
-    """After a round of settling: each comparison's interval, and whether it goes on."""
-    stops = [why_stopped(pursuit) for pursuit in pursuits]
-    note(f"\nComparisons: {stops.count(None)} of {len(stops)} still open.")
-    for pursuit, stop in zip(pursuits, stops, strict=True):
-        note(f"  {stop or 'open':<9} {headline_line(pursuit)}")
 
 
 def show_failures(failures: Sequence[str]) -> None:
@@ -128,10 +115,5 @@ def show_costs(
     show_table("Left to do, less what is finished, cached or repeated", header, rows)
     if share < 1:
         stdout.print(f"These are estimated from about {share:.1%} of the prompts.")
-    if settings.settle:
-        stdout.print(
-            "This is the first round. Settling adds seeds only where a verdict is still open, "
-            f"up to max_seeds={settings.max_seeds}."
-        )
     if settings.dry_run is True:
         stdout.print(f"The prompts are in {settings.output_dir / 'cells'}")

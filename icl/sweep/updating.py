@@ -1,18 +1,19 @@
 """Bringing a study's records up to what the audit found: marks, mended scores, and old keys."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from pathlib import Path
 
 from icl.analysis.cells import group_by
+from icl.cells.audit import Audit
+from icl.cells.rescoring import Rescorer, say_mended
 from icl.credentials import holds_placeholder
 from icl.reporting.wording import CHANGES
-from icl.storage.records import Record
+from icl.storage.manifest import read_grids
+from icl.storage.migration import scrub
+from icl.storage.records import Record, set_aside
 from icl.storage.schema import RULES
-from icl.storage.scrubbing import scrub
 from icl.sweep import terminal
-from icl.sweep.audit import Audit
-from icl.sweep.rescoring import Rescorer, say_mended
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,16 @@ def update_records(output_dir: Path, records: Sequence[Record], found: Audit) ->
     for job, record in found.to_confirm:
         if record.about.rules < RULES:
             record.amend(job.checked_against())
+
+
+def set_aside_unasked(
+    output_dir: Path, records: Sequence[Record], once_asked: Set[tuple[str, int]]
+) -> None:
+    """With other data a grid may have other cells or seeds, which then replace its stale ones."""
+    dropped = once_asked - set().union(*(grid.asked for grid in read_grids(output_dir)))
+    for record in records:
+        if (record.about.cell_id, record.about.seed) in dropped and record.change():
+            set_aside(record.folder)
 
 
 def _take_keys_out(output_dir: Path, records: Sequence[Record]) -> None:

@@ -12,21 +12,20 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from icl.analysis.cells import group_by
-from icl.errors import ModelError, UserError, explain
+from icl.cells.answering import Answerer, StudyPurse
+from icl.cells.audit import Standing, examine
+from icl.cells.building import settings_of
+from icl.cells.job import CHARACTERS_AT_ONCE, Assignment, Job
+from icl.cells.pending import PendingRecord
+from icl.cells.scoring import Scorer
+from icl.errors import ModelError, UserError, explain, require
 from icl.hashing import fingerprint
 from icl.prompting.builder import Prompt
 from icl.storage.cache import PredictionCache
 from icl.storage.records import DamagedRecord, read_record
 from icl.storage.schema import Prediction, Totals
-from icl.sweep.answering import Answerer
-from icl.sweep.audit import Standing, examine
 from icl.sweep.board import Board, Ticker
 from icl.sweep.ctrl_c import raise_if_interrupted
-from icl.sweep.job import CHARACTERS_AT_ONCE, Assignment, Job
-from icl.sweep.meter import Meter
-from icl.sweep.purse import StudyPurse
-from icl.sweep.scoring import Scorer
-from icl.sweep.sheet import Sheet
 from icl.tracking.runs import Tracker
 from icl.types import Completion, Failure, Request
 
@@ -48,6 +47,29 @@ def run_assignments(assignments: Mapping[int, Assignment], board: Board, tracker
             worker = _Worker(Answerer.of_job(job, cache, StudyPurse(job.settings)), tracker)
             for together in [own] if job.settings.model.merges_cells else [[run] for run in own]:
                 worker.run(together)
+
+
+def run_order(board: Board, number: int) -> None:
+    """One job, in a process that knows nothing of the plan but what the board holds."""
+    order = board.order(number)
+    try:
+        job = Job(settings_of(order.spec), order.known_as)
+        here = job.cell.settings
+        differing = [
+            f"{k}={v}"
+            for k, v in here.items()
+            if fingerprint(v) != fingerprint(order.settings.get(k))
+        ]
+        require(
+            job.cell.id == order.cell_id,
+            f"On its worker this is another cell, with {', '.join(differing)}. Set that in the "
+            "command, so that the plan and its workers agree.",
+        )
+    except Exception as error:
+        Ticker(board, number, "").end(explain(error))
+    else:
+        assignment = Assignment(job, order.seeds)
+        run_assignments({number: assignment}, board, Tracker(job.settings.output_dir))
 
 
 @dataclass(eq=False)
@@ -74,7 +96,7 @@ class _CellRun:
     def end_seed(self, seed: int) -> None:
         self.ended_seeds.add(seed)
         if len(self.ended_seeds) == len(self.seeds):
-            more = [f"and {len(self.problems) - 3} more seeds"] * (len(self.problems) > 3)
+            more = [f"and {len(self.problems) - 3} more seeds"] if len(self.problems) > 3 else []
             self.end("\n".join(self.problems[:3] + more))
 
     def end(self, error: str) -> None:
@@ -88,11 +110,32 @@ class _Lot:
     """Some of one seed's prompts, while they wait for their answers."""
 
     run: _CellRun
-    sheet: Sheet
+    pending: PendingRecord
     prompts: Sequence[Prompt]
     open: int = 0
     work: int = 0
     replies: dict[Request, Completion | Failure] = field(default_factory=dict)
+
+
+@dataclass
+class Meter:
+    """Shares out the model's time among the records whose prompts it answers together.
+
+    Answers arrive in bursts, so the wait for one says little about what it cost.
+    Time and work are pooled instead. Whoever has finished takes out their work's share of the time.
+    """
+
+    seconds: float = 0.0
+    work: int = 0
+
+    def add(self, seconds: float, work: int) -> None:
+        self.seconds += seconds
+        self.work += work
+
+    def take(self, work: int) -> float:
+        share = self.seconds * work / self.work if work else 0.0
+        self.add(-share, -work)
+        return share
 
 
 @dataclass
@@ -135,32 +178,32 @@ class _Worker:
             work = max(tokens, 1)  # some servers report no tokens
             meter.add(time.monotonic() - started, work)
             lots[0].work += work
-            lots[0].sheet.tokens_computed += tokens
+            lots[0].pending.tokens_computed += tokens
             for lot in (lot for lot in lots if not lot.run.has_ended):
                 lot.replies[request] = reply
                 lot.run.ticker.advance(len(lot.prompts) / lot.open)
                 if len(lot.replies) == lot.open:
-                    lot.sheet.seconds += meter.take(lot.work)
+                    lot.pending.seconds += meter.take(lot.work)
                     with lot.run.failing_alone():
                         self._complete(lot)
             started = time.monotonic()
 
     def _complete(self, lot: _Lot) -> None:
-        run, sheet, settings = lot.run, lot.sheet, lot.run.job.settings
-        sheet.note_replies(lot.prompts, lot.replies)
-        if not sheet.is_full:
+        run, pending, settings = lot.run, lot.pending, lot.run.job.settings
+        pending.note_replies(lot.prompts, lot.replies)
+        if not pending.is_full:
             return
         self.answerer.cache.write()  # first, so that no kill leaves a record ahead of the cache
         try:
-            record, rows = sheet.write()
+            record, rows = pending.write()
         except UserError as problem:
-            run.problems.append(f"seed {sheet.seed}: {problem}")
+            run.problems.append(f"seed {pending.seed}: {problem}")
         else:
-            run.ticker.tokens_computed += sheet.tokens_computed
+            run.ticker.tokens_computed += pending.tokens_computed
             _warn_of_odd_answers(run, rows, record.totals)
             if not run.job.questions_per_seed:  # a cell's blocks share one run, at the end
                 self.tracker.log_record(record, settings.wandb)
-        run.end_seed(sheet.seed)
+        run.end_seed(pending.seed)
 
 
 def _batches(runs: Sequence[_CellRun]) -> Iterator[list[_Lot]]:
@@ -183,12 +226,12 @@ def _lots(run: _CellRun) -> Iterator[_Lot]:
             if _is_finished(run.job, seed):
                 run.end_seed(seed)
                 continue
-            sheet = Sheet(run.job, seed)
+            pending = PendingRecord(run.job, seed)
             for prompts in run.job.prompts(seed):
                 if run.has_ended:
                     return
-                sheet.note_prompts(prompts)
-                yield _Lot(run, sheet, prompts)
+                pending.note_prompts(prompts)
+                yield _Lot(run, pending, prompts)
 
 
 def _is_finished(job: Job, seed: int) -> bool:

@@ -62,8 +62,12 @@ _AROUND = re.compile(
     r"""|"([^"]+)"|“([^”]+)”|'([^']+)'|`([^`]+)`""",
     re.DOTALL,
 )
-# Dates, times, ranges and sequences. As formulas, 01/02/2020 and 02/04/2020 would be equal.
-_NO_FORMULA = re.compile(rf"\d+(/\d+){{2}}|\d+(-\d+)+|\d+(:\d\d)+.*|\d+( \d+)+|\d+ ?{_TIME}\b.*")
+# Dates, times, ranges, sequences and codes such as B12. As formulas, 01/02/2020 and 02/04/2020
+# would be equal, and so would R2D2 and D2R2.
+_NO_FORMULA = re.compile(
+    rf"\d+(/\d+){{2}}|\d+(-\d+)+|\d+(:\d\d)+.*|\d+( \d+)+|\d+ ?{_TIME}\b.*"
+    r"|[A-Za-z]+\d[A-Za-z\d]*"
+)
 
 
 @dataclass(frozen=True)

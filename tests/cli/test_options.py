@@ -1,7 +1,7 @@
 import hydra
 import pytest
 
-from icl.cli.grid import CONF, expand
+from icl.cli.configuring.overrides import CONF, expand
 from tests.options import options_of, settings_of
 
 NEEDED = {

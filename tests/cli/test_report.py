@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from icl.report import main
+from icl.cli.report import main
 from tests.analysis.synthetic import write_cell
 
 

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from icl.cli.score import main
 from icl.data.local import Files
-from icl.score import main
 from tests.data.writers import write_jsonl
 
 

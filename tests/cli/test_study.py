@@ -219,7 +219,7 @@ def small_study(tmp_path_factory):
 def test_a_manifest_from_a_newer_version_is_refused(small_study, tmp_path):
     shutil.copytree(small_study, tmp_path / "study")
     (path,) = tmp_path.glob("study/manifest/*.json")
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 3}))
     with pytest.raises(UserError, match="newer version"):
         icl.load(tmp_path / "study")
 

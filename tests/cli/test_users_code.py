@@ -6,7 +6,7 @@ import pytest
 
 import icl
 from icl import report
-from icl.cli.trust import is_ours
+from icl.cells.trust import is_ours
 from tests.planted import icl_study, run, write_doors
 from tests.scripted import ROOT
 from tests.server import Server

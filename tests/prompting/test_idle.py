@@ -5,11 +5,11 @@ import shutil
 from dataclasses import dataclass, replace
 
 import pytest
+from icl.prompting.sparing import is_spared
 
 import icl
-from icl.cli.grid import CONF
+from icl.cli.configuring.overrides import CONF
 from icl.prompting.perturbation import Perturbation
-from icl.prompting.sparing import is_spared
 from icl.prompting.window import Window
 from tests.options import perturbation_of, settings_of
 from tests.tasks.asking import builder_of

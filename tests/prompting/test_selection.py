@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
+from icl.cells.job import Job
 from icl.errors import UserError
 from icl.prompting import neighbours
-from icl.sweep.job import Job
 from icl.types import Dataset, Example
 from tests.options import settings_of
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from icl.cells.job import Job
 from icl.prompting.builder import PromptBuilder
 from icl.prompting.window import Window
-from icl.sweep.job import Job
 from tests.options import perturbation_of, settings_of
 from tests.prompting.strategies import datasets, seeds
 from tests.tasks.asking import builder_of

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from icl.analysis.loading import load_study
+from icl.cli.report import main
 from icl.prompting.perturbations import answers
-from icl.report import main
 from icl.reporting.design import levels_of
 from icl.reporting.page import evidence
 from icl.reporting.page.prompt_pool import PromptPool

@@ -3,10 +3,10 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.settling_simulation import TRUTHS, WORLDS, measure
+from icl.cells.settings import MOST_SEEDS
 from icl.stats.estimate import Estimate, TTest
 from icl.stats.forecast import has_used_up_its_questions, is_bound_by_questions, smallest_design
 from icl.stats.looks import LOOKS, allowing_for_looks, next_look
-from icl.sweep.settings import MOST_SEEDS
 
 
 def pilot(per_seed=0.0, per_question=0.0, per_answer=0.0, seeds=5, questions=100):

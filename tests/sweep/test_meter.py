@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from icl.sweep.meter import Meter
+from icl.sweep.worker import Meter
 
 
 @given(st.lists(st.tuples(st.floats(0, 100), st.integers(1, 999)), min_size=1, max_size=9))

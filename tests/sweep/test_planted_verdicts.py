@@ -8,7 +8,7 @@ import pytest
 
 import icl
 from icl import Completion, report
-from icl.sweep import plan
+from icl.sweep.strategies.settle import Settle
 from tests.planted import chance, headline, icl_study, run, run_ruled, write_doors
 from tests.scripted import ASKED
 
@@ -97,7 +97,8 @@ def test_settling_another_k_gives_the_mean_over_both(tmp_path):
 def test_resume_levels_values_of_k_that_were_settled_apart(tmp_path, monkeypatch):
     grid = [*write_doors(tmp_path, 50), PAIR[0], "settle=f1"]
     with monkeypatch.context() as earlier_release:
-        earlier_release.setattr(plan, "with_earlier_ks", lambda jobs, _: jobs)
+        cells = Settle.cells
+        earlier_release.setattr(Settle, "cells", lambda self, typed, _: cells(self, typed, []))
         run_ruled(tmp_path, opposed, *grid, "k=2", "max_seeds=2")
         found = run_ruled(tmp_path, opposed, *grid, "k=3", "max_seeds=4")
     row = headline(found, "random_answer", "f1")

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import icl
 from icl import Example, UserError
-from icl.sweep.blocks import split_into_blocks
+from icl.cells.job import split_into_blocks
 from tests.options import settings_of
 from tests.planted import headline, icl_study, run, run_until_killed, tables, write_doors
 from tests.scripted import ASKED, launch

@@ -65,7 +65,7 @@ def test_cells_of_edited_code_are_left_out_named_and_kept_until_resumed(tmp_path
     write_perturbation(tmp_path / "mine", HARMLESS)
     assert abs(headline(run_mine(tmp_path, *data, "k=1,2"), "mine").difference) < 5
     write_perturbation(tmp_path / "mine", HARMFUL)
-    assert icl_study("status", study) == 1
+    assert icl_study("status", study, "--config-dir", tmp_path / "mine") == 1
     assert "2 out of date" in capsys.readouterr().out
 
     row = headline(run_mine(tmp_path, *data, "k=2"), "mine")

@@ -1,7 +1,7 @@
 """A task's prompts and scores, without a sweep."""
 
+from icl.cells.scoring import Scorer
 from icl.prompting.builder import PromptBuilder
-from icl.sweep.scoring import Scorer
 from icl.tasks.measure import LOGPROB
 from tests.options import settings_of
 

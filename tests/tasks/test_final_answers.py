@@ -2,7 +2,9 @@
 
 import pytest
 
+from icl.tasks.final_answer import Marks, final_answer
 from icl.tasks.reasoning import ACCURACY, Reasoning
+from icl.tasks.same_answer import is_same_answer
 from icl.tasks.task import ANY_CHAT, Question
 from icl.types import Completion, Dataset, Example, Request
 
@@ -229,3 +231,9 @@ def test_a_reply_to_options_is_read_again_from_its_line_alone():
     question = Question(Example("1", "Q?", ("B",)), answer.dataset, [ANY_CHAT])
     again = TASK.answer_again(question, Completion("The answer is 1000."), answer.details)
     assert again.prediction == "B"
+
+
+@pytest.mark.parametrize(("gold", "other"), [("B12", "B6"), ("c40", "c4"), ("R2D2", "D2R2")])
+def test_a_code_of_letters_and_digits_is_compared_as_text(gold, other):
+    said = [final_answer(f"So.\nThe answer is {each}.", gold, Marks()) for each in (gold, other)]
+    assert [is_same_answer(each, gold) for each in said] == [True, False]

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from icl.score import main
+from icl.cli.score import main
 from icl.tasks.reasoning import Reasoning
 from icl.tasks.same_answer import is_same_answer
 from icl.tasks.task import ANY_CHAT

@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from icl.cli.composing import Composer, compose, hydra_session
+from icl.cli.configuring.composing import Composer, compose, hydra_session
+from icl.cli.wandb import main
 from icl.tracking.options import WandbOptions
 from icl.tracking.privacy import has_own_text
 from icl.tracking.runs import Tracker
-from icl.wandb_cli import main
 from tests.scripted import launch, run
 from tests.tracking.offline import read_runs
 from tests.tracking.studies import SAMPLE, make_record

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 import wandb
 
+from icl.cli.wandb import main
 from icl.tracking.options import WandbOptions
 from icl.tracking.runs import Tracker
-from icl.wandb_cli import main
 from tests.tracking.offline import read_runs
 from tests.tracking.studies import make_record
 

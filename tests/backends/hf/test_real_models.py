@@ -5,7 +5,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from icl.sweep.job import Job
+from icl.cells.job import Job
 from tests.options import settings_of
 from tests.scripted import run
 

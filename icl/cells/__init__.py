@@ -1,0 +1,1 @@
+"""One cell: from its stored spec to its prompts, its answers and its scores."""

@@ -1,0 +1,190 @@
+"""Which of a study's records still stand, now that the model, the data and the code are at hand."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any
+
+from icl.analysis.cells import group_by
+from icl.analysis.labels import without
+from icl.cells.answering import Answerer, more_room
+from icl.cells.job import Job
+from icl.cells.rescoring import Rescorer
+from icl.errors import UserError, require
+from icl.hashing import fingerprint
+from icl.storage.cache import PredictionCache
+from icl.storage.places import SERVER_ADDRESS, data_place, data_reading, model_apart_from_address
+from icl.storage.records import Change, DamagedRecord, Record
+from icl.storage.schema import RULES, Prediction
+from icl.storage.snapshots import is_other_snapshot
+from icl.tasks.measure import LOGPROB
+from icl.types import Completion
+
+
+class Standing(Enum):
+    FINISHED = auto()
+    RESCORE = auto()  # its replies stand, and what it lacks can be worked out from them
+    RUN = auto()
+
+
+@dataclass
+class Audit:
+    standings: dict[tuple[str, int], Standing] = field(default_factory=dict)  # by cell id and seed
+    changes: list[tuple[Record, Change | None]] = field(default_factory=list)
+    to_rescore: list[tuple[Job, Record]] = field(default_factory=list)
+    to_confirm: list[tuple[Job, Record]] = field(default_factory=list)  # they stand
+    to_replace: list[tuple[Job, Record]] = field(default_factory=list)  # current, but not enough
+
+
+def audit(jobs: Sequence[Job], records: Sequence[Record], may_ask_servers: bool) -> Audit:
+    """Looks at all seeds of the jobs' cells, and at what a headline would average them with."""
+    own = {job.cell.id: job for job in jobs}
+    series = {without(job.cell.settings, "k"): job for job in jobs if job.settings.k}
+    models = {_model_of(job.cell.settings): fingerprint(job.model_identity) for job in jobs}
+    data = {_data_of(job.cell.settings): job.dataset.fingerprint for job in jobs}
+    codes = {_model_of(job.cell.settings): job.model_code for job in jobs}
+    found = Audit()
+    for cell_id, seeds in group_by(records, lambda record: record.about.cell_id).items():
+        about = seeds[0].about
+        job = own.get(cell_id)
+        if job is None and (kin := series.get(without(about.settings, "k"))):
+            job = kin.at_k(about.k)
+        identity, content = (
+            models.get(_model_of(about.settings)),
+            data.get(_data_of(about.settings)),
+        )
+        for record in seeds:
+            if identity not in (None, fingerprint(record.about.model_identity)):
+                found.changes.append((record, Change.MODEL))
+            elif content not in (None, record.about.data_fingerprint):
+                found.changes.append((record, Change.DATA))
+            elif record.about.model_code and codes.get(_model_of(about.settings)) not in (
+                None,
+                record.about.model_code,
+            ):
+                found.changes.append((record, Change.CODE))
+            elif job and cell_id in own:
+                _look_at(job, record, found, may_ask_servers)
+            elif job:
+                with suppress(UserError):  # this k can no longer be built, so nothing can be said
+                    found.changes.append((record, examine(job, record)[1]))
+            elif _has_other_metrics(jobs[0], record):
+                found.changes.append((record, Change.METRIC))
+            elif {
+                Change.MODEL: identity,
+                Change.CODE: identity,
+                Change.DATA: content,
+                Change.METRIC: record.about.metric_code.keys() <= jobs[0].metric_code.keys(),
+                None: None,
+            }.get(record.change()):
+                found.changes.append((record, None))  # what had changed is as it was again
+    return found
+
+
+def examine(job: Job, record: Record) -> tuple[Standing, Change | None]:
+    about, totals = record.about, record.totals
+    if fingerprint(about.model_identity) != fingerprint(job.model_identity):
+        return Standing.RUN, Change.MODEL
+    if record.change() is Change.ASKING:  # only the server could tell, and it has
+        return Standing.RUN, Change.ASKING
+    if about.model_code not in (None, job.model_code):
+        return Standing.RUN, Change.CODE
+    if any(is_other_snapshot(name, job.known_as.snapshot) for name in totals.served_by):
+        return Standing.RUN, Change.SNAPSHOT
+    if about.data_fingerprint != job.dataset.fingerprint:
+        return Standing.RUN, Change.DATA
+    if about.prompts_fingerprint != job.prompts_fingerprint(about.seed):
+        return Standing.RUN, Change.PROMPTS
+    try:
+        rows = record.predictions()
+    except DamagedRecord:
+        return Standing.RUN, None
+    if {row.id for row in rows} != {query.id for query in job.questions_of(about.seed)}:
+        return Standing.RUN, Change.DATA
+    lacking = [measure for measure in job.measures if measure.name not in totals.measures]
+    if LOGPROB in lacking or (totals.unanswered and job.settings.unanswered == "fail"):
+        return Standing.RUN, None
+    has_likelihoods = LOGPROB.name in totals.measures or rows[0].further.get("choice_scores")
+    if has_likelihoods and about.likelihood_identity != job.settings.model.likelihood_identity():
+        return Standing.RUN, Change.LIKELIHOODS
+    if about.rules < RULES and _lacked_room(job, about.seed, rows):
+        return Standing.RUN, Change.ROOM
+    if _has_other_metrics(job, record):
+        return Standing.RESCORE, Change.METRIC
+    if Rescorer.of_job(job).reads_otherwise(rows):
+        return Standing.RESCORE, Change.READING
+    is_unchecked = lacking or job.metric_code.keys() - about.metric_code.keys()
+    return Standing.RESCORE if is_unchecked else Standing.FINISHED, None
+
+
+def _lacked_room(job: Job, seed: int, rows: Sequence[Prediction]) -> bool:
+    """Whether a reply was cut before its answer, and would now be asked again with more room."""
+    stopped = {row.id: row for row in rows if row.finish in ("length", "reasoning")}
+    prompts = (prompt for lot in job.prompts(seed) for prompt in lot) if stopped else ()
+    return any(
+        (row.finish == "reasoning" or job.task.is_cut(Completion(row.raw, row.finish), request))
+        and more_room(job.settings.model, request)
+        for row, request in ((stopped.get(p.query.id), p.request) for p in prompts)
+        if row
+    )
+
+
+def _was_asked_wrongly(job: Job, record: Record) -> bool:
+    """Whether the server was asked amiss, or its thinking was cut and taken for the answer."""
+    model = job.settings.model
+    if not record.totals.answered_at and any(map(model.why_out_of_date, record.totals.served_by)):
+        return True
+    scored = {row.id for row in record.predictions() if row.prediction is not None}
+    prompts = (prompt for lot in job.prompts(record.about.seed) for prompt in lot)
+    with PredictionCache(job.settings.cache_dir) as cache:
+        answerer = Answerer.of_job(job, cache)
+        asked = {answerer.key(p.request): p.request for p in prompts if p.query.id in scored}
+        return model.is_chat() and any(
+            reply.finish == "reasoning" or not model.can_reuse(asked[key], reply, answerer.identity)
+            for key, reply in cache.get(list(asked)).items()
+            if reply.tokens_generated >= model.max_new_tokens - 1
+        )
+
+
+def _has_other_metrics(job: Job, record: Record) -> bool:
+    """Whether a metric that both have is another function in the record."""
+    about, nodes = record.about, job.settings.config["metrics"]
+    return any(
+        about.metric_code[name] != code
+        if name in about.metric_code
+        else about.config.get("metrics", {}).get(name, nodes[name]) != nodes[name]
+        for name, code in job.metric_code.items()
+    )
+
+
+def require_no_loss(job: Job, record: Record) -> None:
+    lost = sorted(set(record.totals.measures) - {measure.name for measure in job.measures})
+    require(
+        not lost,
+        f"Running {job.cell} again would lose its {', '.join(lost)}. Ask for that too "
+        "(logprob=true, +metrics.NAME=...), or use another study.",
+    )
+
+
+def _look_at(job: Job, record: Record, found: Audit, may_ask_servers: bool) -> None:
+    standing, change = examine(job, record)
+    is_due = may_ask_servers and standing is not Standing.RUN and record.about.rules < RULES
+    if is_due and record.totals.served_by and _was_asked_wrongly(job, record):
+        standing, change = Standing.RUN, Change.ASKING
+    found.standings[job.cell.id, record.about.seed] = standing
+    found.changes.append((record, change))
+    if standing is Standing.RESCORE:
+        found.to_rescore.append((job, record))
+    elif standing is Standing.FINISHED:
+        found.to_confirm.append((job, record))
+    elif standing is Standing.RUN and change is None:
+        found.to_replace.append((job, record))
+
+
+def _model_of(settings: Mapping[str, Any]) -> str:
+    return fingerprint(model_apart_from_address(settings), settings.get(SERVER_ADDRESS))
+
+
+def _data_of(settings: Mapping[str, Any]) -> str:
+    return fingerprint(data_reading(settings), data_place(settings))

@@ -1,0 +1,114 @@
+"""Scoring a record's stored replies again, with no model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+from icl.cells.job import Job, facts_of
+from icl.cells.scoring import Scorer
+from icl.errors import require
+from icl.prompting.builder import PromptBuilder
+from icl.storage.records import Record, write_record
+from icl.storage.schema import Prediction
+from icl.tasks.measure import LOGPROB, Measure
+from icl.types import Example
+
+
+@dataclass(frozen=True)
+class Rescorer:
+    builder: PromptBuilder  # for the task, the data, and each query's stop strings
+    measures: Sequence[Measure]
+    metric_code: Mapping[str, str]  # of the user's metrics among them
+
+    @classmethod
+    def of_job(cls, job: Job) -> Self:
+        measures = [measure for measure in job.measures if measure is not LOGPROB]
+        return cls(job.builder, measures, job.metric_code)
+
+    def reads_otherwise(self, rows: Sequence[Prediction]) -> bool:
+        """Whether the task now makes another prediction, or another score, of some reply."""
+        own = self.builder.task.measures(self.builder.dataset)
+        return _lines(replace(self, measures=own)._rescored(rows)) != _lines(rows)
+
+    def rescore(self, record: Record, metrics: dict[str, Any], learnt: Mapping[str, Any]) -> int:
+        """Replace the record if its lines change. Returns how many answers have another score.
+
+        `metrics` is the configuration of ours, and `learnt` holds further fields for cell.json.
+        """
+        stored, mended = record.predictions(), self.mended(record, metrics)
+        about = mended.about.model_copy(update={**learnt, "metric_code": mended.about.metric_code})
+        rows, changed = mended.predictions(), count_changed(record, mended)
+        if _lines(rows) == _lines(stored):
+            record.amend(about.as_stored()).mark(None)
+        else:
+            write_record(record.folder, about, rows, mended.totals, record.prompt_parts())
+        return changed
+
+    def mended(self, record: Record, metrics: dict[str, Any]) -> Record:
+        """The record as it would now be scored. No file changes."""
+        stored, about = record.predictions(), record.about
+        rows = self._rescored(stored)
+        names = {measure.name for measure in self.measures}
+        outdated = [name for name in record.totals.measures if name not in {*names, LOGPROB.name}]
+        require(
+            not outdated or _predictions(rows) == _predictions(stored),
+            f"The replies in {record.folder} now read otherwise, so its {', '.join(outdated)} must "
+            "be worked out again too. Name that metric, with +metrics.NAME=module.function.",
+        )
+        facts = {each.name: each for each in (*about.measures, *map(facts_of, self.measures))}
+        updates = {
+            "measures": list(facts.values()),
+            "config": about.config | {"metrics": about.config.get("metrics", {}) | metrics},
+            "normalization": self.builder.dataset.normalization,
+            "metric_code": {**about.metric_code, **self.metric_code},
+        }
+        totals = self._scorer.rescored_totals(rows, record.totals)
+        return Record(record.folder, about.model_copy(update=updates), totals, tuple(rows))
+
+    def _rescored(self, rows: Sequence[Prediction]) -> list[Prediction]:
+        queries = (self._questions.get(row.id) or question_of(row) for row in rows)
+        return [
+            self._scorer.rescored_row(row, query, self.builder.request([], query))
+            for row, query in zip(rows, queries, strict=True)
+        ]
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer(self.builder.dataset, self.builder.task, self.measures)
+
+    @cached_property
+    def _questions(self) -> dict[str, Example]:
+        return {question.id: question for question in self.builder.dataset.questions}
+
+
+def count_changed(stored: Record, mended: Record) -> int:
+    def scores(row: Prediction) -> list[object]:
+        both = (each.further for each in (row, row.control) if each)
+        return [row.prediction, *(each.get(name) for each in both for name in names)]
+
+    names = stored.totals.measures
+    pairs = zip(stored.predictions(), mended.predictions(), strict=True)
+    return sum(scores(old) != scores(new) for old, new in pairs)
+
+
+def say_mended(changed: Sequence[int]) -> str:
+    """From each record's number of changed answers."""
+    return (
+        f"Mended from their stored replies: {sum(changed):,} scores changed, in "
+        f"{sum(map(bool, changed)):,} records."
+    )
+
+
+def _lines(rows: Sequence[Prediction]) -> list[tuple[object, ...]]:
+    return [(row.prediction, row.further, row.control, row.is_cut) for row in rows]
+
+
+def _predictions(rows: Sequence[Prediction]) -> list[tuple[str | None, str | None]]:
+    return [(row.prediction, row.control.prediction if row.control else None) for row in rows]
+
+
+def question_of(row: Prediction) -> Example:
+    """All that a line holds of its question, for when the data is not at hand."""
+    choices = tuple(row.further.get("choices", ()))
+    return Example(row.id, row.question, tuple(row.answers), choices=choices)

@@ -1,0 +1,1 @@
+"""From overrides and YAML to specs, and Hydra's launchers. Only this folder composes."""

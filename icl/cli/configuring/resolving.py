@@ -1,0 +1,142 @@
+"""From a composed configuration to a `CellSpec`, which needs neither Hydra nor its YAML again."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import hydra
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.global_hydra import GlobalHydra
+from omegaconf import DictConfig, OmegaConf
+
+from icl.cli.configuring.overrides import key_of
+from icl.credentials import hidden
+from icl.errors import require
+from icl.hashing import fingerprint
+from icl.storage.search import recorded_study
+from icl.storage.spec import GROUPS, CellSpec
+
+_DEEPEST_PARTS = 8
+_WITH_LINE_BREAKS = {"task.stop", "prompt.template", "prompt.closed_book", "prompt.separator"}
+_WITH_LINE_BREAKS |= {"prompt.instruction", "prompt.system"}
+_BRANCHES = {
+    "wandb": "wandb.mode=offline",
+    "report": "report.figures=false",
+    "metrics": "+metrics.NAME=module.function",
+    **{group: f"{group}=NAME" for group in GROUPS},
+}
+
+
+def to_spec(config: DictConfig, hydra_config: DictConfig) -> CellSpec:
+    choices, overrides = hydra_config.runtime.choices, tuple(hydra_config.overrides.task)
+    tree = {str(key): _resolved(config, key) for key in config if key != "hydra"}
+    for key, example in _BRANCHES.items():
+        require(isinstance(tree.get(key), dict), f"{key} holds several settings, as in {example}.")
+    given = set(map(key_of, overrides))
+    # An experiment's few seeds are meant to answer every question, and would be only a few blocks.
+    if "seeds" not in given and any(tree[key] for key in given & {"settle", "questions_per_seed"}):
+        tree["seeds"] = None
+    _unescape_line_breaks(tree, given)
+    tree |= {group: _relabelled(group, tree, choices) for group in ("model", "dataset")}
+    tree |= {group: _named(group, tree, choices) for group in ("task", "selection")}
+    tree |= {"prompt": _prompt(config, tree, choices), "study": study_name(config)}
+    tree["perturbation"] = with_parts(_named("perturbation", tree, choices))
+    return CellSpec(config=hidden(tree), overrides=overrides)
+
+
+def with_parts(node: dict[str, Any], depth: int = 0) -> dict[str, Any]:
+    """A part is typed as an option's name, or as `{name: ..., setting: ...}`."""
+    require(depth < _DEEPEST_PARTS, f"perturbation.parts nests over {_DEEPEST_PARTS} deep.")
+    if not isinstance(node.get("parts"), list):
+        return node
+    parts = [part if isinstance(part, dict) else {"name": part} for part in node["parts"]]
+    require(
+        all("name" in part for part in parts),
+        "Each of perturbation.parts needs a name, as in {name: repeat, times: 2}.",
+    )
+    whole = (p if "_target_" in p else _option("perturbation", str(p["name"])) | p for p in parts)
+    return node | {"parts": [with_parts(part, depth + 1) for part in whole]}
+
+
+def study_name(config: DictConfig) -> Any:
+    """An unnamed run into an earlier study's folder joins it, so that W&B groups stay whole."""
+    is_unnamed = OmegaConf.is_interpolation(config, "study")
+    return (
+        is_unnamed and recorded_study(Path(str(config.output_dir)).expanduser())
+    ) or config.study
+
+
+def _unescape_line_breaks(tree: dict[str, Any], given: set[str]) -> None:
+    r"""A shell passes \n as two characters, so in an override they mean a line break.
+
+    There, \\n stands for the two characters. YAML has its own escapes, and is taken as it is.
+    """
+
+    def unescaped(value: Any) -> Any:
+        if isinstance(value, str):
+            return re.sub(r"\\(\\?)n", lambda found: "\\n" if found[1] else "\n", value)
+        return list(map(unescaped, value)) if isinstance(value, list) else value
+
+    for group, _, name in (key.partition(".") for key in given & _WITH_LINE_BREAKS):
+        if name in tree[group]:
+            tree[group][name] = unescaped(tree[group][name])
+
+
+def _resolved(config: DictConfig, key: Any) -> Any:
+    value = config[key]
+    is_nested = OmegaConf.is_config(value)
+    return (
+        OmegaConf.to_container(value, resolve=True, throw_on_missing=True) if is_nested else value
+    )
+
+
+def _relabelled(group: str, tree: Mapping[str, Any], choices: DictConfig) -> dict[str, Any]:
+    """A preset that is pointed at another model or dataset must not keep its label in tables."""
+    node, preset = dict(tree[group]), _option(group, choices[group])
+    if node.get("name") != preset.get("name") and node.get("label") == preset.get("label"):
+        node.pop("label", None)
+    if (target := node.get("_target_")) != preset.get("_target_") and "label" in preset:
+        node["label"] = f"{node.get('label') or node.get('name')} ({target})"
+    return node
+
+
+def _named(group: str, tree: Mapping[str, Any], choices: DictConfig) -> dict[str, Any]:
+    """An option that is pointed at other code is named after that code, and is another cell."""
+    target = tree[group].get("_target_")
+    is_as_written = target == _option(group, choices[group]).get("_target_")
+    return {"name": choices[group] if is_as_written else target, **tree[group]}
+
+
+def _prompt(config: DictConfig, tree: Mapping[str, Any], choices: DictConfig) -> dict[str, Any]:
+    """The system text is the user's choice unless it follows the task's, as its YAML has it."""
+    node = _named("prompt", tree, choices)
+    follows = "system" in node and OmegaConf.is_interpolation(config.prompt, "system")
+    is_usual = follows and node["system"] == _option("task", choices["task"]).get("system")
+    return node | {"is_system_chosen": not is_usual}
+
+
+def _option(group: str, name: str) -> dict[str, Any]:
+    """An option as its YAML has it, before any override."""
+    return _load_option(group, name, _options_version(GlobalHydra.instance().config_loader()))
+
+
+@lru_cache(maxsize=1)
+def _options_version(loader: ConfigLoader) -> str:
+    """A fingerprint of the options' YAML. Each command or `icl.run` call has a new loader."""
+    folders = [Path(source.path) for source in loader.get_sources() if source.scheme() == "file"]
+    groups = [folder / group for folder in folders for group in GROUPS]
+    paths = sorted(path for group in groups for path in group.rglob("*.yaml") if path.is_file())
+    sources = [source.full_path() for source in loader.get_sources()]
+    return fingerprint(sources, [(str(path), path.read_bytes().hex()) for path in paths])
+
+
+@lru_cache(maxsize=256)
+def _load_option(group: str, name: str, version: str) -> dict[str, Any]:
+    """Composing takes a tenth of a second, so an option is kept until some YAML is edited."""
+    # An option may override the groups that config.yaml lists before its own, so they must exist.
+    before = {"dataset": ["+prompt=default", "+task=short_answer"], "task": ["+prompt=default"]}
+    overrides = [*before.get(group, ()), f"+{group}={name}"]
+    option: Any = OmegaConf.to_container(hydra.compose(overrides=overrides))
+    return dict(option.get(group, {}))

@@ -1,0 +1,54 @@
+"""icl-study: see what a study lacks, run it, or score its stored replies again."""
+
+import argparse
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+from icl.cli.main import exiting_on_ctrl_c
+
+_COMMANDS = {
+    "status": "list the cells that are missing or out of date; exit 0 only if there are none",
+    "resume": "run what is missing or out of date, and write the report",
+    "rescore": "score the stored replies again, with no model: +metrics.NAME=module.function",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_intermixed_args(argv)
+    with exiting_on_ctrl_c():
+        from icl.cli.mistakes import exiting_on_mistakes
+        from icl.sweep import terminal
+
+        terminal.show_warnings(afresh=True)
+        command = getattr(import_module("icl.cli.study_commands"), arguments.command)
+        with exiting_on_mistakes():
+            folder = arguments.folder.expanduser().absolute()
+            return int(command(folder, arguments.overrides, arguments.config_dir))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="icl-study",
+        description=__doc__,
+        epilog="\n".join(f"{name:8} {purpose}" for name, purpose in _COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", choices=_COMMANDS)
+    parser.add_argument("folder", type=Path, metavar="DIR", help="a sweep's output_dir")
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="as for icl")
+    parser.add_argument(
+        "--config-dir",
+        type=_folder,
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="a folder of your own options and modules, beside those that the study was run with",
+    )
+    return parser
+
+
+def _folder(text: str) -> Path:
+    if not Path(text).is_dir():
+        raise argparse.ArgumentTypeError(f"{text} is not a folder")
+    return Path(text)
