@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.study.figures import draw_carry_over, draw_claims
 from benchmarks.study.markdown import all_tables
 from benchmarks.study.tables import PUBLISHED, Tables, collect
-from icl.reporting.drawing import drawing
+from icl.reporting.figures.drawing import drawing
 
 if __name__ == "__main__":
     arguments = argparse.ArgumentParser(prog="python -m benchmarks.study", description=__doc__)

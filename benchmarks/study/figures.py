@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from benchmarks.study.carry_over import METHODS, MIN_ET_AL, with_answers, with_classes, with_labels
 from benchmarks.study.claims import CLAIMS
 from benchmarks.study.tables import DATASETS, MODELS, Effect, Tables
-from icl.reporting.drawing import FORMATS
+from icl.reporting.figures.drawing import FORMATS
 
 COLOURS = dict(zip(MODELS, ("#0072B2", "#D55E00"), strict=True))
 MARKERS = dict(zip(MODELS, "os", strict=True))

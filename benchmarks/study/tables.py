@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from icl.analysis.notes import Remark
-from icl.reporting.wording import REMARKS
+from icl.reporting.text.notes import REMARKS
 
 PUBLISHED = Path(__file__).parents[2] / "docs" / "study"
 STUDIES = ("nq_gpt2", "nq_smol", "squad_gpt2", "squad_smol", "squad_k", "labels")

@@ -22,7 +22,7 @@ from icl.data.hub import Hub
 from icl.errors import UserError, require
 from icl.hashing import fingerprint
 from icl.prompting.builder import PromptBuilder
-from icl.reporting.wording import some
+from icl.reporting.text.notes import some
 from icl.storage.manifest import Grid, read_grids
 from icl.storage.places import data_place, find_working_dir, latest_place
 from icl.storage.records import Change, DamagedRecord, Record, study_folder

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from icl.analysis.options import ReportOptions
 from icl.errors import UserError
-from icl.reporting import terminal
-from icl.reporting.terminal import stderr, stdout
+from icl.reporting.console import stderr, stdout
 
 _MARGINS = ("margin", "logprob_margin")
 
@@ -31,9 +30,10 @@ def _run(arguments: argparse.Namespace) -> None:
     stderr.print("Reading the records ...")
     from icl.analysis.loading import recorded_options
     from icl.cells.reading import open_study
+    from icl.reporting import terminal
     from icl.reporting.build import warnings_of, write_report
-    from icl.reporting.compare import compare_cells
-    from icl.reporting.export import markdown
+    from icl.reporting.tables.formats import markdown
+    from icl.reporting.tables.two_cells import compare_cells
 
     study, notes = open_study(arguments.folders)
     for note in notes:
@@ -58,7 +58,9 @@ def _run(arguments: argparse.Namespace) -> None:
 
 
 def _warn(warnings: Sequence[str]) -> None:
-    for warning in terminal.first_warnings(warnings):
+    from icl.reporting.terminal import first_warnings
+
+    for warning in first_warnings(warnings):
         stderr.print(f"Warning: {warning}")
 
 

@@ -10,9 +10,9 @@ from icl.analysis.analysis import Analysis
 from icl.analysis.loading import recorded_options
 from icl.analysis.options import ReportOptions
 from icl.cells.reading import open_study
-from icl.reporting import tables
 from icl.reporting.build import warnings_of
-from icl.reporting.terminal import stderr
+from icl.reporting.console import stderr
+from icl.reporting.tables import frames as tables
 
 
 @dataclass(frozen=True, repr=False)

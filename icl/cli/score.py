@@ -15,7 +15,7 @@ from icl.data.files import read_bytes
 from icl.data.json_files import json_values
 from icl.data.options import USUAL_NAMES, AnswerForm
 from icl.errors import UserError, require
-from icl.reporting.terminal import printable
+from icl.reporting.console import printable
 from icl.tasks.catalogue import TASKS
 from icl.tasks.measure import Answer, Measure
 from icl.tasks.task import Task

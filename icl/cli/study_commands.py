@@ -20,7 +20,8 @@ from icl.cli.configuring.stored_grids import StoredGrids, command_of
 from icl.credentials import hidden_in, revealed
 from icl.errors import UserError, require
 from icl.reporting.build import warnings_of, write_report
-from icl.reporting.terminal import show_report, stdout
+from icl.reporting.console import stdout
+from icl.reporting.terminal import show_report
 from icl.storage.manifest import Grid, add_grid, remove_grid
 from icl.storage.records import Change, DamagedRecord, Record
 from icl.storage.search import find_records

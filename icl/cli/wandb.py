@@ -9,8 +9,8 @@ from rich.progress import track
 
 from icl.analysis.cells import group_by
 from icl.errors import UserError, require
+from icl.reporting.console import printable
 from icl.reporting.folder import own_files
-from icl.reporting.terminal import printable
 from icl.storage.records import Record
 from icl.storage.search import find_records
 from icl.tracking import client, runs

@@ -9,20 +9,20 @@ import pandas as pd
 from icl.analysis.analysis import Analysis
 from icl.analysis.cells import Study
 from icl.analysis.options import ReportOptions
-from icl.reporting import tables
 from icl.reporting.commands import homes_of, resume_command
-from icl.reporting.export import Table, frame_as_csv, latex, markdown
-from icl.reporting.findings import all_findings
+from icl.reporting.figures.files import FIGURES, draw_figures
 from icl.reporting.flips import find_flips
 from icl.reporting.folder import ReportFolder
-from icl.reporting.main_table import main_table
 from icl.reporting.page.render import Page, render_page
-from icl.reporting.pictures import FIGURES, draw_figures
-from icl.reporting.sections import Findings
 from icl.reporting.seed_effects import find_seed_effects
+from icl.reporting.tables import frames as tables
+from icl.reporting.tables.formats import Table, frame_as_csv, latex, markdown
+from icl.reporting.tables.main import main_table
+from icl.reporting.tables.readable import readable_tables
+from icl.reporting.text.findings import all_findings
+from icl.reporting.text.notes import say
+from icl.reporting.text.sections import Findings
 from icl.reporting.unlisted import PAGE
-from icl.reporting.views import readable_tables
-from icl.reporting.wording import say
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from itertools import count
 from pathlib import Path, PurePosixPath
 
+from icl.reporting.text.notes import some
 from icl.reporting.unlisted import has_our_form, unlisted_files
-from icl.reporting.wording import some
 from icl.storage.files import write_atomically, write_bytes
 
 LIST = ".icl-report"

@@ -14,7 +14,7 @@ from icl.analysis.labels import group_of
 from icl.analysis.notes import Remark, WouldSettle
 from icl.analysis.options import margin_key
 from icl.reporting.commands import GROUPS, Command, bare, hydra_value, job_of, merged
-from icl.reporting.design import is_choice
+from icl.reporting.text.captions import is_choice
 from icl.stats.looks import BLOCK, LOOKS
 from icl.storage.manifest import Stop
 from icl.tasks.measure import Measure

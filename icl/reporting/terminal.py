@@ -1,78 +1,26 @@
 """A study's results in the terminal: warnings on standard error, tables on standard output."""
 
 import logging
-import os
-import re
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
 
-from rich import box
-from rich.console import Console, ConsoleOptions, RenderableType
-from rich.segment import Segment
-from rich.table import Table
 from rich.text import Text
 
-# The rest is imported where it is used, so that `icl --help` does not wait for numpy.
-if TYPE_CHECKING:
-    from icl.analysis.between import Between
-    from icl.analysis.cells import Panel
-    from icl.analysis.comparisons import Comparison
-    from icl.reporting.build import Report
-    from icl.reporting.commands import Command
-    from icl.reporting.sections import Line
-    from icl.tasks.measure import Measure
+from icl.analysis.cells import Panel
+from icl.reporting.build import Report
+from icl.reporting.commands import Command, chained
+from icl.reporting.console import show_table, stdout
+from icl.reporting.next_steps import first_comparison
+from icl.reporting.text.captions import levels_in_words, method_in_words
+from icl.reporting.text.notes import incomplete, say_all
+from icl.reporting.text.quantities import amount, count, number
+from icl.reporting.text.sections import MORE_DEMOS, Line
+from icl.tasks.measure import Measure
 
 MOST_WARNINGS = 20
 STYLES = {"helps": "bold blue", "hurts": "bold red", "differs": "bold", "equivalent": "green"}
-# Control characters but tab and newline, overrides of the writing direction, and half surrogates.
-_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\ud800-\udfff]")
 
 
-def printable(text: str) -> str:
-    r"""The text with whatever a terminal would obey spelled out, such as \x1b."""
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
-
-
-class _Console(Console):
-    """Names and answers are only text, never rich's markup or the terminal's escapes."""
-
-    def __init__(self, stderr: bool) -> None:
-        super().__init__(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=stderr)
-
-    def render_str(self, text: str, **options: Any) -> Text:
-        """Strings are spelled out before they are measured, so that a table stays aligned."""
-        return super().render_str(printable(text), **options)
-
-    def render(
-        self, renderable: RenderableType, options: ConsoleOptions | None = None
-    ) -> Iterable[Segment]:
-        """All that is printed passes here, also a path or the label of a progress bar."""
-        for segment in super().render(renderable, options):
-            yield segment if segment.control else segment._replace(text=printable(segment.text))
-
-    def on_broken_pipe(self) -> None:
-        """The reader has left, as `head` does. The work goes on, and this stream goes nowhere."""
-        self.quiet = True
-        nowhere = os.open(os.devnull, os.O_WRONLY)
-        os.dup2(nowhere, self.file.fileno())
-        os.close(nowhere)
-
-
-stdout, stderr = _Console(stderr=False), _Console(stderr=True)
-
-
-def show_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str | Text]]) -> None:
-    table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    table.padding = (0, 1, 0, 0)  # so that the headlines fit 80 columns
-    for row in rows:
-        table.add_row(*row)
-    stdout.print(f"\n{title}", style="bold")
-    # At its natural width: a narrow terminal may wrap a line, but never cut a number.
-    table.width = stdout.measure(table, options=stdout.options.update_width(10_000)).maximum
-    stdout.print(table, crop=False)
-
-
-def show_report(report: "Report", tokens_computed: int) -> None:
+def show_report(report: Report, tokens_computed: int) -> None:
     """The end of a sweep. A warning that the sweep has already given is not given again."""
     show_details(report)
     for warning in first_warnings(report.warnings):
@@ -90,10 +38,8 @@ def first_warnings(warnings: Sequence[str]) -> list[str]:
     return [*warnings[:half], f"… and {more:,} more, which the page lists.", *warnings[-half:]]
 
 
-def show_details(report: "Report") -> None:
+def show_details(report: Report) -> None:
     """The scores, the headlines in the measures that do not lead, and the effect of k."""
-    from icl.reporting.sections import MORE_DEMOS
-
     for panel in report.analysis.study.panels:
         _show_scores(panel, report.analysis.leading_measure(panel))
     for table in report.labels:
@@ -110,7 +56,7 @@ def show_details(report: "Report") -> None:
             _show_provisos(lines)
 
 
-def show_headlines(report: "Report") -> None:
+def show_headlines(report: Report) -> None:
     findings = report.by_measure[0]
     stdout.print(f"Report: {report.page}")
     for section in (*findings.panels, *findings.between):
@@ -127,23 +73,8 @@ def show_headlines(report: "Report") -> None:
     _show_conclusion(report)
 
 
-def headline_line(comparison: "Comparison | Between") -> str:
-    """Its name, difference, interval, verdict and seeds."""
-    from icl.reporting.sentences import name_of
-    from icl.reporting.spelling import count, difference
-
-    headline, measure = comparison.headline, comparison.measure
-    seeds = count(headline.estimate.seeds if headline.estimate else 0, "seed")
-    outcome = f"{difference(headline, measure)} {headline.verdict or 'no verdict'}".strip()
-    return f"{name_of(comparison)}: {measure.label} {outcome}, {seeds}"
-
-
-def _show_scores(panel: "Panel", leading: "Measure") -> None:
+def _show_scores(panel: Panel, leading: Measure) -> None:
     """Perturbations by k, in the task's first two measures and the leading one."""
-    from icl.reporting.design import levels_in_words, method_in_words
-    from icl.reporting.spelling import number
-    from icl.reporting.wording import say_all
-
     cells = panel.all_cells
     own = list(dict.fromkeys(measure for cell in cells for measure in cell.answers))
     measures = list(dict.fromkeys([*own[:2], leading]))
@@ -169,7 +100,7 @@ def _show_scores(panel: "Panel", leading: "Measure") -> None:
         stdout.print("=: the perturbation changed nothing, so the cell is no evidence")
 
 
-def _show_lines(title: str, lines: Sequence["Line"]) -> None:
+def _show_lines(title: str, lines: Sequence[Line]) -> None:
     """What all of the lines have in common goes into the title."""
     sides = [line.against.removeprefix("against ") for line in lines]
     ks = [line.ks for line in lines]
@@ -194,14 +125,13 @@ def _show_lines(title: str, lines: Sequence["Line"]) -> None:
     show_table(title, list(columns), list(zip(*columns.values(), strict=True)))
 
 
-def _show_provisos(lines: Sequence["Line"]) -> None:
+def _show_provisos(lines: Sequence[Line]) -> None:
     for line in lines:
         if line.provisos:
             stdout.print(f"{line.name}: {line.provisos}", style="dim")
 
 
-def _show_terms(report: "Report") -> None:
-    from icl.reporting.spelling import amount
+def _show_terms(report: Report) -> None:
 
     lines, margin_of = report.by_measure[0].lines, report.analysis.options.margin_of
     if any(line.verdict in ("equivalent", "inconclusive") for line in lines):
@@ -212,10 +142,7 @@ def _show_terms(report: "Report") -> None:
         stdout.print(terms, style="dim")
 
 
-def _show_conclusion(report: "Report") -> None:
-    from icl.reporting.next_steps import first_comparison
-    from icl.reporting.spelling import count
-    from icl.reporting.wording import incomplete
+def _show_conclusion(report: Report) -> None:
 
     findings, gaps = report.by_measure[0], report.analysis.study.gaps
     if step := findings.next_step:
@@ -229,8 +156,7 @@ def _show_conclusion(report: "Report") -> None:
         stdout.print("", *findings.summary, sep="\n", style="bold")
 
 
-def _show_commands(purpose: str, commands: Sequence["Command"]) -> None:
-    from icl.reporting.commands import chained
+def _show_commands(purpose: str, commands: Sequence[Command]) -> None:
 
     folder = commands[0].working_dir or "the folder where the study was run"
     stdout.print(f"\n{purpose}, in {folder}:\n{chained(commands)}")

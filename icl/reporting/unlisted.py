@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from icl.reporting.figures import KINDS
+from icl.reporting.figures.kinds import KINDS
 
 PAGE = "report.html"
 _TABLES = ("main", "headlines", "cells", "k_effects", "variants", "between", "mistakes", "labels")

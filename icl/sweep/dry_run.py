@@ -7,7 +7,7 @@ from itertools import chain
 from icl.cells.audit import Audit
 from icl.cells.job import Assignment, Job
 from icl.prompting.builder import Prompt
-from icl.reporting.terminal import stdout
+from icl.reporting.console import stdout
 from icl.storage.records import Change, write_prompts
 from icl.sweep import terminal
 from icl.sweep.cost import Cost, Ledger

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from rich import progress
 
-from icl.reporting.terminal import stderr
+from icl.reporting.console import stderr
 from icl.sweep.board import Board, State
 from icl.sweep.terminal import note
 

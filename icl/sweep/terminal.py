@@ -9,7 +9,7 @@ from rich.progress import track
 
 from icl.analysis.copies import count_copies
 from icl.credentials import hidden_in
-from icl.reporting.terminal import show_table, stderr, stdout
+from icl.reporting.console import show_table, stderr, stdout
 
 if TYPE_CHECKING:
     from icl.cells.job import Assignment

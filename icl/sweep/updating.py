@@ -8,7 +8,7 @@ from icl.analysis.cells import group_by
 from icl.cells.audit import Audit
 from icl.cells.rescoring import Rescorer, say_mended
 from icl.credentials import holds_placeholder
-from icl.reporting.wording import CHANGES
+from icl.reporting.text.notes import CHANGES
 from icl.storage.manifest import read_grids
 from icl.storage.migration import scrub
 from icl.storage.records import Record, set_aside

@@ -7,7 +7,7 @@ from benchmarks.study.claims import Outcome, barely_loses, does_not_gain, gains,
 from benchmarks.study.markdown import all_tables
 from benchmarks.study.tables import FILES, PUBLISHED, Effect, Tables, collect
 from icl.analysis.notes import Remark
-from icl.reporting.wording import REMARKS
+from icl.reporting.text.notes import REMARKS
 
 HOLDS, FAILS, OPEN, UNTESTABLE = Outcome
 

@@ -12,7 +12,7 @@ from icl.analysis.analysis import Analysis
 from icl.analysis.loading import load_study
 from icl.analysis.options import ReportOptions
 from icl.reporting.commands import Command, hydra_value, merged, shell_word, sweep_commands
-from icl.reporting.findings import all_findings
+from icl.reporting.text.findings import all_findings
 from tests.analysis.synthetic import write_cell
 from tests.reporting import planted
 

@@ -8,10 +8,11 @@ import pytest
 from icl.analysis.loading import load_study
 from icl.cli.report import main
 from icl.prompting.perturbations import answers
-from icl.reporting.design import levels_of
 from icl.reporting.page import evidence
 from icl.reporting.page.prompt_pool import PromptPool
-from icl.reporting.terminal import headline_line, show_report
+from icl.reporting.terminal import show_report
+from icl.reporting.text.captions import levels_of
+from icl.reporting.text.sentences import headline_line
 from icl.tasks.catalogue import BUILT_IN
 from tests.analysis.synthetic import write_cell
 from tests.reporting import planted

@@ -9,7 +9,7 @@ from icl.analysis.cells import CellResult, Panel, group_by
 from icl.reporting.flips import Flip, Flips, Outcome
 from icl.reporting.page.prompt_pool import MOST_BYTES, PromptPool
 from icl.reporting.seed_effects import SeedEffect, SeedEffects
-from icl.reporting.spelling import number
+from icl.reporting.text.quantities import number
 from icl.storage.prompt_parts import PromptParts, read_prompts
 from icl.storage.records import Record
 from icl.types import GOLD

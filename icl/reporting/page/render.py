@@ -14,15 +14,18 @@ from markupsafe import Markup
 from icl.analysis.analysis import Analysis
 from icl.analysis.cells import Panel, Study, group_by
 from icl.analysis.notes import Pilots
-from icl.reporting import commands, sentences, spelling, wording
-from icl.reporting.export import Table, as_csv, latex, markdown
+from icl.reporting import commands
+from icl.reporting.figures.files import Picture
 from icl.reporting.flips import Flips
 from icl.reporting.next_steps import first_comparison
 from icl.reporting.page.evidence import MOST_SEEDS, Evidence
 from icl.reporting.page.plots import Axis
-from icl.reporting.pictures import Picture
-from icl.reporting.sections import Findings, Line
 from icl.reporting.seed_effects import SeedEffects
+from icl.reporting.tables.formats import Table, as_csv, latex, markdown
+from icl.reporting.text import notes as wording
+from icl.reporting.text import quantities as spelling
+from icl.reporting.text import sentences
+from icl.reporting.text.sections import Findings, Line
 from icl.stats.estimate import ALPHA
 from icl.stats.looks import LOOKS
 from icl.stats.verdicts import HEADLINES_SHARE

@@ -13,7 +13,7 @@ from icl.analysis.labels import without
 from icl.cells.job import Assignment, Job
 from icl.cells.settings import JobSettings
 from icl.errors import did_you_mean, require
-from icl.reporting.terminal import headline_line
+from icl.reporting.text.sentences import headline_line
 from icl.stats.looks import BLOCK, next_look
 from icl.stats.verdicts import Verdict
 from icl.storage.manifest import Stop

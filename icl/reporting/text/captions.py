@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from icl.analysis.cells import CellResult
-from icl.reporting.spelling import count, listing, number
+from icl.reporting.text.quantities import count, listing, number
 from icl.tasks.measure import Measure
 
 METHODS = {

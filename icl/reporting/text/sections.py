@@ -7,12 +7,12 @@ from typing import NamedTuple
 from icl.analysis.between import Between
 from icl.analysis.comparisons import SMALLER_K, Comparison
 from icl.analysis.notes import Remark, WouldSettle
-from icl.reporting import sentences
 from icl.reporting.commands import Command, chained
 from icl.reporting.next_steps import need_of
-from icl.reporting.spelling import count, difference
-from icl.reporting.subjects import ks_of
-from icl.reporting.wording import A_GUESS, say
+from icl.reporting.text import sentences
+from icl.reporting.text.notes import A_GUESS, say
+from icl.reporting.text.quantities import count, difference
+from icl.reporting.text.subjects import ks_of
 from icl.stats.verdicts import Verdict
 from icl.storage.manifest import Stop
 from icl.tasks.measure import Measure

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.text import Text
 
-from icl.reporting import terminal
-from icl.reporting.terminal import printable
+from icl.reporting import console
+from icl.reporting.console import printable
 from icl.sweep import terminal as sweep_terminal
 
 ESCAPES = "\x1b]0;title\x07\x1b[2J\x9b31m\r\u202e"
@@ -34,12 +34,12 @@ def test_a_note_spells_out_escapes(capsys, show):
 
 @pytest.mark.parametrize("kind", [Text, Path])
 def test_what_is_no_string_cannot_reach_the_terminal_either(capsys, kind):
-    terminal.stdout.print(kind("\x1b[2J"))
+    console.stdout.print(kind("\x1b[2J"))
     assert capsys.readouterr().out == "\\x1b[2J\n"
 
 
 def test_a_table_with_escapes_stays_aligned(capsys):
-    terminal.show_table(ESCAPES, [ESCAPES, "share"], [["yes", "10"], [ESCAPES, "90"]])
+    console.show_table(ESCAPES, [ESCAPES, "share"], [["yes", "10"], [ESCAPES, "90"]])
     title, header, _, first, second = io.StringIO(capsys.readouterr().out.strip())
     assert title == SPELLED + "\n" and second.startswith(SPELLED)
     assert header.index("share") == first.index("10") == second.index("90")

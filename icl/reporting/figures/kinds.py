@@ -11,10 +11,10 @@ from icl.analysis.comparisons import Comparison
 from icl.analysis.contrasts import Contrast
 from icl.analysis.labels import RATE, assignment, without
 from icl.analysis.variants import GROUPS, Variants
-from icl.reporting.charts import Chart, Point, Series
-from icl.reporting.design import levels_of
-from icl.reporting.spelling import BASELINES
-from icl.reporting.styles import Styles, choose_styles
+from icl.reporting.figures.chart import Chart, Point, Series
+from icl.reporting.figures.styles import Styles, choose_styles
+from icl.reporting.text.captions import levels_of
+from icl.reporting.text.quantities import BASELINES
 from icl.tasks.measure import Measure
 from icl.types import GOLD, NO_DEMOS
 

@@ -9,13 +9,13 @@ from icl.analysis.comparisons import SMALLER_K, Comparison
 from icl.analysis.labels import perturbation_order
 from icl.analysis.notes import Note, OutOfReach
 from icl.analysis.variants import GROUPS
-from icl.reporting import sentences
-from icl.reporting.design import design_of, levels_in_words
 from icl.reporting.next_steps import grids_for, settling_commands, together
-from icl.reporting.sections import MORE_DEMOS, Findings, Line, NextStep, Section, lines_of
-from icl.reporting.spelling import listing, with_interval
-from icl.reporting.subjects import outdone, subject_of
-from icl.reporting.wording import cost
+from icl.reporting.text import sentences
+from icl.reporting.text.captions import design_of, levels_in_words
+from icl.reporting.text.notes import cost
+from icl.reporting.text.quantities import listing, with_interval
+from icl.reporting.text.sections import MORE_DEMOS, Findings, Line, NextStep, Section, lines_of
+from icl.reporting.text.subjects import outdone, subject_of
 from icl.stats.verdicts import Verdict
 from icl.tasks.measure import Measure
 from icl.types import GOLD, NO_DEMOS

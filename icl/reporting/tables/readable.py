@@ -18,12 +18,18 @@ from icl.analysis.notes import (
     WouldSettle,
 )
 from icl.analysis.variants import GROUPS, Variants
-from icl.reporting import tables
-from icl.reporting.design import design_of, gold_labels, has_labels, levels_in_words, predicted
-from icl.reporting.export import Table
-from icl.reporting.main_table import main_view
-from icl.reporting.spelling import BASELINES, difference, number, with_interval
-from icl.reporting.wording import say, say_all
+from icl.reporting.tables import frames as tables
+from icl.reporting.tables.formats import Table
+from icl.reporting.tables.main import main_view
+from icl.reporting.text.captions import (
+    design_of,
+    gold_labels,
+    has_labels,
+    levels_in_words,
+    predicted,
+)
+from icl.reporting.text.notes import say, say_all
+from icl.reporting.text.quantities import BASELINES, difference, number, with_interval
 from icl.tasks.catalogue import KINDS
 from icl.tasks.measure import Measure
 

@@ -14,8 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from icl.reporting.charts import Chart, Point, Series
-from icl.reporting.spelling import BASELINES
+from icl.reporting.figures.chart import Chart, Point, Series
+from icl.reporting.text.quantities import BASELINES
 from icl.tasks.measure import Unit
 
 STYLE: dict[Any, Any] = {

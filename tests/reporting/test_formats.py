@@ -5,7 +5,7 @@ from itertools import product
 
 import pytest
 
-from icl.reporting.export import Table, latex, markdown
+from icl.reporting.tables.formats import Table, latex, markdown
 from tests.analysis.synthetic import write_cell
 
 

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from icl.reporting.spelling import number
+from icl.reporting.text.quantities import number
 from icl.tasks.measure import LOGPROB
 
 

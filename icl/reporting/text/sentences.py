@@ -11,10 +11,18 @@ from icl.analysis.comparisons import SMALLER_K, Comparison
 from icl.analysis.notes import LeftOut, Loss, MarginRaised, Remark, Shown
 from icl.analysis.pairing import Pair, PairOfPairs
 from icl.analysis.variants import GROUPS, Variants
-from icl.reporting.design import gold_labels, has_labels, predicted
-from icl.reporting.spelling import BASELINES, count, listing, number, percent, span
-from icl.reporting.subjects import ks_of, subject_of
-from icl.reporting.wording import LOSSES, say, shown_by_k, without_ks
+from icl.reporting.text.captions import gold_labels, has_labels, predicted
+from icl.reporting.text.notes import LOSSES, say, shown_by_k, without_ks
+from icl.reporting.text.quantities import (
+    BASELINES,
+    count,
+    difference,
+    listing,
+    number,
+    percent,
+    span,
+)
+from icl.reporting.text.subjects import ks_of, subject_of
 from icl.stats.verdicts import Verdict
 from icl.tasks.measure import Measure
 from icl.types import GOLD
@@ -33,6 +41,14 @@ def name_of(comparison: Comparison | Between) -> str:
         sides = f"{comparison.variant} against {comparison.reference}"
         return f"{comparison.variants.setting}, {what}, {sides}"
     return f"{comparison.panel.name}, {name}, {against(comparison)}"
+
+
+def headline_line(comparison: Comparison | Between) -> str:
+    """Its name, difference, interval, verdict and seeds."""
+    headline, measure = comparison.headline, comparison.measure
+    seeds = count(headline.estimate.seeds if headline.estimate else 0, "seed")
+    outcome = f"{difference(headline, measure)} {headline.verdict or 'no verdict'}".strip()
+    return f"{name_of(comparison)}: {measure.label} {outcome}, {seeds}"
 
 
 def against(comparison: Comparison) -> str:

@@ -35,7 +35,7 @@ from icl.analysis.notes import (
     WorstCases,
     WouldSettle,
 )
-from icl.reporting.spelling import amount, count, listing, percent, roughly, span
+from icl.reporting.text.quantities import amount, count, listing, percent, roughly, span
 from icl.storage.manifest import Stop
 from icl.storage.records import Change, DamagedRecord
 

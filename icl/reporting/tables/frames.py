@@ -14,10 +14,10 @@ from icl.analysis.contrasts import Contrast
 from icl.analysis.labels import AXES
 from icl.analysis.notes import Note, Remark, RepeatsSeed, SamePromptsAs
 from icl.analysis.pairing import Pair
-from icl.reporting.design import has_labels, predicted
 from icl.reporting.flips import Flips
 from icl.reporting.seed_effects import SeedEffects
-from icl.reporting.wording import say_all
+from icl.reporting.text.captions import has_labels, predicted
+from icl.reporting.text.notes import say_all
 from icl.tasks.catalogue import KINDS, has_mistakes
 from icl.tasks.measure import Measure
 from icl.types import GOLD, NO_DEMOS

@@ -12,11 +12,11 @@ from icl.analysis.labels import assignment, without
 from icl.analysis.options import ReportOptions
 from icl.analysis.pairing import Pair
 from icl.errors import UserError, did_you_mean, require
-from icl.reporting.design import design_of
-from icl.reporting.export import Table
-from icl.reporting.spelling import difference, number
-from icl.reporting.tables import identity
-from icl.reporting.wording import say_all
+from icl.reporting.tables.formats import Table
+from icl.reporting.tables.frames import identity
+from icl.reporting.text.captions import design_of
+from icl.reporting.text.notes import say_all
+from icl.reporting.text.quantities import difference, number
 from icl.types import GOLD
 
 MOST_LISTED = 12

@@ -9,11 +9,11 @@ from icl.analysis.analysis import Analysis
 from icl.analysis.cells import CellResult, Panel
 from icl.analysis.contrasts import Contrast
 from icl.analysis.notes import LeftOut, Loss, MarginRaised, Shown
-from icl.reporting.design import design_of, levels_of, questions_in
-from icl.reporting.export import Table
-from icl.reporting.spelling import amount, difference, listing, number
-from icl.reporting.tables import difference_columns, identity
-from icl.reporting.wording import say_all, shown_by_k, without_ks
+from icl.reporting.tables.formats import Table
+from icl.reporting.tables.frames import difference_columns, identity
+from icl.reporting.text.captions import design_of, levels_of, questions_in
+from icl.reporting.text.notes import say_all, shown_by_k, without_ks
+from icl.reporting.text.quantities import amount, difference, listing, number
 from icl.stats.verdicts import Verdict
 from icl.tasks.measure import Measure
 

@@ -16,11 +16,11 @@ from icl.analysis.assembly import HIDDEN_DIFFERENCES
 from icl.analysis.labels import without
 from icl.analysis.notes import Loss
 from icl.hashing import fingerprint
-from icl.reporting.design import design_of
-from icl.reporting.figures import Figure, figures_of
+from icl.reporting.figures.kinds import Figure, figures_of
 from icl.reporting.folder import ReportFolder
-from icl.reporting.spelling import amount, percent
-from icl.reporting.wording import LOSSES
+from icl.reporting.text.captions import design_of
+from icl.reporting.text.notes import LOSSES
+from icl.reporting.text.quantities import amount, percent
 from icl.storage.files import safe_name
 from icl.tasks.measure import Measure
 
@@ -44,7 +44,7 @@ def draw_figures(analysis: Analysis, folder: ReportFolder) -> tuple[list[Picture
     """The figures that were written, and a warning for each that could not be."""
     if not analysis.options.figures:
         return [], []
-    from icl.reporting import drawing  # matplotlib is slow to import
+    from icl.reporting.figures import drawing  # matplotlib is slow to import
 
     def publish(draft: Path) -> Path:
         return folder.write(f"{FIGURES}/{draft.name}", draft.read_bytes())

@@ -5,7 +5,7 @@ from itertools import chain, cycle
 
 from icl.analysis.cells import Study, group_by
 from icl.analysis.labels import PAPER_ORDER, perturbation_order
-from icl.reporting.charts import Style
+from icl.reporting.figures.chart import Style
 
 # Okabe and Ito's colours for the paper's perturbations, and Paul Tol's for the rest.
 PAPER_COLOURS = ("#555555", "#E69F00", "#0072B2", "#D55E00", "#CC79A7", "#009E73", "#56B4E9")

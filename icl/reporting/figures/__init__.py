@@ -1,0 +1,1 @@
+"""The figures: which a study gets, how they are drawn, and their files."""

@@ -1,0 +1,1 @@
+"""Results in words, for the terminal, the page and the captions."""
