@@ -14,8 +14,8 @@ from transformers import AutoModelForCausalLM
 from benchmarks import engines
 from benchmarks.workloads import MODELS, parser, prompts_of, share_equal
 from icl.backends.hf.backend import HuggingFaceBackend
-from icl.backends.hf.cpu_kernels import fast_linear
-from icl.backends.hf.native import compiled_kernel
+from icl.backends.hf.kernels.layers import fast_linear
+from icl.backends.hf.kernels.native import compiled_kernel
 from icl.types import Request
 
 Maker = Callable[[], engines.Engine]

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from icl import report
-from icl.backends.hf import loading
+from icl.backends.hf.loading import loader as loading
 from tests.scripted import ROOT, predictions, run, scores
 
 STORED = sorted((ROOT / "tests/stored").glob("v*"))

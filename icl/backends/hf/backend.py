@@ -8,13 +8,13 @@ from functools import cached_property, partial
 from typing import Any, ClassVar, Literal
 
 from icl.backends.base import Backend
-from icl.backends.hf.checkpoint import Checkpoint, find_checkpoint
-from icl.backends.hf.continuation import Continuation
+from icl.backends.hf.decoding.continuation import Continuation
 from icl.backends.hf.environment import set_library_defaults
 from icl.backends.hf.families import longest_input, stored_dtype, tree_obstacle
-from icl.backends.hf.hub import load_config
+from icl.backends.hf.loading.checkpoint import Checkpoint, LoadOptions, find_checkpoint
+from icl.backends.hf.loading.hub import load_config
+from icl.backends.hf.loading.resident import Resident
 from icl.backends.hf.prefixes import count_nodes, count_tokens
-from icl.backends.hf.resident import LoadOptions, Resident
 from icl.backends.hf.tokens import Encoder, Tokens, read_tokens
 from icl.errors import ModelError, import_extra, require
 from icl.hashing import fingerprint
@@ -133,7 +133,7 @@ class HuggingFaceBackend(Backend):
     def rough_seconds(self, requests: int, tokens: int) -> float | None:
         if self._device != "cpu":
             return None
-        from icl.backends.hf.estimate import seconds_per_token
+        from icl.backends.hf.loading.estimate import seconds_per_token
 
         weights = self._checkpoint.weights
         reading, writing = seconds_per_token(weights, self._dtype, self.trust_remote_code)

@@ -6,8 +6,8 @@ from datetime import datetime
 from functools import cache, cached_property, partial
 from typing import Any
 
-from icl.backends.hf.hub import Source, explained, locate
 from icl.backends.hf.lines import LineTokenizer, safe_cuts
+from icl.backends.hf.loading.hub import Source, explained, locate
 from icl.backends.hf.prefixes import Parts, TokenText, count_tokens, from_ids
 from icl.errors import ModelError, require
 from icl.tasks.extraction import THINK_START, is_complete, without_reasoning

@@ -3,9 +3,10 @@ from dataclasses import replace
 import pytest
 import torch
 
-from icl.backends.hf import estimate, loading, tree
-from icl.backends.hf.cpu_kernels import CentredHead, can_pack
-from icl.backends.hf.plain import PlainDecoder
+from icl.backends.hf.decoding import tree
+from icl.backends.hf.decoding.plain import PlainDecoder
+from icl.backends.hf.kernels.layers import CentredHead, can_pack
+from icl.backends.hf.loading import estimate, loader
 from tests.backends.hf.tiny import (
     LLAMA_LIKE,
     REQUESTS,
@@ -80,7 +81,7 @@ def test_a_sliding_window_holds_across_steps_and_calls(tmp_path):
 
 
 def test_the_trial_catches_what_the_configuration_does_not_reveal(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr(loading, "tree_obstacle", lambda config: None)
+    monkeypatch.setattr(loader, "tree_obstacle", lambda config: None)
     model = tiny_model("lfm2", **FAMILIES["lfm2"])
     assert answers(backend_of(save(model, tmp_path))) == expected_answers(model)
     assert "layers that are not plain attention" in caplog.text
@@ -128,7 +129,7 @@ def test_bfloat16_stays_near_float32_and_warns_where_it_is_slower(
     tmp_path, caplog, monkeypatch, family, seconds
 ):
     rates = {torch.bfloat16: 1 / seconds, torch.float32: 1.0}
-    monkeypatch.setattr(loading, "product_rate", rates.get)
+    monkeypatch.setattr(loader, "product_rate", rates.get)
     exact = backend_of(save_tiny(tmp_path, family, **SERVED[family]), max_new_tokens=1)
     half = replace(exact, dtype="bfloat16")
     pairs = list(zip(answers(half), answers(exact), strict=True))
@@ -152,7 +153,7 @@ def test_half_precision_logits_far_from_zero_keep_their_differences():
 
 def test_the_time_estimate_counts_the_weights_that_each_token_passes(tmp_path, monkeypatch):
     monkeypatch.setattr(estimate, "product_rate", lambda dtype: 4.0)  # a second for each weight
-    monkeypatch.setattr(loading, "load", lambda options: pytest.fail("weights were read"))
+    monkeypatch.setattr(loader, "load", lambda options: pytest.fail("weights were read"))
     model = tiny_model()
     backend, head = (
         backend_of(save(model, tmp_path), max_new_tokens=4),
@@ -169,8 +170,8 @@ def test_the_7b_experiment_runs_on_its_architecture_and_a_repeat_loads_no_weight
     name = save_tiny(tmp_path / "pythia", "gpt_neox", **SERVED["gpt_neox"])
     grid = ["experiment=paper_7b", "model=pythia_6_9b", f"model.name={name}"]
     grid += ["model.max_new_tokens=2", "dataset=sample", "limit=2", "seeds=0"]
-    loads, load = [], loading.load
-    monkeypatch.setattr(loading, "load", lambda options: loads.append(options) or load(options))
+    loads, load = [], loader.load
+    monkeypatch.setattr(loader, "load", lambda options: loads.append(options) or load(options))
     assert len(run(tmp_path, *grid)) == 1 + 6 * 3
     backend_of(name).resident.drop()
     run(tmp_path, *grid, f"output_dir={tmp_path}/again")

@@ -5,8 +5,10 @@ from dataclasses import replace
 import pytest
 import torch
 
-from icl.backends.hf import devices, environment, loading, tree
-from icl.backends.hf.tree import TreeDecoder
+from icl.backends.hf import devices, environment
+from icl.backends.hf.decoding import tree
+from icl.backends.hf.decoding.tree import TreeDecoder
+from icl.backends.hf.loading import loader
 from icl.errors import ModelError, UserError
 from icl.types import Request
 from tests.backends.hf.tiny import (
@@ -112,7 +114,7 @@ def test_a_model_that_does_not_fit_is_loaded_once_for_all_its_cells(
         tries.append(args)
         raise error
 
-    monkeypatch.setattr(loading, "read_model", failing)
+    monkeypatch.setattr(loader, "read_model", failing)
     with pytest.raises(UserError) as raised:
         run(tmp_path, "model=hf", f"model.name={name}", "k=0,1,2", "limit=2", "seeds=0")
     assert len(tries) == 1
@@ -123,7 +125,7 @@ def test_a_model_that_does_not_fit_is_loaded_once_for_all_its_cells(
 def test_asking_again_with_more_room_loads_nothing_and_reads_no_prompt_twice(name, monkeypatch):
     backend, request = backend_of(name), Request(TRUNKS[0], stop=())
     ((_, cut),) = backend.complete([request])
-    monkeypatch.setattr(loading, "load", lambda options: pytest.fail("weights were read"))
+    monkeypatch.setattr(loader, "load", lambda options: pytest.fail("weights were read"))
     ((_, longer),) = replace(backend, max_new_tokens=12).complete([request])
     assert (cut.finish, longer.tokens_generated) == ("length", 12)
     assert longer.tokens_computed < longer.tokens_prompt / 4

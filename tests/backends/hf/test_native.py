@@ -7,13 +7,13 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from icl.backends.hf.attention import Method, Step, Store, tree_attention
-from icl.backends.hf.continuation import Continuation
-from icl.backends.hf.cpu_kernels import PanelLinear
-from icl.backends.hf.native import compile_kernel
+from icl.backends.hf.decoding.attention import Method, Step, Store, tree_attention
+from icl.backends.hf.decoding.continuation import Continuation
+from icl.backends.hf.decoding.scheduler import Scheduler
+from icl.backends.hf.decoding.slots import SlotTree
+from icl.backends.hf.kernels.layers import PanelLinear
+from icl.backends.hf.kernels.native import compile_kernel
 from icl.backends.hf.prefixes import to_ids
-from icl.backends.hf.scheduler import Scheduler
-from icl.backends.hf.slots import SlotTree
 
 # The kernel has a shape for each width of vector. These flags narrow the machine's own.
 NARROWER = ["-mno-avx512f", "-mno-avx"] if platform.machine() == "x86_64" else []

@@ -7,8 +7,9 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
-from icl.backends.hf import cpu_kernels, loading
 from icl.backends.hf.backend import HuggingFaceBackend
+from icl.backends.hf.kernels import layers
+from icl.backends.hf.loading import loader
 from icl.errors import ModelError
 from icl.types import Request
 from tests.backends.hf.tiny import (
@@ -29,7 +30,7 @@ CHOICES = [Request("one two", target=word, generate=False) for word in (" positi
 
 @pytest.fixture(autouse=True)
 def no_timing(monkeypatch):
-    monkeypatch.setattr(loading, "product_rate", lambda dtype: 1.0)
+    monkeypatch.setattr(loader, "product_rate", lambda dtype: 1.0)
 
 
 def lead_of_second(backend, others=()):
@@ -64,8 +65,8 @@ def test_the_cpus_faster_head_scores_with_the_original_weights(tmp_path, monkeyp
         layer.weight, layer.bias = torch.nn.Parameter(weight), bias
         return layer
 
-    monkeypatch.setattr(cpu_kernels, "can_pack", lambda dtype: True)
-    monkeypatch.setattr(cpu_kernels, "PackedLinear", unpacked)
+    monkeypatch.setattr(layers, "can_pack", lambda dtype: True)
+    monkeypatch.setattr(layers, "PackedLinear", unpacked)
     backend = backend_of(save(close_call(), tmp_path), dtype="bfloat16")
     assert lead_of_second(backend) == pytest.approx(1 / 32, abs=1e-4)
 

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from icl.backends.hf import folders
-from icl.backends.hf.hub import ADAPTER_CONFIG, Source, explained, locate
+from icl.backends.hf.loading import folders
+from icl.backends.hf.loading.hub import ADAPTER_CONFIG, Source, explained, locate
 from icl.errors import ModelError
 
 _EMBEDDINGS_OR_HEAD = re.compile(r"embed|head|wte|\bshared\b")
@@ -81,3 +81,14 @@ def _base_of(adapter: Source) -> Source:
         return locate(base, config.get("revision"))
     except ModelError as error:
         raise ModelError(f"The adapter {adapter.name} needs its base. {error} {advice}") from error
+
+
+@dataclass(frozen=True)
+class LoadOptions:
+    checkpoint: Checkpoint
+    dtype: str
+    device: str
+    device_map: str | None
+    trust_remote_code: bool
+    use_tree: bool
+    batch_size: int | None

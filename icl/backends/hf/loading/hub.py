@@ -8,7 +8,7 @@ from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any, NamedTuple
 
-from icl.backends.hf import folders
+from icl.backends.hf.loading import folders
 from icl.errors import ModelError
 
 ADAPTER_CONFIG = "adapter_config.json"

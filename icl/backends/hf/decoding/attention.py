@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from icl.backends.hf.blocks import Block, Blocks, plan_blocks, within_window, written_slots
-from icl.backends.hf.native import Kernel
-from icl.backends.hf.scheduler import Piece
-from icl.backends.hf.slots import Slots
-from icl.backends.hf.tiles import plan_tiles
+from icl.backends.hf.decoding.blocks import Block, Blocks, plan_blocks, within_window, written_slots
+from icl.backends.hf.decoding.scheduler import Piece
+from icl.backends.hf.decoding.slots import Slots
+from icl.backends.hf.decoding.tiles import plan_tiles
+from icl.backends.hf.kernels.native import Kernel
 
 
 class UnsupportedModel(Exception):

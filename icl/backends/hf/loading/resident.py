@@ -1,24 +1,12 @@
 """The one model that a process keeps loaded between jobs. Nothing here imports torch."""
 
 import gc
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from icl.backends.hf.checkpoint import Checkpoint
+from icl.backends.hf.loading.checkpoint import LoadOptions
 
 if TYPE_CHECKING:
-    from icl.backends.hf.loading import LoadedModel
-
-
-@dataclass(frozen=True)
-class LoadOptions:
-    checkpoint: Checkpoint
-    dtype: str
-    device: str
-    device_map: str | None
-    trust_remote_code: bool
-    use_tree: bool
-    batch_size: int | None
+    from icl.backends.hf.loading.loader import LoadedModel
 
 
 class Resident:
@@ -28,11 +16,11 @@ class Resident:
         self._held: dict[LoadOptions, LoadedModel] = {}
 
     def get(self, options: LoadOptions) -> "LoadedModel":
-        from icl.backends.hf import loading
+        from icl.backends.hf.loading import loader
 
         if options not in self._held:
             self.drop()
-            self._held[options] = loading.load(options)
+            self._held[options] = loader.load(options)
         return self._held[options]
 
     def drop(self) -> None:

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig, StoppingCriteria, StoppingCriteriaList
 
-from icl.backends.hf.continuation import Continuation
-from icl.backends.hf.decoder import TRIAL_FAULTS, Decoder
+from icl.backends.hf.decoding.continuation import Continuation
+from icl.backends.hf.decoding.decoder import TRIAL_FAULTS, Decoder
 from icl.backends.hf.devices import is_out_of_memory
 from icl.backends.hf.families import positions_depend_on_length
 from icl.backends.hf.prefixes import TokenText, from_ids, to_ids

@@ -5,9 +5,9 @@ from functools import cache
 
 import torch
 
-from icl.backends.hf.cpu_kernels import product_rate
-from icl.backends.hf.hub import Source, explained, load_config
-from icl.backends.hf.weights import auto_class
+from icl.backends.hf.kernels.layers import product_rate
+from icl.backends.hf.loading.hub import Source, explained, load_config
+from icl.backends.hf.loading.weights import auto_class
 
 _OVERHEAD = 2.0  # a whole step's time over that of its matrix products
 

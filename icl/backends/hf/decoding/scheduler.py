@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icl.backends.hf.continuation import Continuation
+from icl.backends.hf.decoding.continuation import Continuation
+from icl.backends.hf.decoding.slots import Claim, Slots, SlotTree
 from icl.backends.hf.prefixes import TokenText, to_ids
-from icl.backends.hf.slots import Claim, Slots, SlotTree
 
 _CHEAP_ROWS = 12  # a step with fewer rows costs about the same, since it must read all weights
 _RECENT = 2048  # how far back in its prompt an answer looks for a draft

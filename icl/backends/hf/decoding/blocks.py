@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from icl.backends.hf.scheduler import Piece
-from icl.backends.hf.slots import Slots
+from icl.backends.hf.decoding.scheduler import Piece
+from icl.backends.hf.decoding.slots import Slots
 
 _MOST_ROWS = 128  # a long prompt is split, so that early rows skip later columns
 _READ_COST = 16  # fetching one column's keys and values costs as much as this many rows

@@ -4,23 +4,21 @@ import gc
 import logging
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
-from icl.backends.hf.attention import UnsupportedModel
-from icl.backends.hf.cpu_kernels import product_rate
-from icl.backends.hf.decoder import Decoder
+from icl.backends.hf.decoding.attention import UnsupportedModel
+from icl.backends.hf.decoding.decoder import Decoder
+from icl.backends.hf.decoding.plain import PlainDecoder
+from icl.backends.hf.decoding.tree import TreeDecoder
 from icl.backends.hf.devices import is_out_of_memory, require_device, share_cores
 from icl.backends.hf.families import tree_obstacle
-from icl.backends.hf.native import compiled_kernel
-from icl.backends.hf.plain import PlainDecoder
-from icl.backends.hf.tree import TreeDecoder
-from icl.backends.hf.weights import read_model
+from icl.backends.hf.kernels.layers import product_rate
+from icl.backends.hf.kernels.native import compiled_kernel
+from icl.backends.hf.loading.checkpoint import LoadOptions
+from icl.backends.hf.loading.weights import read_model
 from icl.errors import ModelError
-
-if TYPE_CHECKING:
-    from icl.backends.hf.resident import LoadOptions
 
 log = logging.getLogger(__name__)
 
@@ -34,22 +32,23 @@ class LoadedModel:
     vocabulary: int  # how many tokens it has embeddings for
 
 
-def load(options: "LoadOptions") -> LoadedModel:
+def load(options: LoadOptions) -> LoadedModel:
     """A lack of memory is a `ModelError`, so that the model's other cells do not try again."""
     try:
         return _load(options)
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
             raise
-        fixes = ["model.dtype=bfloat16"] * (options.dtype == "float32")
-        fixes += ["model.device_map=auto"] * (options.device != "cpu" and not options.device_map)
+        fixes = ["model.dtype=bfloat16"] if options.dtype == "float32" else []
+        if options.device != "cpu" and not options.device_map:
+            fixes.append("model.device_map=auto")
         raise ModelError(
             f"Out of memory while loading {options.checkpoint.weights.name} on {options.device}. "
             f"Try {', or '.join([*fixes, 'a device with more free memory'])}."
         ) from error
 
 
-def _load(options: "LoadOptions") -> LoadedModel:
+def _load(options: LoadOptions) -> LoadedModel:
     require_device(options.device)
     share_cores()
     if options.device == "cpu" and options.dtype != "float32":
@@ -81,7 +80,7 @@ def _load(options: "LoadOptions") -> LoadedModel:
     return LoadedModel(PlainDecoder(model, options.batch_size or _FALLBACK_BATCH), *facts)
 
 
-def _read(options: "LoadOptions") -> Any:
+def _read(options: LoadOptions) -> Any:
     device_map = options.device_map or (None if options.device == "cpu" else options.device)
     return read_model(options.checkpoint, options.dtype, device_map, options.trust_remote_code)
 
@@ -92,5 +91,6 @@ def _warn_if_slower(dtype: str) -> None:
         log.warning(
             "On this CPU, matrix products take %.1f times as long in %s as in float32. "
             "Unless memory is short, leave model.dtype at auto.",
-            *(ratio, dtype),
+            ratio,
+            dtype,
         )

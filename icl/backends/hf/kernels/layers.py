@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
-from icl.backends.hf.native import Kernel, compiled_kernel
+from icl.backends.hf.kernels.native import Kernel, compiled_kernel
 
 
 class PackedLinear(nn.Module):

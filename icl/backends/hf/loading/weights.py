@@ -10,10 +10,10 @@ from typing import Any
 import torch
 import transformers
 
-from icl.backends.hf import folders
-from icl.backends.hf.checkpoint import Checkpoint
 from icl.backends.hf.devices import is_out_of_memory
-from icl.backends.hf.hub import Source, explained, load_config
+from icl.backends.hf.loading import folders
+from icl.backends.hf.loading.checkpoint import Checkpoint
+from icl.backends.hf.loading.hub import Source, explained, load_config
 from icl.errors import ModelError, import_extra
 
 # peft decides anew for each input how these act, as it does for activated LoRA.

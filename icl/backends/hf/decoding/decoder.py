@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from icl.backends.hf.continuation import Continuation
+from icl.backends.hf.decoding.continuation import Continuation
+from icl.backends.hf.decoding.logits import Float32Logits
 from icl.backends.hf.devices import is_out_of_memory
-from icl.backends.hf.logits import Float32Logits
 from icl.backends.hf.prefixes import TokenText, from_ids
 from icl.errors import ModelError
 

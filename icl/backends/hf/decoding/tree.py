@@ -9,16 +9,16 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface
 
-from icl.backends.hf.attention import Method, Step, Store, UnsupportedModel, tree_attention
-from icl.backends.hf.continuation import Continuation
-from icl.backends.hf.cpu_kernels import prune_last_mlp, use_fast_layers
-from icl.backends.hf.decoder import TRIAL_FAULTS, Decoder
+from icl.backends.hf.decoding.attention import Method, Step, Store, UnsupportedModel, tree_attention
+from icl.backends.hf.decoding.continuation import Continuation
+from icl.backends.hf.decoding.decoder import TRIAL_FAULTS, Decoder
+from icl.backends.hf.decoding.scheduler import Piece, Scheduler
+from icl.backends.hf.decoding.slots import SlotTree
 from icl.backends.hf.devices import free_bytes, is_out_of_memory
 from icl.backends.hf.families import sliding_windows
-from icl.backends.hf.native import compiled_kernel
+from icl.backends.hf.kernels.layers import prune_last_mlp, use_fast_layers
+from icl.backends.hf.kernels.native import compiled_kernel
 from icl.backends.hf.prefixes import TokenText, to_ids
-from icl.backends.hf.scheduler import Piece, Scheduler
-from icl.backends.hf.slots import SlotTree
 
 _SLOTS_PER_ROW = 24  # enough to keep steps full; more would only take memory
 _MOST_MASK_CELLS = 2**26  # of a step whose masks cover whole prompts, as on a GPU

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from icl.backends.hf.blocks import shared_slots
-from icl.backends.hf.scheduler import Piece
+from icl.backends.hf.decoding.blocks import shared_slots
+from icl.backends.hf.decoding.scheduler import Piece
 
 _SHORTEST_SHARED = 32  # tokens; a shorter stretch saves less than its tiles cost to set up
 
