@@ -16,8 +16,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from icl.data.limits import MAX_BYTES
 from icl.data.local import Files
+from icl.data.rows.limits import MAX_BYTES
 from icl.errors import UserError
 
 MEMORY_CAP = 2_000_000_000

@@ -5,7 +5,8 @@ import time
 from pathlib import Path
 
 from benchmarks.workloads import parser
-from icl.data import ReadOptions, read_examples
+from icl.data.readers.files import read_examples
+from icl.data.rows.options import ReadOptions
 from icl.prompting.neighbours import Bm25Selection
 from icl.types import Dataset, Example
 

@@ -10,6 +10,8 @@ NO_DEMOS = "no_demos"
 GOLD = "gold"
 # How short answers are compared: by a benchmark's official script, or by our rules for any text.
 Normalization = Literal["general", "squad", "trivia_qa"]
+# How a row's answer names one of its options.
+AnswerForm = Literal["text", "letter", "index0", "index1"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +61,15 @@ class Dataset:
     def has_questions(self) -> bool:
         """False for documents alone, such as those to be summarised."""
         return any(example.question for part in (self.questions, self.pool) for example in part)
+
+
+class Shape(StrEnum):
+    """What a task needs from each row. Each value is the name of the built-in task that does."""
+
+    SHORT_ANSWER = "short_answer"
+    CHOICE = "choice"  # also its options, with an answer such as "B" turned into the option's text
+    REASONING = "reasoning"  # also its rationale, apart from the final answer
+    LONG_ANSWER = "long_answer"  # a document needs no question
 
 
 class Need(StrEnum):

@@ -16,8 +16,9 @@ from icl.hashing import fingerprint
 from icl.stats.estimate import Bools, Floats, Ints
 from icl.storage.records import Record
 from icl.storage.schema import Prediction, Provenance
-from icl.tasks.catalogue import BUILT_IN, kind_of_mistake
+from icl.tasks.catalogue import BUILT_IN
 from icl.tasks.measure import Measure
+from icl.tasks.short_answer import kind_of_mistake
 
 _SEED_STEP = 1 << 32  # a key is its seed's number times this, plus its question's number
 

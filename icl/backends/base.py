@@ -10,7 +10,7 @@ from icl.backends.purse import Purse
 from icl.credentials import hidden
 from icl.errors import require
 from icl.hashing import fingerprint
-from icl.tasks.extraction import spent_on_reasoning, was_ended_too_soon
+from icl.tasks.replies.extraction import spent_on_reasoning, was_ended_too_soon
 from icl.types import Completion, Failure, Request, defining_fields
 
 

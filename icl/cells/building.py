@@ -16,7 +16,7 @@ from icl.cells.scoring import RESERVED_FIELDS
 from icl.cells.settings import JobSettings
 from icl.cells.trust import require_harmless, require_ours
 from icl.credentials import revealed
-from icl.data import Source
+from icl.data.source import Source
 from icl.errors import UserError, did_you_mean, require
 from icl.prompting.formats import PromptFormat
 from icl.prompting.perturbation import Perturbation

@@ -17,8 +17,8 @@ from icl.cells.building import build, perturbation_of
 from icl.cells.job import GOLD_NODE
 from icl.cells.rescoring import Rescorer, count_changed, question_of, say_mended
 from icl.cells.trust import is_guarded, only_our_code
-from icl.data import Source
 from icl.data.hub import Hub
+from icl.data.source import Source
 from icl.errors import UserError, require
 from icl.hashing import fingerprint
 from icl.prompting.builder import PromptBuilder

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from icl.analysis.options import ReportOptions
 from icl.backends.base import Backend
 from icl.cells.scoring import RESERVED_FIELDS
-from icl.data import Source
+from icl.data.source import Source
 from icl.errors import require
 from icl.prompting.formats import PromptFormat
 from icl.prompting.perturbation import Perturbation

@@ -8,18 +8,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
-from icl.data import ReadOptions, Shape, language_code, read_examples
-from icl.data.encoding import decode
-from icl.data.examples import Examples
-from icl.data.files import read_bytes
-from icl.data.json_files import json_values
-from icl.data.options import USUAL_NAMES, AnswerForm
+from icl.data.readers.encoding import decode
+from icl.data.readers.files import read_bytes, read_examples
+from icl.data.readers.json_files import json_values
+from icl.data.rows.conventions import USUAL_NAMES
+from icl.data.rows.examples import Examples
+from icl.data.rows.options import ReadOptions
+from icl.data.source import language_code
 from icl.errors import UserError, require
 from icl.reporting.console import printable
 from icl.tasks.catalogue import TASKS
 from icl.tasks.measure import Answer, Measure
 from icl.tasks.task import Task
-from icl.types import Completion, Dataset, Normalization
+from icl.types import AnswerForm, Completion, Dataset, Normalization, Shape
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from icl.data.arrow import dataset_rows
-from icl.data.examples import to_examples
 from icl.data.local import read_files
+from icl.data.readers.arrow import dataset_rows
+from icl.data.rows.examples import to_examples
 from icl.data.source import Source, Splits, full_path
 from icl.errors import UserError, require
 from icl.types import Example, Normalization

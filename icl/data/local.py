@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from icl.data.files import read_examples, training_sheet
+from icl.data.readers.files import read_examples, training_sheet
 from icl.data.source import Source, Splits, full_path
 from icl.errors import require
 from icl.types import Normalization, added_setting

@@ -10,15 +10,15 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from icl.data.encoding import decode
-from icl.data.examples import Examples, unlabelled_note
-from icl.data.files import file_stamp, read_bytes
-from icl.data.labels import Labels, no_label_marks
-from icl.data.options import ReadOptions, Shape
+from icl.data.readers.encoding import decode
+from icl.data.readers.files import file_stamp, read_bytes
+from icl.data.rows.examples import Examples, unlabelled_note
+from icl.data.rows.labels import Labels, no_label_marks
+from icl.data.rows.options import ReadOptions
 from icl.data.splits import hold_out, overlap, passages_in_order
 from icl.errors import UserError, require
 from icl.hashing import fingerprint
-from icl.types import Dataset, Example, Normalization, added_setting, defining_fields
+from icl.types import Dataset, Example, Normalization, Shape, added_setting, defining_fields
 
 Splits = tuple[list[Example] | None, list[Example]]
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import accumulate, chain, groupby, islice
 
-from icl.data import Shape
 from icl.data.twins import Twins, twins_in
 from icl.hashing import fingerprint
 from icl.prompting.formats import PromptFormat
@@ -19,7 +18,7 @@ from icl.prompting.window import Window
 from icl.tasks.choice import fills_blanks
 from icl.tasks.short_answer import ShortAnswer
 from icl.tasks.task import Layout, Task
-from icl.types import Dataset, Demonstration, Example, Need, Request
+from icl.types import Dataset, Demonstration, Example, Need, Request, Shape
 
 log = logging.getLogger(__name__)
 

@@ -3,8 +3,8 @@
 from functools import lru_cache
 from pathlib import Path
 
-from icl.data.encoding import decode
-from icl.data.files import file_stamp, read_bytes
+from icl.data.readers.encoding import decode
+from icl.data.readers.files import file_stamp, read_bytes
 from icl.errors import UserError, require
 from icl.hashing import fingerprint
 from icl.text import normalize, written_language

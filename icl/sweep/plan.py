@@ -11,7 +11,7 @@ from icl.cells.audit import Audit, Standing, audit, require_no_loss
 from icl.cells.building import settings_of
 from icl.cells.job import Assignment, Job
 from icl.cells.settings import JobSettings
-from icl.data import require_known_exclusions
+from icl.data.source import require_known_exclusions
 from icl.errors import NoRoom, UserError, did_you_mean, is_disk_full, require
 from icl.hashing import fingerprint
 from icl.prompting.window import Window

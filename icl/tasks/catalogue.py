@@ -3,12 +3,9 @@
 from icl.tasks.choice import Choice
 from icl.tasks.long_answer import LongAnswer
 from icl.tasks.measure import LOGPROB
-from icl.tasks.mistakes import KINDS, has_mistakes, kind_of_mistake
 from icl.tasks.reasoning import Reasoning
 from icl.tasks.short_answer import EM, F1, ShortAnswer
 from icl.tasks.task import Task
-
-__all__ = ["KINDS", "has_mistakes", "kind_of_mistake"]
 
 TASKS: dict[str, type[Task]] = {
     task.shape.value: task for task in (ShortAnswer, Choice, Reasoning, LongAnswer)

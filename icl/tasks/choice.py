@@ -9,15 +9,14 @@ from enum import StrEnum
 from statistics import fmean
 from typing import Any, Literal, Self
 
-from icl.data import Shape
 from icl.data.blanks import has_blanks
 from icl.errors import UserError, require
 from icl.tasks.labels import choices_of, doubt_about_labels, labels_of
 from icl.tasks.macro_f1 import MACRO_F1
 from icl.tasks.measure import Answer, Line, Measure
-from icl.tasks.naming import named_choice
+from icl.tasks.replies.naming import named_choice
 from icl.tasks.task import Layout, Model, Page, Question, Task
-from icl.types import Completion, Dataset, Demonstration, Example, Need, Request
+from icl.types import Completion, Dataset, Demonstration, Example, Need, Request, Shape
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import unicodedata
 from collections import Counter
 from functools import lru_cache
 
-from icl.data.values import loose
+from icl.data.rows.values import loose
 from icl.errors import UserError, require
 from icl.types import Dataset, Example
 

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from icl.data import Shape
-from icl.tasks.extraction import without_reasoning
 from icl.tasks.measure import Answer, Measure, golds_of
+from icl.tasks.replies.extraction import without_reasoning
 from icl.tasks.task import Task
 from icl.text import words_by_script
-from icl.types import Dataset, Example, Need, Request
+from icl.types import Dataset, Example, Need, Request, Shape
 
 log = logging.getLogger(__name__)
 

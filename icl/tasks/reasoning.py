@@ -6,16 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from icl.data import Shape
 from icl.errors import require
 from icl.tasks import choice
-from icl.tasks.extraction import compile_pattern, is_complete
-from icl.tasks.final_answer import Marks, final_answer, letter_of, marked_words
 from icl.tasks.long_answer import whole_reply
 from icl.tasks.measure import Answer, Line, golds_of
-from icl.tasks.same_answer import is_same_answer
+from icl.tasks.replies.extraction import compile_pattern, is_complete
+from icl.tasks.replies.final_answer import Marks, final_answer, letter_of, marked_words
+from icl.tasks.replies.same_answer import is_same_answer
 from icl.tasks.task import Question, Task
-from icl.types import Completion, Dataset, Demonstration, Example, Need, Request
+from icl.types import Completion, Dataset, Demonstration, Example, Need, Request, Shape
 
 log = logging.getLogger(__name__)
 

@@ -1,21 +1,28 @@
 """The model writes one line, scored by exact match and F1 under the data's normalisation."""
 
 import logging
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import filterfalse
 from statistics import fmean
 from typing import Any
 
-from icl.tasks.extraction import has_lost_answer
 from icl.tasks.measure import Answer, Line, Measure
+from icl.tasks.replies.extraction import has_lost_answer
 from icl.tasks.task import ANY_CHAT, Task
-from icl.tasks.wrong_task import sign_of_another_task
 from icl.text import is_unit_sign, normalize, written_language
 from icl.types import Completion, Dataset, Example, Normalization
 
 log = logging.getLogger(__name__)
+
+_SAMPLE = 500
+_MANY = 0.1  # of the questions
+_FEW_LABELS = 10
+_WORKED = re.compile(r"####|\\boxed|[Tt]he answer is|\d *= *\S?\d")
+
+KINDS = ("empty", "holds_gold", "cut_off", "copied", "not_in_passage", "other")
 
 
 def score(
@@ -105,3 +112,54 @@ class ShortAnswer(Task):
                 "lacks. Read `raw` in its record, and say where the answer is with task.pattern."
             )
         return found
+
+
+def sign_of_another_task(dataset: Dataset, budget: int) -> str | None:
+    """A sentence that names the task to use. `budget` is the tokens that a reply may take."""
+    # Each question is judged by its shortest gold answer, since any one of them is enough.
+    golds = [min(each.answers, key=len) for each in dataset.questions[:_SAMPLE] if each.answers]
+    if not golds:
+        return None
+    is_worked = fmean(bool(_WORKED.search(gold)) for gold in golds) > 0.5
+    better = "task=reasoning" if is_worked else "task=long_answer"
+    if fmean("\n" in gold.strip() for gold in golds) > _MANY:
+        return (
+            f"Many gold answers of {dataset.name} span lines, and a short answer ends at its "
+            f"first line break. Use {better}."
+        )
+    if fmean(len(gold.encode()) / 4 > budget for gold in golds) > _MANY:  # four bytes a token
+        return (
+            f"Many gold answers of {dataset.name} are longer than the {budget} tokens that a "
+            f"reply may take. Use {better}, or raise model.max_new_tokens."
+        )
+    golds += [each.answers[0] for each in dataset.pool[:_SAMPLE] if each.answers]
+    if len(distinct := set(golds)) <= min(_FEW_LABELS, len(golds) / 4):
+        return (
+            f"{dataset.name} has only the answers {sorted(distinct)!r:.120}. If they are labels, "
+            "use task=choice, which compares their likelihoods."
+        )
+    return None
+
+
+def kind_of_mistake(
+    measure_names: Collection[str], row: Line, language: str, rules: Normalization = "squad"
+) -> str | None:
+    """The first of KINDS that fits a wrong short answer. None if it is right, or has no score."""
+    if not has_mistakes(measure_names) or row.further["em"] != 0:
+        return None
+    if not row.prediction:
+        return "empty"
+    if row.further["f1"] > 0:
+        said = f" {normalize(row.prediction, language, rules)} "
+        if any(f" {normalize(gold, language, rules)} " in said for gold in row.answers):
+            return "holds_gold"
+    if row.finish == "length":
+        return "cut_off"
+    if row.copied:
+        return "copied"
+    return "not_in_passage" if row.in_passage is False else "other"
+
+
+def has_mistakes(measure_names: Collection[str]) -> bool:
+    """Whether records with these measures hold short answers, the only ones that KINDS fit."""
+    return "em" in measure_names and "f1" in measure_names

@@ -6,10 +6,9 @@ from enum import Enum, auto
 from statistics import fmean
 from typing import Any, ClassVar, Protocol, Self
 
-from icl.data import Shape
 from icl.errors import require
-from icl.tasks.extraction import compile_pattern, extract_prediction
 from icl.tasks.measure import Answer, Line, Measure, golds_of
+from icl.tasks.replies.extraction import compile_pattern, extract_prediction
 from icl.types import (
     Completion,
     Dataset,
@@ -18,6 +17,7 @@ from icl.types import (
     Message,
     Need,
     Request,
+    Shape,
     added_setting,
     defining_fields,
 )

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from icl.data import Shape
 from icl.data.local import Sample
 from icl.text import holds_answer, normalize, sentence_spans
+from icl.types import Shape
 
 ASSETS = files("icl") / "assets"
 

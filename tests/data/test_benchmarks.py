@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from icl.data import Shape
 from icl.data.local import Files
 from icl.errors import UserError
 from icl.tasks.labels import labels_of
+from icl.types import Shape
 from tests.data.writers import WRITERS, read, write_jsonl
 
 CASES = Path(__file__).parent / "cases"

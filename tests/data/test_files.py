@@ -8,9 +8,9 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from icl.data import limits
-from icl.data.encoding import decode
 from icl.data.local import Files
+from icl.data.readers.encoding import decode
+from icl.data.rows import limits
 from icl.errors import UserError
 from tests.data.writers import WRITERS, notes, read
 

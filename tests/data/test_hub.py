@@ -17,8 +17,8 @@ import pytest
 from hydra import compose, initialize_config_dir
 from hydra.utils import instantiate
 
-from icl.data import Shape
 from icl.errors import UserError
+from icl.types import Shape
 
 CONF = Path(__file__).parents[2] / "conf"
 
@@ -286,7 +286,7 @@ class Refuse(BaseHTTPRequestHandler):
 
 LOAD_EACH = """
 from icl.data.hub import Hub
-from icl.data import Shape
+from icl.types import Shape
 from icl.errors import UserError
 for name in ("lab/unknown", "lab/gated"):
     try:

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from icl.data import Shape
 from icl.data.local import Files
 from icl.errors import UserError
+from icl.types import Shape
 from tests.data.writers import WRITERS, read, write_jsonl
 
 FRUIT = ["fig", "lime", "plum"]

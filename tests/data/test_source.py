@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from icl.data import require_known_exclusions
 from icl.data.hub import HubOrFolder
 from icl.data.local import Files, Sample
+from icl.data.source import require_known_exclusions
 from icl.errors import UserError
 from icl.text import normalize
 from tests.data.writers import WRITERS, write_jsonl

@@ -7,7 +7,8 @@ import json
 import openpyxl
 import pandas as pd
 
-from icl.data import ReadOptions, read_examples
+from icl.data.readers.files import read_examples
+from icl.data.rows.options import ReadOptions
 
 
 def write_jsonl(path, rows):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from icl.errors import UserError
-from icl.tasks import algebra
+from icl.tasks.replies import algebra
 from tests.tasks.test_final_answers import is_right
 
 LINES = Path(__file__).with_name("math-answers.txt").read_text().splitlines()[1:]
@@ -66,7 +66,7 @@ def test_no_text_but_a_number_or_a_name_reaches_sympys_eval(monkeypatch, tmp_pat
     from sympy import Number, sympify
     from sympy.parsing import sympy_parser
 
-    from icl.tasks.algebra_process import refuse_code
+    from icl.tasks.replies.algebra_process import refuse_code
 
     code = f"open('{tmp_path}/written', 'w')"
     monkeypatch.setattr(sympy_parser, "stringify_expr", sympy_parser.stringify_expr)  # to restore

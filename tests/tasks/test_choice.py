@@ -8,7 +8,7 @@ from icl.errors import UserError
 from icl.prompting.window import Window
 from icl.tasks.choice import Choice
 from icl.tasks.labels import labels_of
-from icl.tasks.naming import named_choice
+from icl.tasks.replies.naming import named_choice
 from icl.types import Completion, Dataset, Example
 from tests.backends.hf import tiny
 from tests.tasks.asking import builder_of, scored, scorer_of

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from icl.errors import UserError
-from icl.tasks.extraction import (
+from icl.tasks.replies.extraction import (
     compile_pattern,
     extract_prediction,
     has_lost_answer,

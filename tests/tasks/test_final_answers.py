@@ -2,9 +2,9 @@
 
 import pytest
 
-from icl.tasks.final_answer import Marks, final_answer
 from icl.tasks.reasoning import ACCURACY, Reasoning
-from icl.tasks.same_answer import is_same_answer
+from icl.tasks.replies.final_answer import Marks, final_answer
+from icl.tasks.replies.same_answer import is_same_answer
 from icl.tasks.task import ANY_CHAT, Question
 from icl.types import Completion, Dataset, Example, Request
 

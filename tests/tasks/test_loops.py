@@ -2,8 +2,8 @@
 
 import pytest
 
-from icl.tasks.extraction import extract_prediction
-from icl.tasks.naming import named_choice
+from icl.tasks.replies.extraction import extract_prediction
+from icl.tasks.replies.naming import named_choice
 from icl.tasks.task import ANY_CHAT
 from tests.tasks.test_final_answers import is_right
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from icl.tasks.naming import named_choice
+from icl.tasks.replies.naming import named_choice
 
 
 def named(reply, choices, by_letter=False):

@@ -5,7 +5,7 @@ import pytest
 
 from icl.cli.score import main
 from icl.tasks.reasoning import Reasoning
-from icl.tasks.same_answer import is_same_answer
+from icl.tasks.replies.same_answer import is_same_answer
 from icl.tasks.task import ANY_CHAT
 from icl.types import Completion, Example, Request
 from tests.options import settings_of

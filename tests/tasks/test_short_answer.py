@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from icl.tasks.extraction import extract_prediction, is_complete, spent_on_reasoning
+from icl.tasks.replies.extraction import extract_prediction, is_complete, spent_on_reasoning
 from icl.tasks.short_answer import score
 from icl.text import holds_answer, word_spans
 from icl.types import Example, Message, Request

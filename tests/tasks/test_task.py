@@ -5,9 +5,7 @@ from dataclasses import replace
 import pytest
 
 from icl.errors import UserError
-from icl.tasks.catalogue import kind_of_mistake
-from icl.tasks.short_answer import ShortAnswer
-from icl.tasks.wrong_task import sign_of_another_task
+from icl.tasks.short_answer import ShortAnswer, kind_of_mistake, sign_of_another_task
 from icl.types import Completion, Dataset, Example
 from tests.options import settings_of
 from tests.scripted import predictions, run

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from icl.backends.api.servers import Host
-from icl.tasks.extraction import closes_unopened_reasoning
+from icl.tasks.replies.extraction import closes_unopened_reasoning
 from icl.types import Completion, Request
 
 log = logging.getLogger(__name__)

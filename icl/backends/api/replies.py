@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from icl.backends.api.billing import Usage
 from icl.backends.api.faults import UnansweredError
-from icl.tasks.extraction import is_complete, spent_on_reasoning
+from icl.tasks.replies.extraction import is_complete, spent_on_reasoning
 from icl.types import Finish, Request
 
 # Gemini adds its reason, as in "content_filter: RECITATION", and gateways pass on its own words.

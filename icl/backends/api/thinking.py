@@ -11,7 +11,7 @@ from icl.backends.api.memory import Draft
 from icl.backends.api.servers import Program
 from icl.errors import ModelError
 from icl.hashing import generator
-from icl.tasks.extraction import closes_unopened_reasoning, marks_reasoning
+from icl.tasks.replies.extraction import closes_unopened_reasoning, marks_reasoning
 from icl.types import Completion, Request
 
 if TYPE_CHECKING:

@@ -18,7 +18,7 @@ from icl.backends.hf.prefixes import count_nodes, count_tokens
 from icl.backends.hf.tokens import Encoder, Tokens, read_tokens
 from icl.errors import ModelError, import_extra, require
 from icl.hashing import fingerprint
-from icl.tasks.extraction import spent_on_reasoning
+from icl.tasks.replies.extraction import spent_on_reasoning
 from icl.types import Completion, Finish, Request, added_setting
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from icl.backends.hf.lines import LineTokenizer, safe_cuts
 from icl.backends.hf.loading.hub import Source, explained, locate
 from icl.backends.hf.prefixes import Parts, TokenText, count_tokens, from_ids
 from icl.errors import ModelError, require
-from icl.tasks.extraction import THINK_START, is_complete, without_reasoning
+from icl.tasks.replies.extraction import THINK_START, is_complete, without_reasoning
 from icl.types import Message, Request
 
 _PLACEHOLDER = "\U000f0000"  # a private-use character

@@ -18,8 +18,8 @@ from icl.reporting.flips import Flips
 from icl.reporting.seed_effects import SeedEffects
 from icl.reporting.text.captions import has_labels, predicted
 from icl.reporting.text.notes import say_all
-from icl.tasks.catalogue import KINDS, has_mistakes
 from icl.tasks.measure import Measure
+from icl.tasks.short_answer import KINDS, has_mistakes
 from icl.types import GOLD, NO_DEMOS
 
 Row = dict[str, Any]

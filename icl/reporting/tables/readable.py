@@ -30,8 +30,8 @@ from icl.reporting.text.captions import (
 )
 from icl.reporting.text.notes import say, say_all
 from icl.reporting.text.quantities import BASELINES, difference, number, with_interval
-from icl.tasks.catalogue import KINDS
 from icl.tasks.measure import Measure
+from icl.tasks.short_answer import KINDS
 
 KEEPS = {
     "format": "Format",

@@ -13,7 +13,7 @@ import tenacity
 from icl.backends.api.backend import OpenAIBackend
 from icl.backends.hf.backend import HuggingFaceBackend
 from icl.errors import ModelError, UserError
-from icl.tasks.extraction import extract_prediction
+from icl.tasks.replies.extraction import extract_prediction
 from icl.types import Request
 from tests.backends.api.asking import ask
 

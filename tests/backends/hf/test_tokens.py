@@ -14,7 +14,7 @@ from icl.backends.hf import lines
 from icl.backends.hf.prefixes import from_ids, to_ids
 from icl.backends.hf.tokens import Encoder, Tokens, load_tokens
 from icl.errors import UserError
-from icl.tasks.extraction import extract_prediction, is_complete
+from icl.tasks.replies.extraction import extract_prediction, is_complete
 from icl.types import Message, Request
 from tests.backends.hf.tiny import (
     END,

@@ -5,13 +5,12 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from icl.data.chats import is_chat
-from icl.data.columns import CHAT_NAMES, USUAL_NAMES, Shape, option_columns, plain_name
-from icl.data.layouts import LAYOUTS, Layout, Rule
-from icl.data.nested import looks_nested, parsed
-from icl.data.options import ANSWER_APART, ColumnPath, ReadOptions
-from icl.data.values import step_into
+from icl.data.rows.chats import is_chat
+from icl.data.rows.conventions import CHAT_NAMES, LAYOUTS, USUAL_NAMES, Layout, Rule, option_columns
+from icl.data.rows.options import ANSWER_APART, ColumnPath, ReadOptions
+from icl.data.rows.values import looks_nested, parsed, plain_name, step_into
 from icl.errors import UserError, did_you_mean, require
+from icl.types import Shape
 
 Row = Mapping[str, Any]
 _SAID = {"context": "passage", "unanswerable": "mark of no answer", "answerable": "mark"}

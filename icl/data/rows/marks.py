@@ -4,8 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from icl.data.nested import parsed
-from icl.data.values import by_plain_name
+from icl.data.rows.values import by_plain_name, parsed
 from icl.errors import UserError, require
 
 _SCORE = re.compile(r"-?\d+\.?\d*")

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
-from icl.data.choices import Options, answer_form, as_chosen, as_lettered
-from icl.data.labels import Labels, no_label_marks
-from icl.data.options import RawRows, ReadOptions, Shape
-from icl.data.row_reader import RowReader
+from icl.data.rows.choices import Options, answer_form, as_chosen, as_lettered
+from icl.data.rows.labels import Labels, no_label_marks
+from icl.data.rows.options import RawRows, ReadOptions
+from icl.data.rows.row_reader import RowReader
 from icl.errors import UserError, require
-from icl.types import Example, Normalization
+from icl.types import Example, Normalization, Shape
 
 _SKIP = "dataset.skip_bad_rows=true leaves such rows out."
 

@@ -7,10 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from icl.data.limits import check_size
-from icl.data.options import RawRows, ReadOptions, Shape
-from icl.data.plan import plan_for
+from icl.data.rows.layout import plan_for
+from icl.data.rows.limits import check_size
+from icl.data.rows.options import RawRows, ReadOptions
 from icl.errors import UserError, require
+from icl.types import Shape
 
 _BATCH = 256
 _FILE_MARK = b"ARROW1"

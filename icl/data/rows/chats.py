@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from icl.data.nested import parsed
-from icl.data.values import by_plain_name, spelling
+from icl.data.rows.values import by_plain_name, parsed, spelling
 
 _USERS = ("user", "human")
 _ASSISTANTS = ("assistant", "gpt", "model", "bot", "ai")

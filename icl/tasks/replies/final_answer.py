@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 from string import ascii_uppercase
 
-from icl.tasks.expressions import first_expression, has_prose, last_expression, result_of
-from icl.tasks.extraction import IN_BRACES, unwrapped
-from icl.tasks.naming import named_choice
-from icl.tasks.same_answer import (
+from icl.tasks.replies.expressions import first_expression, has_prose, last_expression, result_of
+from icl.tasks.replies.extraction import IN_BRACES, unwrapped
+from icl.tasks.replies.naming import named_choice
+from icl.tasks.replies.same_answer import (
     ANY_WAY,
     LONGEST_FORMULA,
     bare,

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from itertools import chain, repeat
 from typing import Any
 
-from icl.data.nested import parsed
-from icl.data.values import by_plain_name, spelling
+from icl.data.rows.values import by_plain_name, parsed, spelling
 from icl.errors import require
 
 _FINAL_MARK = "####"

@@ -1,16 +1,30 @@
-"""Which row of a table names its columns, and what to say where none does."""
+"""What CSV files and spreadsheets share: a header among the first rows, and then the cells."""
 
 from collections.abc import Iterator, Sequence
 from string import ascii_uppercase
 
-from icl.data.columns import Shape, plain_name
-from icl.data.options import ReadOptions
-from icl.data.plan import missing
-from icl.errors import UserError
+from icl.data.rows.layout import missing
+from icl.data.rows.limits import MAX_COLUMNS
+from icl.data.rows.options import RawRows, ReadOptions
+from icl.data.rows.values import plain_name
+from icl.errors import UserError, require
+from icl.types import Shape
 
 HEADER_WITHIN = 50  # lines of titles and notes that may stand above the header
+_FENCE = "```"  # ends a table that was copied from Markdown; its opening one counts as a title
 
 Cells = list[str]
+Records = Iterator[tuple[str, Cells]]  # each with where it stands
+
+
+def table_rows(name: str, header: list[str], records: Records) -> RawRows:
+    require(len(header) <= MAX_COLUMNS, f"{name} is over the limit of {MAX_COLUMNS:,} columns.")
+    names = [cell.strip() for cell in header]
+    # A repeated name stays apart, so that using it can be reported.
+    names = [cell + " " * names[:index].count(cell) for index, cell in enumerate(names)]
+    for where, cells in records:
+        if "".join(cells).strip() not in ("", _FENCE) and cells != header:
+            yield where, dict(zip(names, cells + [""] * (len(names) - len(cells)), strict=False))
 
 
 def header_among(rows: Sequence[Cells], options: ReadOptions) -> int | None:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from itertools import pairwise
 
-from icl.tasks.same_answer import ANY_WAY, CURRENCY, SCALES, SYMBOL, TEXT, quantity_of
+from icl.tasks.replies.same_answer import ANY_WAY, CURRENCY, SCALES, SYMBOL, TEXT, quantity_of
 from icl.text import NUMERAL
 
 _OPERATOR = r"\-+*/=<>^×÷±·≤≥≠≈"

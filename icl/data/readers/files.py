@@ -13,15 +13,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from icl.data.arrow import ARROW_MARKS, ipc_rows, parquet_rows, saved_rows
-from icl.data.encoding import decode
-from icl.data.examples import Examples, to_examples
-from icl.data.excel import EXCEL_MARK, Workbook
-from icl.data.json_files import json_rows
-from icl.data.limits import check_size
-from icl.data.options import ANSWER_APART, RawRows, ReadOptions, Shape
-from icl.data.tables import delimited_rows
+from icl.data.readers.arrow import ARROW_MARKS, ipc_rows, parquet_rows, saved_rows
+from icl.data.readers.delimited import delimited_rows
+from icl.data.readers.encoding import decode
+from icl.data.readers.excel import EXCEL_MARK, Workbook
+from icl.data.readers.json_files import json_rows
+from icl.data.rows.examples import Examples, to_examples
+from icl.data.rows.limits import check_size
+from icl.data.rows.options import ANSWER_APART, RawRows, ReadOptions
 from icl.errors import UserError, did_you_mean, require
+from icl.types import Shape
 
 _OTHER_FORMATS = (b"\xd0\xcf\x11\xe0", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"%PDF")
 _FORMATS = "Save it as JSON, JSON Lines, CSV, TSV, Excel (.xlsx), Parquet or Arrow."

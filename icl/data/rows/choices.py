@@ -7,10 +7,9 @@ from dataclasses import replace
 from string import ascii_lowercase, ascii_uppercase
 from typing import Any, NamedTuple, get_args
 
-from icl.data.options import AnswerForm
-from icl.data.values import by_plain_name, loose
+from icl.data.rows.values import by_plain_name, loose
 from icl.errors import UserError, require
-from icl.types import Example
+from icl.types import AnswerForm, Example
 
 _FORMS: dict[AnswerForm, str] = {
     "text": "the choice's text",

@@ -2,29 +2,18 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
-from icl.data.columns import USUAL_NAMES, Shape, option_columns, plain_name, usual_names
-from icl.data.labels import Labels
+from icl.data.rows.conventions import option_columns, usual_names
+from icl.data.rows.labels import Labels
+from icl.data.rows.values import plain_name
 from icl.errors import require
-from icl.types import added_setting
-
-__all__ = [
-    "ANSWER_APART",
-    "USUAL_NAMES",
-    "AnswerForm",
-    "ColumnPath",
-    "RawRow",
-    "RawRows",
-    "ReadOptions",
-    "Shape",
-]
+from icl.types import AnswerForm, Shape, added_setting
 
 ANSWER_APART = "\0answer"  # the key under which a row gets its line of a file of answers
 RawRow = tuple[str, Any]  # where it stands, as in "a.csv, line 3", and its columns by name
 RawRows = Iterator[RawRow]
 ColumnPath = tuple[str, ...]  # a column, then steps into its value
-AnswerForm = Literal["text", "letter", "index0", "index1"]
 
 
 @dataclass(frozen=True, kw_only=True)

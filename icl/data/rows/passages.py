@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from icl.data.nested import parse_cell
-from icl.data.values import by_plain_name, spelling, step_into
+from icl.data.rows.values import by_plain_name, parse_cell, spelling, step_into
 from icl.errors import UserError
 
 

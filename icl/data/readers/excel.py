@@ -11,19 +11,20 @@ from decimal import ROUND_HALF_UP, Decimal
 from itertools import chain, dropwhile, islice
 from typing import Any
 
-from icl.data.headers import (
+from icl.data.readers.tables import (
     HEADER_WITHIN,
+    Records,
     filled,
     fits_columns,
     header_among,
     is_also_header,
     no_header,
+    table_rows,
     wrong_width,
 )
-from icl.data.limits import check_size
-from icl.data.options import RawRows, ReadOptions
-from icl.data.tables import Records, table_rows
-from icl.data.values import Merged, Restyled, Unusable, unusable
+from icl.data.rows.limits import check_size
+from icl.data.rows.options import RawRows, ReadOptions
+from icl.data.rows.values import Merged, Restyled, Unusable, unusable
 from icl.errors import UserError, did_you_mean, require
 
 EXCEL_MARK = b"PK\x03\x04"

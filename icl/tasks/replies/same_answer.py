@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from fractions import Fraction
 
-from icl.tasks.algebra import is_same_formula
-from icl.tasks.extraction import IN_BRACES
+from icl.tasks.replies.algebra import is_same_formula
+from icl.tasks.replies.extraction import IN_BRACES
 from icl.text import NUMERAL, one_spelling, plain_number
 
 ANY_WAY = "de"  # a language whose rules read numbers with a decimal comma and with a point

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from icl.data.values import loose, spelling
+from icl.data.rows.values import loose, spelling
 from icl.errors import UserError, require
 from icl.types import Example
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
-from icl.data.chats import is_chat
-from icl.data.columns import plain_name
-from icl.data.limits import MAX_NESTING
-from icl.data.options import RawRows, ReadOptions
+from icl.data.rows.chats import is_chat
+from icl.data.rows.limits import MAX_NESTING
+from icl.data.rows.options import RawRows, ReadOptions
+from icl.data.rows.values import plain_name
 from icl.errors import UserError, require
 
 _NEXT_BRACKET = re.compile(r'(?:[^"{}\[\]]++|"(?:[^"\\]++|\\.)*+")*+([{}\[\]])', re.DOTALL)

@@ -1,34 +1,32 @@
-"""CSV, TSV and their kin, and what they share with spreadsheets: a header, then rows."""
+"""CSV, TSV and their kin."""
 
 import csv
 import re
 from collections.abc import Iterator
 from itertools import islice
 
-from icl.data.headers import (
+from icl.data.readers.tables import (
     HEADER_WITHIN,
+    Records,
     fits_columns,
     header_among,
     is_also_header,
     no_header,
+    table_rows,
     wrong_width,
 )
-from icl.data.limits import MAX_COLUMNS, MAX_FIELD
-from icl.data.nested import looks_nested
-from icl.data.options import RawRows, ReadOptions
-from icl.data.values import unusable
-from icl.errors import UserError, require
+from icl.data.rows.limits import MAX_FIELD
+from icl.data.rows.options import RawRows, ReadOptions
+from icl.data.rows.values import looks_nested, unusable
+from icl.errors import UserError
 
 _SEPARATORS = "\t,;|"
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")  # str.splitlines knows too many breaks
-_FENCE = "```"  # ends a table that was copied from Markdown; its opening one counts as a title
 _NO_ROW = re.compile(r"[\s,;|]*|sep=.\s*|```\w*\s*")
 _EXCEL_ERRORS = {
     text: unusable(text, f'is Excel\'s error {text}. Mend it, or write ["{text}"] if it is meant.')
     for text in ("#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!")
 }
-
-Records = Iterator[tuple[str, list[str]]]
 
 
 def delimited_rows(text: str, name: str, options: ReadOptions) -> RawRows:
@@ -39,16 +37,6 @@ def delimited_rows(text: str, name: str, options: ReadOptions) -> RawRows:
     quoted = separator != "\t" or _is_quoted(text, name, skip, len(header))
     records = _records(text, name, skip, separator, quoted)
     return table_rows(name, header, _aligned(records, header, options))
-
-
-def table_rows(name: str, header: list[str], records: Records) -> RawRows:
-    require(len(header) <= MAX_COLUMNS, f"{name} is over the limit of {MAX_COLUMNS:,} columns.")
-    names = [cell.strip() for cell in header]
-    # A repeated name stays apart, so that using it can be reported.
-    names = [cell + " " * names[:index].count(cell) for index, cell in enumerate(names)]
-    for where, cells in records:
-        if "".join(cells).strip() not in ("", _FENCE) and cells != header:
-            yield where, dict(zip(names, cells + [""] * (len(names) - len(cells)), strict=False))
 
 
 def _aligned(records: Records, header: list[str], options: ReadOptions) -> Records:

@@ -7,18 +7,27 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from icl.data import passages
-from icl.data.answers import flatten, has_parts, is_squad, split_solution
-from icl.data.choices import Options, is_only_a_key, texts_and_keys
-from icl.data.columns import USUAL_NAMES, Shape, plain_name
-from icl.data.limits import MAX_FIELD
-from icl.data.marks import Places
-from icl.data.nested import looks_nested, parse_cell, parsed
-from icl.data.options import ANSWER_APART, ColumnPath, ReadOptions
-from icl.data.plan import Plan, Row, described, missing, plan_for
-from icl.data.values import Merged, Restyled, Unusable, spelling, step_into
+from icl.data.rows import passages
+from icl.data.rows.answers import flatten, has_parts, is_squad, split_solution
+from icl.data.rows.choices import Options, is_only_a_key, texts_and_keys
+from icl.data.rows.conventions import USUAL_NAMES
+from icl.data.rows.layout import Plan, Row, described, missing, plan_for
+from icl.data.rows.limits import MAX_FIELD
+from icl.data.rows.marks import Places
+from icl.data.rows.options import ANSWER_APART, ColumnPath, ReadOptions
+from icl.data.rows.values import (
+    Merged,
+    Restyled,
+    Unusable,
+    looks_nested,
+    parse_cell,
+    parsed,
+    plain_name,
+    spelling,
+    step_into,
+)
 from icl.errors import UserError, require
-from icl.types import Example
+from icl.types import Example, Shape
 
 _ROWS_LOOKED_AT = 50  # for SQuAD's layout, which an unanswerable row may not show
 _SURROGATE = re.compile("[\ud800-\udfff]")

@@ -1,0 +1,1 @@
+"""From rows to examples: `layout` gives the columns their roles, and `examples` applies it."""
