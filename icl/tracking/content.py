@@ -152,18 +152,12 @@ def _config(about: Provenance, texts: bool) -> dict[str, Any]:
         "data_fingerprint": about.data_fingerprint,
         "questions_fingerprint": about.questions_fingerprint,
         "resolved_revision": about.model_revision,
-        "data_origin": about.data_origin or _released_origin(about.settings),
+        "data_origin": about.data_origin,
         "example_prompt": about.example.prompt[-_LONGEST_PROMPT:] if shows_prompt else None,
         "view": view_id(about),
         "curve": curve,
         "cell": f"{curve} k={about.k}",
     }
-
-
-def _released_origin(settings: Values) -> str | None:
-    """The release did not record it, but its settings tell files from the hub."""
-    keys = ("dataset.eval", "dataset.data_dir", "dataset.name")
-    return next((settings[key] for key in keys if key in settings), None)
 
 
 def _curve(settings: Values) -> str:

@@ -1,4 +1,7 @@
-"""`wandb.json`: which W&B run holds a record or a summary, so that none is logged twice."""
+"""`wandb.json`: which W&B run holds a record or a summary, so that none is logged twice.
+
+An offline run is only a copy of the records, so it is deleted once another run takes its place.
+"""
 
 import json
 import logging
@@ -92,12 +95,9 @@ class Entry:
                 run_id += "-again"
         client.publish(content, run_id, mode, self.output_dir, options)
         if mode == "online":
-            if old and old.texts and not options.texts and self.has_own_text():
-                self._delete_offline_copies(receipt)
-            for copy in self._offline_copies(receipt):
-                _synced_mark(copy).touch()  # `wandb sync` now leaves it out
+            self._delete_offline_copies(receipt)
             if supersedes:
-                self._set_apart(supersedes, content, options)
+                self._supersede_on_server(supersedes, content, options)
                 receipt = replace(receipt, supersedes=None)
         write_json(self.receipt_path, asdict(replace(receipt, state=mode)))
 
@@ -107,7 +107,7 @@ class Entry:
         is_there = self._is_there(old, options)
         return is_prefix and is_there and old.fingerprint == fingerprint(self.points[: old.points])
 
-    def _set_apart(self, run_id: str, content: Content, options: WandbOptions) -> None:
+    def _supersede_on_server(self, run_id: str, content: Content, options: WandbOptions) -> None:
         """A replaced record's run would be averaged with the new one as if it were a seed."""
         try:
             apart = superseded_content(content)
@@ -126,15 +126,11 @@ class Entry:
         return same_entity and receipt.project == options.project and self._is_on_server(receipt)
 
     def _is_on_server(self, receipt: Receipt) -> bool:
-        copies = self._offline_copies(receipt)
-        return receipt.state == "online" or any(_synced_mark(copy).exists() for copy in copies)
+        return receipt.state == "online" or any(map(_is_synced, self._offline_copies(receipt)))
 
     def _offline_copies(self, receipt: Receipt) -> list[Path]:
-        return list(
-            client.runs_folder(self.output_dir).glob(
-                f"wandb/offline-run-*-{receipt.run_id}*/*.wandb"
-            )
-        )
+        folder = client.runs_folder(self.output_dir)
+        return list(folder.glob(f"wandb/offline-run-*-{receipt.run_id}*/*.wandb"))
 
     def _delete_offline_copies(self, receipt: Receipt) -> None:
         for copy in self._offline_copies(receipt):
@@ -143,8 +139,9 @@ class Entry:
 
 def has_offline_runs(output_dir: Path) -> bool:
     copies = client.runs_folder(output_dir).glob("wandb/offline-run-*/*.wandb")
-    return any(not _synced_mark(copy).exists() for copy in copies)
+    return not all(map(_is_synced, copies))
 
 
-def _synced_mark(copy: Path) -> Path:
-    return copy.with_suffix(".wandb.synced")
+def _is_synced(copy: Path) -> bool:
+    """`wandb sync` leaves a mark beside each run that it has uploaded."""
+    return copy.with_suffix(".wandb.synced").exists()

@@ -2,7 +2,7 @@
 
 from icl.hashing import fingerprint
 from icl.storage.records import seed_folder, write_record
-from icl.storage.schema import Prediction, Provenance, Totals
+from icl.storage.schema import RULES, Prediction, Provenance, Totals
 from icl.types import Cell
 
 SAMPLE = {"_target_": "icl.data.local.Sample"}
@@ -31,7 +31,7 @@ def make_record(
     }
     facts |= dict.fromkeys(["model_identity", "model_revision", "words_fingerprint"])
     facts |= {"data_fingerprint": "d", "questions_fingerprint": "q", "open_book": False}
-    facts |= {"format_version": 1, "keeps": {}, "overrides": [], "versions": {}}
+    facts |= {"format_version": 1, "rules": RULES, "keeps": {}, "overrides": [], "versions": {}}
     facts["example"] = {"id": "q0", "prompt": "Question: Which agent?", "gold_prompt": ""}
     usual = {"k_shown": 4, "raw": "007", "finish": "stop", "changed": 0, "demonstrations": []}
     usual |= {"copied": False, "in_passage": None, "passage": "p"}

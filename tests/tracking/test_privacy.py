@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
+from icl.cells.building import build
 from icl.cli.configuring.composing import Composer, compose, hydra_session
 from icl.cli.wandb import main
 from icl.tracking.options import WandbOptions
@@ -150,10 +151,12 @@ def test_data_is_public_only_as_it_is_shipped(tmp_path, source, settings, is_pub
 def test_a_preset_or_a_sample_is_public_as_its_option_sets_it_up(tmp_path):
     names = ["sst2", "xquad", "arc_easy", "sample_choice"]
     with hydra_session([]):
-        jobs = {name: Composer(compose).settings([f"dataset={name}"]) for name in names}
-    for name, job in jobs.items():
-        settings = {f"dataset.{key}": value for key, value in job.dataset.settings().items()}
-        record = make_record(tmp_path, source=job.config["dataset"], dataset=name, **settings)
+        specs = {name: Composer(compose).spec([f"dataset={name}"]) for name in names}
+    for name, spec in specs.items():
+        node = spec.config["dataset"]
+        own = build("dataset", node).settings()
+        settings = {f"dataset.{key}": value for key, value in own.items()}
+        record = make_record(tmp_path, source=node, dataset=name, **settings)
         assert not has_own_text(record.about), name
 
 

@@ -54,6 +54,7 @@ def test_upload_and_wandb_sync_do_not_repeat_each_other_in_a_moved_folder(server
     assert main(["upload", str(moved)]) == 0
     assert "Uploaded 1 runs" in capsys.readouterr().out
     assert set(server.runs) == {("icl", run.id) for run in runs}
+    assert [run.id for run in read_runs(moved)] == [runs[0].id]
     assert "No runs to sync" in wandb_sync("--dry-run", moved / "wandb")
     assert Tracker(moved).upload_hint(OFFLINE) is None
 
