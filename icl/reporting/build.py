@@ -13,7 +13,7 @@ from icl.reporting.commands import homes_of, resume_command
 from icl.reporting.figures.files import FIGURES, draw_figures
 from icl.reporting.flips import find_flips
 from icl.reporting.folder import ReportFolder
-from icl.reporting.page.render import Page, render_page
+from icl.reporting.page.render import PageData, render_page
 from icl.reporting.seed_effects import find_seed_effects
 from icl.reporting.tables import frames as tables
 from icl.reporting.tables.formats import Table, frame_as_csv, latex, markdown
@@ -73,7 +73,7 @@ def write_report(
 
     pictures, faults = draw_figures(analysis, folder)
     findings = all_findings(analysis)
-    page = Page(analysis, findings, readable, pictures, flips, seed_effects, failures, faults)
+    page = PageData(analysis, findings, readable, pictures, flips, seed_effects, failures, faults)
     path = folder.write(PAGE, render_page(page, out_dir))
     folder.remove_stale(spared=None if options.figures else FIGURES)
     warnings = warnings_of(study, out_dir) + faults + folder.warnings

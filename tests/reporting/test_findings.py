@@ -187,7 +187,7 @@ def test_long_answers_do_not_swell_the_page(tmp_path, report, monkeypatch):
     for name, score in {"gold": 60, "permute": 20}.items():
         write_cell(tmp_path, name, score=score, edit=ramble)
     (cell,) = held_by(report().page)["cells"]
-    assert 15_000 < len(json.dumps(cell["questions"])) < 25_000
+    assert 15_000 < len(json.dumps(cell["questions"])) < 30_000
 
 
 def test_a_question_that_flips_both_ways_ranks_below_one_that_always_falls(tmp_path, report):
@@ -240,19 +240,20 @@ def test_the_page_does_not_grow_with_the_seeds(tmp_path, report):
 
 def test_prompts_share_their_lines_and_come_back_whole():
     def rebuilt(number):
-        earlier, shared, *own = pool.prompts[number]
-        return (rebuilt(earlier)[:shared] if shared else []) + [list(pool.lines)[n] for n in own]
+        prompt = pool.prompts[number]
+        first = rebuilt(prompt["earlier"])[: prompt["shared"]] if prompt["shared"] else []
+        return first + [list(pool.lines)[n] for n in prompt["own"]]
 
     pool, head = PromptPool(), "".join(f"line {number}\r\n" for number in range(50))
     texts = [f"{head}query {number}\nAnswer:" for number in range(100)] + [head, "", "a\n" * 9, "a"]
     assert ["".join(rebuilt(number)) for number in map(pool.add_text, texts)] == texts
-    assert pool.size < sum(map(len, texts)) / 8
+    assert pool.size < sum(map(len, texts)) / 5
 
 
 def test_prompts_beyond_the_pages_room_are_left_out(quiz, monkeypatch):
     def linked():
         cell = held_by(quiz / "study/report.html")["cells"][0]
-        return [question[-1][0][4] is not None for question in cell["questions"]]
+        return [question["outcomes"][0]["sides"] is not None for question in cell["questions"]]
 
     planted.run("k=0,2", "limit=40", "seeds=0")
     assert set(linked()) == {True}

@@ -3,27 +3,31 @@
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from icl.analysis.cells import CellResult, Panel, group_by
 from icl.reporting.flips import Flip, Flips, Outcome
 from icl.reporting.page.prompt_pool import MOST_BYTES, PromptPool
 from icl.reporting.seed_effects import SeedEffect, SeedEffects
-from icl.reporting.text.quantities import number
+from icl.reporting.text.quantities import BASELINES, number
 from icl.storage.prompt_parts import PromptParts, read_prompts
 from icl.storage.records import Record
-from icl.types import GOLD
+from icl.types import GOLD, NO_DEMOS
 
 MOST_QUESTIONS, MOST_OF_A_CELL = 2000, 50  # flipped ones; tables/flips.csv has more
 MOST_SEEDS, AT_EACH_END = 12, 3  # of more seeds than this, only the extreme ones are listed
 MOST_LETTERS = 1_500_000  # of those questions and their answers, which may be whole summaries
 EXAMPLES_SHARE = 0.5  # of the room for prompts; flipped answers get the rest
 
-# Texts of the pool: the baseline's prompt and the cell's, then any replies to them.
-Sides = tuple[int, ...]
+
+class Sides(TypedDict):
+    """The baseline's text and the cell's, each by its number in the pool."""
+
+    prompts: tuple[int, int]
+    replies: tuple[int, ...]  # none where they are no more than the answers
 
 
-class Example(NamedTuple):
+class ShownPrompt(NamedTuple):
     cell: CellResult
     sides: Sides | None  # None where the page has no room for them
 
@@ -35,7 +39,10 @@ class Evidence:
         self._pool = PromptPool()
         examples = (example for panel in panels for example in self._examples(panel))
         # Models that were given the same prompts need them only once.
-        alike = group_by(examples, lambda e: (e.cell.label.perturbation, e.sides or e.cell))
+        alike = group_by(
+            examples,
+            lambda e: (e.cell.label.perturbation, e.sides["prompts"] if e.sides else e.cell),
+        )
         self.examples = [first for first, *_ in alike.values()]
         self.seeds = [
             (each, [(effect, self._example(effect.record)) for effect in _listed(each.effects)])
@@ -56,7 +63,7 @@ class Evidence:
             "cells": self._flips,
         }
 
-    def _examples(self, panel: Panel) -> Iterator[Example]:
+    def _examples(self, panel: Panel) -> Iterator[ShownPrompt]:
         """For each perturbation, the shortest example prompt in which it changed something."""
         for cells in panel.series.values() or [panel.all_cells]:
             records = [(cell, draw.record) for cell in cells for draw in cell.draws.values()]
@@ -66,13 +73,14 @@ class Evidence:
                 if record.about.example.prompt != record.about.example.gold_prompt
             )
             cell, record = next(changed, records[0])
-            yield Example(cell, self._example(record))
+            yield ShownPrompt(cell, self._example(record))
 
     def _example(self, record: Record) -> Sides | None:
         example = record.about.example
         if self._pool.size > EXAMPLES_SHARE * MOST_BYTES:
             return None
-        return self._pool.add_text(example.gold_prompt), self._pool.add_text(example.prompt)
+        prompts = self._pool.add_text(example.gold_prompt), self._pool.add_text(example.prompt)
+        return Sides(prompts=prompts, replies=())
 
     def _cell(self, flips: Flips, kept: Sequence[Flip], cells_left: int) -> dict[str, Any]:
         """Each cell gets an equal share of the room that is left, for its largest changes first."""
@@ -87,21 +95,25 @@ class Evidence:
         return {
             "id": cell.about.cell_id[:8],
             "name": str(cell),
-            "baseline": "no demonstrations" if cell.perturbation == GOLD else GOLD,
+            "baseline": BASELINES[NO_DEMOS if cell.perturbation == GOLD else GOLD],
             "perturbation": cell.label.perturbation,
             "measure": None if flips.measure.is_pass_or_fail else flips.measure.label,
             "lost": flips.lost,
             "gained": flips.gained,
             "changed": flips.questions,
             "questions": [
-                [
-                    *(flip.question, flip.answers, flip.lost, flip.gained, flip.seeds),
-                    round(flip.net * flip.seeds, 3),
-                    [
+                {
+                    "question": flip.question,
+                    "answers": flip.answers,
+                    "lost": flip.lost,
+                    "gained": flip.gained,
+                    "seeds": flip.seeds,
+                    "net": round(flip.net * flip.seeds, 3),
+                    "outcomes": [
                         _outcome(outcome, flips, sides.get((place, turn)))
                         for turn, outcome in enumerate(flip.outcomes)
                     ],
-                ]
+                }
                 for place, flip in enumerate(kept)
             ],
         }
@@ -111,8 +123,8 @@ class Evidence:
         before = self._lines(outcome.baseline or outcome.record, flip.id, not outcome.baseline)
         if not (before and after):
             return None
-        replies = map(self._pool.add_text, outcome.replies or ())
-        return self._pool.add(before), self._pool.add(after), *replies
+        replies = tuple(map(self._pool.add_text, outcome.replies or ()))
+        return Sides(prompts=(self._pool.add(before), self._pool.add(after)), replies=replies)
 
     def _lines(self, record: Record, question: str, is_control: bool) -> list[str] | None:
         self._records[id(record)] = record
@@ -134,13 +146,14 @@ def _held(flips: Sequence[Flip], cells: int) -> Sequence[Flip]:
     return flips[: max(min(MOST_QUESTIONS // cells, MOST_OF_A_CELL, fitting), 2)]
 
 
-def _outcome(outcome: Outcome, flips: Flips, sides: Sides | None) -> list[Any]:
+def _outcome(outcome: Outcome, flips: Flips, sides: Sides | None) -> dict[str, Any]:
     if flips.measure.is_pass_or_fail:
         steady = "right in both" if outcome.was_right else "wrong in both"
         change = ("gained" if outcome.change > 0 else "lost") if outcome.change else steady
     else:
         change = number(outcome.change, flips.measure, "+")
-    return [outcome.seed, change, outcome.before, outcome.after, sides, int(not outcome.baseline)]
+    texts = {"change": change, "before": outcome.before, "after": outcome.after}
+    return {"seed": outcome.seed, **texts, "sides": sides, "isControl": not outcome.baseline}
 
 
 def _listed(effects: Sequence[SeedEffect]) -> Sequence[SeedEffect]:

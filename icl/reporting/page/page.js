@@ -34,9 +34,7 @@ for (const link of all("a[data-svg]")) link.href = link.closest("figure").queryS
 // Flipped answers
 
 const byChange = tie => (a, b) => Math.abs(b.net) - Math.abs(a.net) || a.lost + a.gained - b.lost - b.gained || a[tie] - b[tie];
-const questions = data.cells.flatMap(cell => cell.questions.map(
-  ([question, answers, lost, gained, seeds, net, outcomes], rank) => ({ cell, question, answers, lost, gained, seeds, net, outcomes, rank })
-)).sort(byChange("rank"));
+const questions = data.cells.flatMap(cell => cell.questions.map((each, rank) => ({ ...each, cell, rank }))).sort(byChange("rank"));
 // Among equal changes, a question that is listed for another cell waits for those that are not.
 const timesListed = new Map();
 for (const each of questions) {
@@ -49,12 +47,12 @@ const direction = ({ net }) => net < 0 ? "lost" : net > 0 ? "gained" : "even";
 const brief = text => text.length > BRIEF ? `${[...text].slice(0, BRIEF).join("")}…` : text;
 const quoted = text => text ? make("q", { className: text.length > BRIEF ? "long" : "" }, text) : "(nothing)";
 
-function outcomeOf(cell, [seed, change, before, after, sides, isControl]) {
+function outcomeOf(cell, { seed, change, before, after, sides, isControl }) {
   const words = [`Seed ${seed}, ${change}: `, quoted(before), " → ", quoted(after)];
   if (!sides) return make("div", { className: "outcome" }, ...words);
   const details = make("details", { className: "outcome prompts" }, make("summary", {}, ...words, " (both prompts)"));
-  const baseline = isControl ? "gold, cut to the same demonstrations" : cell.baseline;
-  Object.assign(details.dataset, { sides, baseline, name: cell.perturbation });
+  const baseline = isControl ? `${cell.baseline}, cut to the same demonstrations` : cell.baseline;
+  Object.assign(details.dataset, { sides: JSON.stringify(sides), baseline, name: cell.perturbation });
   return details;
 }
 
@@ -65,10 +63,10 @@ function itemOf(each) {
   const mean = (each.net / seeds).toFixed(1).replace("-", "−").replace(/^\d/, "+$&");
   const record = `${cell.measure ? `${mean} ${cell.measure}: ` : ""}${counts} of ${plural(seeds, "seed")}`;
   const summary = make("summary", {}, make("b", { className: badge }, record), " ", each.question || brief(each.answers.split(" | ")[0]),
-    make("small", {}, quoted(brief(outcomes[0][2])), " → ", quoted(brief(outcomes[0][3])), ` · ${cell.name}`));
+    make("small", {}, quoted(brief(outcomes[0].before)), " → ", quoted(brief(outcomes[0].after)), ` · ${cell.name}`));
   const notes = [`Right answers: “${each.answers}”. Each seed’s answer with ${cell.baseline} → with ${cell.perturbation}.`];
   if (outcomes.length < seeds) notes.push(`Of its ${seeds} seeds, ${outcomes.length} are listed.`);
-  if (!outcomes[0][4]) notes.push("The page does not hold its prompts; dry_run=true writes them.");
+  if (!outcomes[0].sides) notes.push("The page does not hold its prompts; dry_run=true writes them.");
   const body = make("div", { className: "record" }, make("p", { className: "quiet" }, notes.join(" ")),
     ...outcomes.map(outcome => outcomeOf(cell, outcome)));
   return make("li", {}, make("details", {}, summary, body));
@@ -77,7 +75,7 @@ function itemOf(each) {
 function showFlips({ cell, change, text, shown }) {
   const cells = data.cells.filter(each => !cell || each.id === cell);
   const held = questions.filter(each => cells.includes(each.cell));
-  const texts = each => [each.question, each.answers, ...each.outcomes.flatMap(outcome => outcome.slice(2, 4))];
+  const texts = each => [each.question, each.answers, ...each.outcomes.flatMap(({ before, after }) => [before, after])];
   const found = held.filter(each => (!change || direction(each) === change)
     && texts(each).join("\n").toLowerCase().includes(text.toLowerCase()));
   const most = Number(shown) || AT_FIRST, changed = cells.reduce((sum, each) => sum + each.changed, 0);

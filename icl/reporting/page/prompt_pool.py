@@ -3,21 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
+from typing import TypedDict
 
 MOST_BYTES = 3_000_000
-BYTES_OF_A_NUMBER = 6
-NO_PROMPT = -1
+BYTES_OF_A_NUMBER, BYTES_OF_THE_REST = 6, 40  # of a prompt as JSON
+
+
+class PooledPrompt(TypedDict):
+    earlier: int | None  # the number of a prompt that starts with the same lines
+    shared: int  # how many lines those are
+    own: list[int]  # the numbers of the lines that follow them
 
 
 @dataclass
 class PromptPool:
-    """A prompt is [an earlier prompt's number, how many of its lines come first, more lines…].
-
-    Prompts of one seed have the same demonstrations, so most consist of a few lines of their own.
-    """
+    """Prompts of one seed have the same demonstrations, so most have few lines of their own."""
 
     lines: dict[str, int] = field(default_factory=dict)
-    prompts: list[list[int]] = field(default_factory=list)
+    prompts: list[PooledPrompt] = field(default_factory=list)
     size: int = 0  # about so many bytes of the page
     _numbers: dict[tuple[int, ...], int] = field(default_factory=dict)
     _first: dict[tuple[int, ...], tuple[int, ...]] = field(default_factory=dict)
@@ -30,8 +33,9 @@ class PromptPool:
             first = self._first.setdefault(own[:4], own)
             alike = takewhile(lambda both: both[0] == both[1], zip(first, own, strict=False))
             shared = 0 if first is own else len(list(alike))
-            self.prompts.append([self._numbers.get(first, NO_PROMPT), shared, *own[shared:]])
-            self.size += BYTES_OF_A_NUMBER * len(self.prompts[-1])
+            earlier, rest = self._numbers.get(first), list(own[shared:])
+            self.prompts.append(PooledPrompt(earlier=earlier, shared=shared, own=rest))
+            self.size += BYTES_OF_A_NUMBER * len(rest) + BYTES_OF_THE_REST
             self._numbers[own] = len(self.prompts) - 1
         return self._numbers[own]
 

@@ -9,7 +9,7 @@ function make(tag, properties, ...children) {
 }
 
 function linesOf(number) {
-  const [earlier, shared, ...own] = data.prompts[number];
+  const { earlier, shared, own } = data.prompts[number];
   const first = shared ? linesOf(earlier).slice(0, shared) : [];
   return first.concat(own.map(line => data.lines[line]));
 }
@@ -45,20 +45,20 @@ function marked(before, after) {
   return sides;
 }
 
-function sideBySide(numbers, names) {
-  const sides = marked(...numbers.slice(0, 2).map(linesOf)).map((pre, side) => {
+function sideBySide({ prompts, replies }, names) {
+  const sides = marked(...prompts.map(linesOf)).map((pre, side) => {
     const button = make("button", { ariaLabel: `Copy the prompt of ${names[side]}` }, "Copy the prompt");
     button.dataset.copy = "pre";
-    const reply = numbers.length > 2 ? [make("p", { className: "reply" }, make("strong", {}, "Reply: "), ...linesOf(numbers[2 + side]))] : [];
+    const reply = replies.length ? [make("p", { className: "reply" }, make("strong", {}, "Reply: "), ...linesOf(replies[side]))] : [];
     return make("div", { className: "side" }, make("div", {}, make("strong", {}, names[side]), button), pre, ...reply);
   });
-  return make("div", { className: "sides" }, ...sides.slice(numbers[0] === numbers[1] ? 1 : 0));
+  return make("div", { className: "sides" }, ...sides.slice(prompts[0] === prompts[1] ? 1 : 0));
 }
 
 // A folded prompt is built when it is first opened.
 function fillPrompts(details) {
   if (!details.dataset.sides || details.querySelector(".sides")) return;
-  const { sides, baseline = "gold", name } = details.dataset;
-  details.append(sideBySide(sides.split(",").map(Number), [baseline, name]));
+  const { sides, baseline, name } = details.dataset;
+  details.append(sideBySide(JSON.parse(sides), [baseline, name]));
 }
 document.addEventListener("toggle", event => fillPrompts(event.target), true);

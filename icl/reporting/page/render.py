@@ -34,7 +34,7 @@ VERDICT_WORDS = re.compile(r"(?<= )(helps?|hurts?|equivalent|inconclusive)(?=[ .
 LETTERS_ON_PAPER = 125  # a wider table is printed as a list
 
 
-class Page(NamedTuple):
+class PageData(NamedTuple):
     analysis: Analysis
     findings: Sequence[Findings]
     tables: Mapping[str, Sequence[Table]]
@@ -74,7 +74,7 @@ def _template() -> Template:
     return environment.get_template("report.html.j2")
 
 
-def render_page(page: Page, folder: Path) -> str:
+def render_page(page: PageData, folder: Path) -> str:
     study = page.analysis.study
     return _template().render(
         **page._asdict(),
@@ -111,7 +111,7 @@ def _axis_of(lines: Sequence[Line], margin: float) -> Axis:
     return Axis.around((x for found in estimates for x in (found.mean, *found.interval)), margin)
 
 
-def _seed_axes(page: Page) -> dict[Panel, Axis]:
+def _seed_axes(page: PageData) -> dict[Panel, Axis]:
     """One for each panel. On an axis of its own, any lowest seed would look ruinous."""
     return {
         panel: Axis.around(
