@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from icl.analysis.analysis import Analysis
-from icl.analysis.answers import Draw, Numbering, read_draw
+from icl.analysis.answers import LoadedRecord, Numbering, load_record
 from icl.analysis.assembly import assemble
 from icl.analysis.options import ReportOptions
 from icl.stats.estimate import Bools, Floats
@@ -113,7 +113,7 @@ def verdict_in(world: World, random: np.random.Generator) -> Verdict:
     effects = world.truth + world.passage_effect * random.choice([-1, 1], size)[passages]
     redrawn = np.where(random.random(size) < world.fickle, random.random(size), hardness)
 
-    def draw(perturbation: str, seed: int) -> Draw:
+    def record(perturbation: str, seed: int) -> LoadedRecord:
         own, skill = (hardness, SCORE) if perturbation == GOLD else (redrawn, SCORE + effects / 100)
         right = np.where(random.random(size) < NOISE, random.random(size), own) < skill
         fates = right.astype(int)
@@ -127,13 +127,13 @@ def verdict_in(world: World, random: np.random.Generator) -> Verdict:
         totals = Totals(**counts, measures=["accuracy"], k_shown=4, changed=1, controls=0)
         chosen = tuple(lines[r][fate] for r, fate in zip(rows, asked.tolist(), strict=True))
         about = provenance(world, perturbation, seed)
-        return read_draw(Record(Path(), about, totals, mended_lines=chosen), numbering)
+        return load_record(Record(Path(), about, totals, mended_lines=chosen), numbering)
 
-    draws: list[Draw] = []
+    records: list[LoadedRecord] = []
     for seeds in LOOKS if world.is_settled else [SEEDS]:
-        more = range(len(draws) // 2, seeds)
-        draws += [draw(name, seed) for seed in more for name in (GOLD, "changed")]
-        (comparison,) = Analysis(assemble(draws, [], [], []), OPTIONS).comparisons
+        more = range(len(records) // 2, seeds)
+        records += [record(name, seed) for seed in more for name in (GOLD, "changed")]
+        (comparison,) = Analysis(assemble(records, [], [], []), OPTIONS).within_panels
         if comparison.headline.verdict != Verdict.INCONCLUSIVE or comparison.headline.is_hopeless:
             break
     assert comparison.headline.verdict

@@ -1,15 +1,19 @@
 """All that a study shows, worked out once for the terminal, the tables and the page."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from icl.analysis.between import Between, compare_variants
-from icl.analysis.cells import Panel, Study
-from icl.analysis.comparisons import Comparison, compare_study
+from icl.analysis.between import Between  # OLD
+from icl.analysis.cells import CellResult, Panel, Study, fitting, group_by
+from icl.analysis.comparisons import Comparison, Variants
+from icl.analysis.design import Design
+from icl.analysis.differences import judge
+from icl.analysis.notes import Remark, WouldSettle
 from icl.analysis.options import ReportOptions
-from icl.analysis.variants import Variants, find_variants
 from icl.errors import did_you_mean, require
-from icl.tasks.catalogue import RELEASED_MAIN
+from icl.stats.looks import LOOKS
+from icl.stats.verdicts import Verdict
 from icl.tasks.measure import Measure
 
 
@@ -26,16 +30,59 @@ class Analysis:
         )
 
     @cached_property
-    def comparisons(self) -> list[Comparison]:
-        return compare_study(self.study, self.options)
+    def design(self) -> Design:
+        return Design(self.study, self.options)
 
-    @cached_property
+    @property
     def variants(self) -> list[Variants]:
-        return list(find_variants(self.study))
+        return self.design.variants
 
     @cached_property
-    def between(self) -> list[Between]:
-        return compare_variants(self.study, self.variants, self.options)
+    def within_panels(self) -> list[Comparison]:
+        return self._judged(self.design.within_panels())
+
+    @cached_property
+    def between_variants(self) -> list[Comparison]:
+        return self._judged(self.design.between_variants())
+
+    @property
+    def comparisons(self) -> list[Comparison]:  # OLD
+        return self.within_panels
+
+    @cached_property
+    def between(self) -> list[Between]:  # OLD
+        return [Between(*(getattr(c, n) for n in Between._fields)) for c in self.between_variants]
+
+    def compare(self, cell: CellResult, baseline: CellResult) -> list[Comparison]:
+        return self._judged(self.design.of_two_cells(cell, baseline))
+
+    @cached_property
+    def open_comparisons(self) -> list[Comparison]:
+        """Those in a leading measure that settling, without a limit, could still decide."""
+        return [
+            each
+            for each in (*self.within_panels, *self.between_variants)
+            if each.measure == self.leading_measure(each.panel) and _can_be_settled(each)
+        ]
+
+    @cached_property
+    def cells_to_settle(self) -> list[CellResult]:
+        """The open comparisons' cells, and their counterparts in the other variants.
+
+        A settled cell replaces its run with fixed seeds. If that happened for one model alone, its
+        differences from the others would be lost.
+        """
+        cells = dict.fromkeys(cell for each in self.open_comparisons for cell in each.cells)
+        scores = [each.cells for each in self.between_variants if each.baseline is None]
+        while linked := [
+            cell
+            for own in scores
+            if any(cell in cells and not cell.is_sequential for cell in own)
+            for cell in own
+            if cell not in cells
+        ]:
+            cells.update(dict.fromkeys(linked))
+        return list(cells)
 
     def leading_measure(self, panel: Panel) -> Measure:
         """The one asked for, else the one that was settled on, else the task's main one."""
@@ -43,6 +90,39 @@ class Analysis:
         ids = {cell.about.cell_id for cell in panel.all_cells}
         grids = [g for g in reversed(self.study.grids) if ids & {cell.id for cell in g.cells}]
         about = panel.any_cell.about
-        wishes = [self.options.measure, *(grid.settle for grid in grids), about.settle]
-        wishes += [about.main_measure, RELEASED_MAIN.name, *own]
+        settled = [*(grid.settle for grid in grids), about.settle]
+        wishes = [self.options.measure, *settled, about.main_measure, *own]
         return next(own[name] for name in wishes if name in own)
+
+    def require_reference(self) -> None:
+        """A reference that fits no cell changes no result, so the caller decides if it is fatal."""
+        if reference := self.options.reference:
+            names = [name for each in self.variants for name in each.panels]
+            require(
+                bool(fitting(self.study.cells, reference)),
+                f"The reference '{reference}' fits no cell. "
+                f"The study's variants are: {', '.join(dict.fromkeys(names)) or 'none'}.",
+            )
+
+    def _judged(self, comparisons: Iterable[Comparison]) -> list[Comparison]:
+        found = list(comparisons)
+        for family in group_by(found, lambda each: each.family).values():
+            measure, margin = family[0].measure, family[0].margin
+            branches = [(each.headline, each.parts) for each in family]
+            judge(branches, measure, margin, self.study.first_margin(measure))
+        return found
+
+
+def _can_be_settled(comparison: Comparison) -> bool:
+    headline, cells = comparison.headline, comparison.headline.cells
+    if headline.verdict is not Verdict.INCONCLUSIVE or all(cell.is_pilot for cell in cells):
+        return False
+    is_limited = any(cell.settings.get("limit") for cell in cells)
+    if all(cell.is_sequential for cell in cells) and not is_limited:
+        # Settling would go on with these very cells, unless it has given up on them.
+        seeded = [cell for cell in cells if cell.k] or cells
+        if headline.is_hopeless or all(len(cell.records) >= LOOKS[-1] for cell in seeded):
+            return False
+    return bool(headline.noted(WouldSettle)) or (
+        is_limited and Remark.ONE_PASSAGE in headline.notes
+    )

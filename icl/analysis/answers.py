@@ -1,9 +1,10 @@
 """Records as arrays with one entry per answer, which are paired by seed and question id."""
 
 import gc
+import re
 import sys
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from icl.analysis.copies import what_is_asked
+from icl.data.twins import wording
 from icl.hashing import fingerprint
 from icl.stats.estimate import Bools, Floats, Ints
 from icl.storage.records import Record
@@ -19,8 +20,12 @@ from icl.storage.schema import Prediction, Provenance
 from icl.tasks.catalogue import BUILT_IN
 from icl.tasks.measure import Measure
 from icl.tasks.short_answer import kind_of_mistake
+from icl.types import Example
 
 _SEED_STEP = 1 << 32  # a key is its seed's number times this, plus its question's number
+
+# A wording drops these, but 6-2 is not 6/2, and 3.5 is not 3,5.
+_SIGNS = re.compile(r"[*/%#]|(?<![^\W\d]{2})[-−](?=\s*(?:[\d(]|\w\b))|(?<=\d)[.:](?=\d)|\((?=\d)")
 
 Scores = NDArray[Any]  # of a measure; for a pooled one, each answer's (gold, prediction)
 
@@ -53,16 +58,23 @@ class Answers(NamedTuple):
         return self.take(~self.is_unanswered) if self.is_unanswered.any() else self
 
 
-class Draw(NamedTuple):
-    """One seed of a cell."""
+@dataclass(frozen=True, kw_only=True)
+class LoadedRecord(Record):
+    """A record with its lines read into arrays."""
 
-    record: Record
     seed_number: int
-    sources: str  # equal for two draws that asked one model the same, and read it the same way
+    sources: str  # equal for two records that asked one model the same, and read it the same way
     answers: dict[Measure, Answers]  # of all that was asked, answered or not
     mistakes: Counter[str]  # how many wrong answers failed in each way
     predicted: Counter[str]  # how often each prediction was made, where there are choices
     choices: Sequence[str]  # of its first answered question
+
+    @property
+    def record(self) -> Record:  # OLD
+        return self
+
+
+Draw = LoadedRecord  # OLD
 
 
 @dataclass
@@ -92,6 +104,20 @@ class Numbering:
         if row.prediction is not None:  # the line of an unanswered question lacks its choices
             known[row.id] = numbers
         return numbers
+
+
+def what_is_asked(question: str, passage: str | None, choices: Iterable[str]) -> Hashable:
+    """Equal for copies, whatever their case, spacing, punctuation and order of choices.
+
+    A model answers copies alike, so they are one cluster.
+    """
+    return wording(question), tuple(_SIGNS.findall(question)), passage or None, frozenset(choices)
+
+
+def count_copies(questions: Sequence[Example]) -> int:
+    """How many rows repeat an earlier one."""
+    distinct = {what_is_asked(each.question, each.context, each.choices) for each in questions}
+    return len(questions) - len(distinct)
 
 
 def questions_of(keys: Ints) -> Ints:
@@ -143,7 +169,7 @@ def _without_collecting() -> Iterator[None]:
 
 
 @_without_collecting()
-def read_draw(record: Record, numbering: Numbering) -> Draw:
+def load_record(record: Record, numbering: Numbering) -> LoadedRecord:
     """Keeps no text but labels, as a whole study's would not fit in memory."""
     about, rows = record.about, record.predictions()
     seed_number = numbering.seeds.setdefault(about.seed, len(numbering.seeds))
@@ -172,7 +198,18 @@ def read_draw(record: Record, numbering: Numbering) -> Draw:
     predicted = Counter(row.prediction or "" for row in rows if "choices" in row.further)
     task = {key: value for key, value in about.settings.items() if key.startswith("task")}
     sources = fingerprint(about.sources, task)
-    return Draw(record, seed_number, sources, answers, mistakes, predicted, choices)
+    return LoadedRecord(
+        record.folder,
+        about,
+        record.totals,
+        record.mended_lines,
+        seed_number=seed_number,
+        sources=sources,
+        answers=answers,
+        mistakes=mistakes,
+        predicted=predicted,
+        choices=choices,
+    )
 
 
 def _numbers(known: dict[Hashable, int], names: Sequence[str]) -> Ints:

@@ -1,10 +1,9 @@
 """Puts records together: which are one cell, which cells are pilots, and which can be paired."""
 
-import math
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from icl.analysis.answers import Draw
+from icl.analysis.answers import LoadedRecord
 from icl.analysis.cells import CellResult, Panel, Study, group_by
 from icl.analysis.labels import label_cells, perturbation_order, without
 from icl.analysis.notes import Concern, Gap, KeptApart, Missing, Pilots
@@ -12,7 +11,6 @@ from icl.hashing import fingerprint
 from icl.storage.manifest import Grid
 from icl.storage.places import at_place, data_place, data_reading
 from icl.storage.schema import Provenance
-from icl.types import GOLD
 
 # What can differ under equal settings: the name it is given if it does, its fields in
 # cell.json, and the groups of settings over which it has to be constant.
@@ -29,13 +27,13 @@ _HIDDEN_FIELDS = [name for _, fields, _ in HIDDEN_DIFFERENCES for name in fields
 
 
 def assemble(
-    draws: Sequence[Draw], grids: list[Grid], gaps: list[Gap], concerns: Sequence[Concern]
+    records: Sequence[LoadedRecord], grids: list[Grid], gaps: list[Gap], concerns: Sequence[Concern]
 ) -> Study:
-    cells, kept_apart = _cells(draws)
+    cells, kept_apart = _cells(records)
     settling = {cell.id: cell for grid in grids if grid.settle for cell in grid.cells}
     for cell in cells:
-        records = (draw.record.about for draw in cell.draws.values())
-        cell.is_sequential = cell.about.cell_id in settling or any(r.settle for r in records)
+        abouts = (record.about for record in cell.records.values())
+        cell.is_sequential = cell.about.cell_id in settling or any(r.settle for r in abouts)
         cell.stopped = asked.stopped if (asked := settling.get(cell.about.cell_id)) else None
     _mark_pilots(cells, {gap.cell.id for gap in gaps if isinstance(gap, Missing)})
     _label(cells)
@@ -47,18 +45,20 @@ def assemble(
     )
 
 
-def _cells(draws: Sequence[Draw]) -> tuple[list[CellResult], list[KeptApart]]:
-    def kind(draw: Draw) -> str:
-        about = draw.record.about
+def _cells(records: Sequence[LoadedRecord]) -> tuple[list[CellResult], list[KeptApart]]:
+    def kind(record: LoadedRecord) -> str:
+        about = record.about
         return fingerprint(about.cell_id, *(getattr(about, name) for name in _HIDDEN_FIELDS))
 
-    kinds = list(group_by(draws, kind).values())
-    settings, kept_apart = _tell_apart([own[0].record.about for own in kinds])
+    kinds = list(group_by(records, kind).values())
+    settings, kept_apart = _tell_apart([own[0].about for own in kinds])
     cells = []
     for same in group_by(zip(settings, kinds, strict=True), lambda both: without(both[0])).values():
-        by_seed = group_by((d for _, own in same for d in own), lambda d: d.record.about.seed)
+        by_seed = group_by((d for _, own in same for d in own), lambda d: d.about.seed)
         # A seed that lies in two of the folders counts once, by its copy with the most measures.
-        fullest = {s: max(by_seed[s], key=lambda draw: len(draw.answers)) for s in sorted(by_seed)}
+        fullest = {
+            s: max(by_seed[s], key=lambda record: len(record.answers)) for s in sorted(by_seed)
+        }
         cells.append(CellResult(same[0][0], fullest))
     return cells, kept_apart
 
@@ -84,31 +84,58 @@ def _tell_apart(records: Sequence[Provenance]) -> tuple[list[dict[str, Any]], li
     return settings, list(dict.fromkeys(kept_apart))
 
 
+def _apart_from(cell: CellResult, *groups: str) -> str:
+    """Equal for cells of one model and data that differ only in limit and in these groups."""
+    own = without(cell.settings, "limit", *groups)
+    return fingerprint(own, cell.about.data_fingerprint, cell.about.model_identity)
+
+
 def _mark_pilots(cells: Sequence[CellResult], unfinished: Collection[str]) -> None:
-    def apart_from_size(cell: CellResult) -> str:
-        own = without(cell.settings, "limit", "questions_per_seed")
-        return fingerprint(own, cell.about.data_fingerprint, cell.about.model_identity)
+    """Of the runs of a cell at several limits, one is used. Settling replaces fixed seeds too."""
+    for peers in group_by(cells, lambda cell: _apart_from(cell, "k", "perturbation")).values():
+        for runs in group_by(peers, _apart_from).values():
+            used = _run_to_use(runs, [cell for cell in peers if cell.k and cell not in runs])
+            for cell in runs:
+                cell.is_pilot = cell is not used
+    for runs in group_by(cells, lambda cell: _apart_from(cell, "questions_per_seed")).values():
+        settled = [c for c in runs if c.is_sequential and c.about.cell_id not in unfinished]
+        for cell in runs:
+            if not cell.is_sequential and any(other.limit >= cell.limit for other in settled):
+                cell.is_pilot = True
 
-    for peers in group_by(cells, apart_from_size).values():
-        finished = [cell for cell in peers if cell.about.cell_id not in unfinished]
-        for cell in peers:
-            cell.is_pilot = any(_supersedes(other, cell) for other in finished)
 
+def _run_to_use(runs: Sequence[CellResult], others: Sequence[CellResult]) -> CellResult:
+    """The largest, unless another shares more answers with the cells that it is compared with."""
 
-def _supersedes(cell: CellResult, pilot: CellResult) -> bool:
-    """A larger limit does, and so does settling on no fewer questions."""
-    size, pilots_size = (each.settings.get("limit") or math.inf for each in (cell, pilot))
-    if cell.questions_per_seed == pilot.questions_per_seed:
-        return bool(size > pilots_size)
-    return cell.is_sequential and not pilot.is_sequential and bool(size >= pilots_size)
+    def shared_answers(run: CellResult) -> int:
+        return sum(
+            min(record.totals.n, other.records[seed].totals.n)
+            for other in others
+            for seed, record in run.records.items()
+            if seed in other.records
+        )
+
+    if len(runs) == 1 or not runs[0].k or any(run.is_sequential for run in runs):
+        return max(runs, key=lambda run: run.limit)
+    return max(runs, key=lambda run: (shared_answers(run), run.limit))
 
 
 def _label(cells: Sequence[CellResult]) -> None:
     """A pilot adds a column to the tables, but nothing to the names of the other cells."""
-    in_use = [cell for cell in cells if not cell.is_pilot]
-    short = dict(zip(in_use, label_cells([cell.settings for cell in in_use]), strict=True))
+    in_use: dict[CellResult, dict[str, Any]] = {}
+    used = (cell for cell in cells if not cell.is_pilot)
+    for peers in group_by(used, _zero_shot).values():
+        has_one_limit = len({cell.limit for cell in peers}) == 1  # or its name would be untrue
+        for cell in peers:
+            in_use[cell] = {k: v for k, v in cell.settings.items() if has_one_limit or k != "limit"}
+    short = dict(zip(in_use, label_cells(list(in_use.values())), strict=True))
     for cell, full in zip(cells, label_cells([cell.settings for cell in cells]), strict=True):
         cell.label = short.get(cell, full)._replace(columns=full.columns)
+
+
+def _zero_shot(cell: CellResult) -> str:
+    """Equal for the cells that share a cell without demonstrations."""
+    return _apart_from(cell, "k", "perturbation", "selection")
 
 
 def _reading_order(cell: CellResult) -> tuple[Any, ...]:
@@ -118,18 +145,14 @@ def _reading_order(cell: CellResult) -> tuple[Any, ...]:
 
 
 def _panels(cells: Sequence[CellResult]) -> list[Panel]:
-    def zero_shot(cell: CellResult) -> str:
-        return without(cell.settings, "k", "perturbation", "selection")
-
-    baselines = {zero_shot(cell): cell for cell in cells if cell.k == 0}
-    few_shot = group_by(
-        (cell for cell in cells if cell.k > 0), lambda c: without(c.settings, "k", "perturbation")
-    )
+    zero_shot = sorted((c for c in cells if c.k == 0), key=lambda c: (not c.is_pilot, c.limit))
+    baselines = {_zero_shot(cell): cell for cell in zero_shot}  # the last of each is kept
+    few_shot = group_by((c for c in cells if c.k), lambda c: _apart_from(c, "k", "perturbation"))
     panels = []
     for group in few_shot.values():
         if own := [cell for cell in group if not cell.is_pilot]:
-            golds = [cell for cell in group if cell.is_pilot and cell.perturbation == GOLD]
-            panels.append(Panel(own, baselines.get(zero_shot(group[0])), golds))
+            golds = [cell for cell in group if cell.is_pilot and cell.is_gold]
+            panels.append(Panel(own, baselines.get(_zero_shot(group[0])), golds))
     used = {panel.no_demos for panel in panels}
-    alone = (cell for cell in baselines.values() if cell not in used and not cell.is_pilot)
+    alone = (c for c in cells if c.k == 0 and c not in used and not c.is_pilot)
     return panels + [Panel([], cell) for cell in alone]

@@ -1,25 +1,28 @@
 """A study's records, gathered into cells, and its cells into panels that can be paired."""
 
+import json
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import takewhile
 from statistics import fmean, stdev
 from typing import Any, TypeVar
 
 import numpy as np
 
-from icl.analysis.answers import Answers, Draw, as_numbers, joined, questions_of, seeds_of
-from icl.analysis.labels import CellSettings, Label
+from icl.analysis.answers import Answers, LoadedRecord, as_numbers, joined, questions_of, seeds_of
+from icl.analysis.labels import CellSettings, Label, assignment
 from icl.analysis.notes import Concern, Gap, Loss, Lost, Note, Remark
-from icl.analysis.options import margin_key
+from icl.analysis.options import margin_key, parse_selector
+from icl.errors import did_you_mean, require
 from icl.stats.estimate import Estimate, Sample, estimate
 from icl.stats.looks import allowing_for_looks
 from icl.storage.manifest import Grid, Stop
 from icl.storage.schema import Provenance, Totals
 from icl.tasks.measure import Measure
-from icl.types import GOLD, NO_DEMOS
+from icl.types import GOLD
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -28,7 +31,7 @@ K = TypeVar("K", bound=Hashable)
 @dataclass(eq=False)
 class CellResult:
     settings: CellSettings
-    draws: dict[int, Draw]  # by seed, in order
+    records: dict[int, LoadedRecord]  # by seed, in order
     label: Label = field(init=False)
     is_sequential: bool = False  # its number of seeds depended on its results
     is_pilot: bool = False
@@ -46,20 +49,32 @@ class CellResult:
         return str(self.settings["perturbation"])
 
     @property
+    def draws(self) -> dict[int, LoadedRecord]:  # OLD
+        return self.records
+
+    @property
+    def is_gold(self) -> bool:
+        return self.perturbation == GOLD
+
+    @property
+    def limit(self) -> float:
+        return self.settings.get("limit") or math.inf
+
+    @property
     def questions_per_seed(self) -> int | None:
         return self.settings.get("questions_per_seed")
 
     @property
-    def first(self) -> Draw:
-        return next(iter(self.draws.values()))
+    def first(self) -> LoadedRecord:
+        return next(iter(self.records.values()))
 
     @property
     def about(self) -> Provenance:
-        return self.first.record.about
+        return self.first.about
 
     @cached_property
     def totals(self) -> list[Totals]:
-        return [draw.record.totals for draw in self.draws.values()]
+        return [record.totals for record in self.records.values()]
 
     @cached_property
     def k_shown(self) -> float:
@@ -75,24 +90,40 @@ class CellResult:
 
     @property
     def changed_nothing(self) -> bool:
-        return self.perturbation not in (GOLD, NO_DEMOS) and self.changed == 0
+        return self.k > 0 and not self.is_gold and self.changed == 0
 
     @cached_property
-    def is_seedless(self) -> bool:
-        """Whether the seed is known to make no difference to the prompts."""
-        sources = {draw.sources for draw in self.draws.values()}
-        return self.k == 0 or (len(sources) == 1 and len(self.draws) > 1)
+    def is_drawn(self) -> bool:
+        """False where the seed is known to make no difference to a question's prompt."""
+        if self.k == 0 or len(self.records) == 1:
+            return self.k > 0
+        if len({record.sources for record in self.records.values()}) == 1:
+            return False
+        # Blocks differ in their questions, so the settings have to say if demonstrations do too.
+        settings = self.settings
+        is_fixed = "selection.ids" in settings or settings.get("selection.draw_seed") is not None
+        if not (self.questions_per_seed and is_fixed) or settings["selection.order"] == "shuffled":
+            return True
+        return len({_perturbed_head(record.about) for record in self.records.values()}) > 1
+
+    @property
+    def is_seedless(self) -> bool:  # OLD
+        return not self.is_drawn
+
+    @cached_property
+    def questions_asked(self) -> int:
+        return max(len(own.by_question().keys) for own in self.answers.values())
 
     @cached_property
     def is_sampled(self) -> bool:
         return any(each.sampled for each in self.totals)
 
     @cached_property
-    def counted(self) -> dict[int, Draw]:
-        """The draws less those that have no answer, and those that only repeat another."""
+    def counted(self) -> dict[int, LoadedRecord]:
+        """The records less those that have no answer, and those that only repeat another."""
         repeats = repeated_seeds([self])
-        own = ((seed, draw) for seed, draw in self.draws.items() if seed not in repeats)
-        return {seed: draw for seed, draw in own if draw.record.totals.n}
+        own = ((seed, record) for seed, record in self.records.items() if seed not in repeats)
+        return {seed: record for seed, record in own if record.totals.n}
 
     @cached_property
     def lost(self) -> dict[Loss, float]:
@@ -124,39 +155,41 @@ class CellResult:
     @cached_property
     def classes(self) -> set[str]:
         """The gold labels of the whole dataset, as far as the records tell."""
-        records = [draw.record.about for draw in self.draws.values()]
+        records = [record.about for record in self.records.values()]
         if stored := next((about.classes for about in records if about.classes), None):
             return set(stored)
         pooled = (own for measure, own in self.answers.items() if measure.pooled)
         asked: list[str] = next((own.by_question().scores[:, 0].tolist() for own in pooled), [])
         if len(asked) == self.about.questions_available:
             return set(asked)
-        return {*asked, *(choice for draw in self.draws.values() for choice in draw.choices)}
+        return {*asked, *(choice for record in self.records.values() for choice in record.choices)}
 
     @property
     def flags(self) -> list[Note]:
         holds = {
             Remark.SHORT: self.is_short,
             Remark.CHANGED_NOTHING: self.changed_nothing,
-            Remark.ONE_DRAW: len(self.draws) == 1 and not self.is_seedless,
-            Remark.SAME_FOR_EVERY_SEED: self.is_seedless and self.k > 0,
+            Remark.ONE_DRAW: len(self.records) == 1 and self.is_drawn,
+            Remark.SAME_FOR_EVERY_SEED: not self.is_drawn and self.k > 0,
             Remark.PILOT: self.is_pilot,
         }
         return [*(flag for flag, is_so in holds.items() if is_so), *self.losses]
 
     @cached_property
     def answers(self) -> dict[Measure, Answers]:
-        measures = dict.fromkeys(each for draw in self.draws.values() for each in draw.answers)
-        return {m: joined([self.draws[s].answers[m] for s in self.seeds(m)]) for m in measures}
+        measures = dict.fromkeys(
+            each for record in self.records.values() for each in record.answers
+        )
+        return {m: joined([self.records[s].answers[m] for s in self.seeds(m)]) for m in measures}
 
     @cached_property
-    def holders(self) -> dict[Measure, dict[int, Draw]]:
-        """For each question, by its number, the draw whose answer `by_question` takes."""
-        draws, holders = {draw.seed_number: draw for draw in self.draws.values()}, {}
+    def holders(self) -> dict[Measure, dict[int, LoadedRecord]]:
+        """For each question, by its number, the record whose answer `by_question` takes."""
+        records, holders = {record.seed_number: record for record in self.records.values()}, {}
         for measure, own in self.answers.items():
             keys = own.keys[np.argsort(own.is_unanswered, kind="stable")][::-1]
             pairs = zip(questions_of(keys).tolist(), seeds_of(keys).tolist(), strict=True)
-            holders[measure] = {question: draws[seed] for question, seed in pairs}
+            holders[measure] = {question: records[seed] for question, seed in pairs}
         return holders
 
     @cached_property
@@ -171,11 +204,26 @@ class CellResult:
             found[measure] = estimate_over([self], sample, measure, measure.range)
         return {measure: value for measure, value in found.items() if value}
 
+    def fits(self, wanted: Mapping[str, str]) -> bool:
+        """Whether it has these settings, with their values as a user types them."""
+        return all(self._has(key, text) for key, text in wanted.items())
+
+    def _has(self, key: str, text: str) -> bool:
+        if key == "cell_id":
+            return self.about.cell_id.startswith(text)
+        if key not in self.settings:
+            return False
+        value = self.settings[key]
+        try:
+            return bool(value == text or value == json.loads(text))
+        except ValueError:
+            return assignment(key, value) == f"{key}={text}"
+
     def seeds(self, measure: Measure) -> list[int]:
-        return [seed for seed, draw in self.draws.items() if measure in draw.answers]
+        return [seed for seed, record in self.records.items() if measure in record.answers]
 
     def per_seed(self, measure: Measure) -> list[float]:
-        values = (draw.record.totals.further.get(measure.name) for draw in self.counted.values())
+        values = (record.totals.further.get(measure.name) for record in self.counted.values())
         return [value for value in values if value is not None]
 
     def mean(self, measure: Measure) -> float:
@@ -196,7 +244,7 @@ class CellResult:
 
 @dataclass(eq=False)
 class Panel:
-    """The cells that differ only in perturbation and k, and their no-demonstration cell."""
+    """The cells that differ only in perturbation, k and limit, and their no-demonstration cell."""
 
     cells: list[CellResult]
     no_demos: CellResult | None
@@ -216,14 +264,21 @@ class Panel:
     def name(self) -> str:
         return self.any_cell.label.panel
 
+    @property
+    def largest_k(self) -> int:
+        return max(cell.k for cell in self.all_cells)
+
     @cached_property
     def series(self) -> dict[str, list[CellResult]]:
         """Each perturbation's cells, in order of k."""
         return group_by(self.cells, lambda cell: cell.label.perturbation)
 
-    def gold(self, k: int) -> CellResult | None:
-        golds = [c for c in (*self.cells, *self.pilot_golds) if c.perturbation == GOLD and c.k == k]
-        return max(golds, key=lambda cell: len(cell.draws), default=None)
+    def gold(self, k: int, limit: float | None = None) -> CellResult | None:
+        """One with this limit, if there is any."""
+        golds = [cell for cell in (*self.cells, *self.pilot_golds) if cell.is_gold and cell.k == k]
+        return max(
+            golds, key=lambda c: (c.limit == limit, not c.is_pilot, len(c.records)), default=None
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -243,7 +298,7 @@ class Study:
     @cached_property
     def _first_reports(self) -> list[dict[str, Any]]:
         """The grids of earlier releases do not say, but each record has its own sweep's."""
-        records = (draw.record.about for cell in self.cells for draw in cell.draws.values())
+        records = (record.about for cell in self.cells for record in cell.records.values())
         stored = [grid.first_report for grid in self.grids if grid.first_report]
         return stored or [about.config.get("report", {}) for about in records]
 
@@ -261,12 +316,12 @@ def repeated_seeds(cells: Sequence[CellResult]) -> dict[int, int]:
     A prompt is answered once. Where a greedy model's random draws agree by chance, each counts.
     """
     seeded = [cell for cell in cells if cell.k]
-    is_fixed = seeded and all(cell.is_seedless for cell in seeded)
+    is_fixed = seeded and not any(cell.is_drawn for cell in seeded)
     if not (is_fixed or any(cell.is_sampled for cell in cells)):
         return {}
     first, *rest = seeded = seeded or list(cells)
-    shared = (seed for seed in first.draws if all(seed in cell.draws for cell in rest))
-    alike = group_by(shared, lambda seed: tuple(cell.draws[seed].sources for cell in seeded))
+    shared = (seed for seed in first.records if all(seed in cell.records for cell in rest))
+    alike = group_by(shared, lambda seed: tuple(cell.records[seed].sources for cell in seeded))
     return {seed: earliest for earliest, *others in alike.values() for seed in others}
 
 
@@ -276,7 +331,7 @@ def estimate_over(
     """The estimate from a sample of these cells' answers, as their design requires."""
     if not len(sample.values):
         return None
-    if all(cell.is_seedless for cell in cells):
+    if not any(cell.is_drawn for cell in cells):
         sample = sample.as_one_draw()
     unseen = 0.0
     if measure.unseen_variance:
@@ -288,7 +343,24 @@ def estimate_over(
     if any(cell.is_sequential for cell in cells):
         found = allowing_for_looks(found, measure.scale)
     # A reused answer is in its question's cluster, so it adds no certainty. Only the count is off.
-    numbers = {seed: draw.seed_number for cell in cells for seed, draw in cell.draws.items()}
+    numbers = {seed: record.seed_number for cell in cells for seed, record in cell.records.items()}
     same = {numbers[seed]: numbers[earlier] for seed, earlier in repeated_seeds(cells).items()}
     seeds = len({same.get(n, n) for n in np.unique(sample.seeds).tolist()}) if same else found.seeds
     return replace(found, seeds=seeds, bounds=bounds)
+
+
+def fitting(cells: Sequence[CellResult], selector: str) -> list[CellResult]:
+    """The cells that have these settings, such as "model=gpt2 k=4"."""
+    wanted = parse_selector(selector)
+    known = {"cell_id", *(key for cell in cells for key in cell.settings)}
+    for key in wanted:
+        require(key in known, f"No cell has a setting '{key}'. {did_you_mean(key, known)}")
+    return [cell for cell in cells if cell.fits(wanted)]
+
+
+def _perturbed_head(about: Provenance) -> str:
+    """The record's first prompt, up to the last place where it differs from the gold prompt."""
+    prompt, gold = about.example.prompt, about.example.gold_prompt
+    from_the_end = zip(reversed(prompt), reversed(gold), strict=False)
+    shared = sum(1 for _ in takewhile(lambda both: both[0] == both[1], from_the_end))
+    return prompt[: len(prompt) - shared]

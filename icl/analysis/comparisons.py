@@ -1,37 +1,87 @@
-"""Each perturbation against gold, against no demonstrations, and against its own smaller k."""
+"""A comparison: one thing that a study asks, in one measure, with its answer at each k."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
-from icl.analysis.cells import Panel, Study, group_by
-from icl.analysis.contrasts import Contrast, cell_contrast, contrasts_over_k, judge
-from icl.analysis.options import ReportOptions
+from icl.analysis.cells import CellResult, Panel
+from icl.analysis.differences import Difference, differences_over_k, pair_difference
 from icl.analysis.pairing import Pair
 from icl.stats.verdicts import Verdict
 from icl.storage.manifest import Stop
 from icl.tasks.measure import Measure
-from icl.types import GOLD, NO_DEMOS
 
 SMALLER_K = "smaller_k"
+GROUPS = {
+    "model": "models",
+    "prompt": "prompt formats",
+    "selection": "selections",
+    "task": "methods",
+}
 
 
-class Comparison(NamedTuple):
-    """One perturbation against one baseline, in one panel and one measure."""
+class Kind(StrEnum):
+    """Settling always pursues the first. The others' values are those of `settle_also`."""
 
-    panel: Panel
+    MAIN = "main"  # a perturbation against gold, or gold against no demonstrations
+    NO_DEMOS = "no_demos"  # a perturbation against no demonstrations
+    K = "k"  # the largest k against the smallest
+    VARIANTS = "models"
+
+
+class Variants(NamedTuple):
+    """Panels that differ only in their model, prompt format, selection or task's method."""
+
+    group: str
+    setting: str  # what the panels have in common
+    panels: dict[str, Panel]  # by the name of the variant; the reference comes first
+    k: int | None  # the largest that all of them have
+
+    def cells(self) -> dict[str, dict[str, CellResult]]:
+        """By perturbation and variant, at `k` or else at each variant's largest."""
+        found: dict[str, dict[str, CellResult]] = {}
+        for variant, panel in self.panels.items():
+            for cell in panel.all_cells:
+                if cell.k in (0, self.k or panel.largest_k):
+                    found.setdefault(cell.label.perturbation, {})[variant] = cell
+        return found
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Comparison:
+    kind: Kind
+    panel: Panel  # of the pairs' own cells
     perturbation: str
-    baseline: str
+    baseline: str | None  # between variants, what their effects are against; None for scores
     measure: Measure
-    headline: Contrast
-    parts: list[Contrast]  # one for each k
+    margin: float
+    family: Hashable  # comparisons of one family share an error rate
+    pairs: Sequence[Pair]  # one for each k
+    ks: Sequence[int] = ()  # all that were asked, so that the headline can name any it lacks
+    gold_gains: Mapping[int, float] = field(default_factory=dict)  # by k, if it is against gold
+    variants: Variants | None = None
+    variant: str = ""
+    reference: str = ""
+
+    @property
+    def headline(self) -> Difference:
+        """The mean over k. For the effect of k, the largest against the smallest."""
+        return self._differences[0]
+
+    @property
+    def parts(self) -> list[Difference]:
+        return self._differences[1]
+
+    @property
+    def cells(self) -> list[CellResult]:
+        return list(dict.fromkeys(cell for pair in self.pairs for cell in pair.cells))
 
     @property
     def is_main(self) -> bool:
-        """Whether it sets a perturbation against gold, or gold against no demonstrations."""
-        is_gold = self.headline.pairs[0].cell.perturbation == GOLD
-        return self.baseline == (NO_DEMOS if is_gold else GOLD)
+        return self.kind is Kind.MAIN
 
     @property
     def stopped(self) -> Stop | None:
@@ -41,50 +91,19 @@ class Comparison(NamedTuple):
         is_open = is_pursued and self.headline.verdict is Verdict.INCONCLUSIVE
         return None if is_open and cell.stopped is Stop.SETTLED else cell.stopped
 
-
-def compare_study(study: Study, options: ReportOptions) -> list[Comparison]:
-    comparisons = [
-        comparison
-        for panel in study.panels
-        for measure in study.measures
-        for comparison in _compare_panel(panel, measure)
-    ]
-    for family in group_by(comparisons, _family).values():
-        measure = family[0].measure
-        margins = options.margin_of(measure), study.first_margin(measure)
-        judge([(c.headline, c.parts) for c in family], measure, *margins)
-    return comparisons
+    @cached_property
+    def _differences(self) -> tuple[Difference, list[Difference]]:
+        if self.kind is Kind.K:
+            parts = [pair_difference(pair, self.measure) for pair in self.pairs]
+            return parts[0], parts
+        headline, parts = differences_over_k(self.pairs, self.measure, self.ks)
+        if self.gold_gains:
+            for each in (headline, *parts):
+                each.gold_gain = fmean(self.gold_gains[pair.cell.k] for pair in each.pairs)
+        return headline, parts
 
 
-def gold_gain(panel: Panel, k: int, measure: Measure) -> float:
-    """What gold at this k gains over no demonstrations, on the questions that both answered."""
-    gold, no_demos = panel.gold(k), panel.no_demos
-    if not (gold and no_demos and gold.seeds(measure) and no_demos.seeds(measure)):
-        return math.nan
-    values = Pair(gold, no_demos).differences(measure).measured.values
-    return float(values.mean()) if len(values) else math.nan
+def gold_gain(panel: Panel, k: int, measure: Measure) -> float:  # OLD
+    from icl.analysis.design import gold_gain
 
-
-def _family(comparison: Comparison) -> tuple[object, ...]:
-    settings = comparison.panel.any_cell.settings
-    return settings["model"], settings["dataset"], comparison.baseline, comparison.measure
-
-
-def _compare_panel(panel: Panel, measure: Measure) -> Iterator[Comparison]:
-    gains = {k: gold_gain(panel, k, measure) for k in {cell.k for cell in panel.cells}}
-    for name, series in panel.series.items():
-        cells = [cell for cell in series if cell.seeds(measure)]
-        golds = [(cell, panel.gold(cell.k)) for cell in cells if cell.perturbation != GOLD]
-        by_baseline = {
-            GOLD: [Pair(cell, gold, matched=True) for cell, gold in golds if gold],
-            NO_DEMOS: [Pair(cell, panel.no_demos) for cell in cells if panel.no_demos],
-        }
-        for baseline, candidates in by_baseline.items():
-            if pairs := [pair for pair in candidates if pair.baseline.seeds(measure)]:
-                headline, parts = contrasts_over_k(pairs, measure, (c.k for c in series))
-                for each in (headline, *parts) if baseline == GOLD else ():
-                    each.gold_gain = fmean(gains[pair.cell.k] for pair in each.pairs)
-                yield Comparison(panel, name, baseline, measure, headline, parts)
-        telling = [cell for cell in cells if not cell.changed_nothing]
-        if parts := [cell_contrast(Pair(telling[-1], cell), measure) for cell in telling[:-1]]:
-            yield Comparison(panel, name, SMALLER_K, measure, parts[0], parts)
+    return gold_gain(panel, k, measure)

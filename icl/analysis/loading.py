@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from icl.analysis.answers import Draw, Numbering, read_draw
+from icl.analysis.answers import LoadedRecord, Numbering, load_record
 from icl.analysis.assembly import assemble
 from icl.analysis.cells import Study, group_by
 from icl.analysis.notes import (
@@ -29,22 +29,26 @@ from icl.storage.snapshots import of_older_snapshots
 class Contents:
     """What was read, before it is put together."""
 
-    draws: list[Draw]
+    records: list[LoadedRecord]
     grids: list[Grid]
     gaps: list[Gap]
     concerns: list[Concern]
 
+    @property
+    def draws(self) -> list[LoadedRecord]:  # OLD
+        return self.records
+
     def study(self) -> Study:
-        return assemble(self.draws, self.grids, self.gaps, self.concerns)
+        return assemble(self.records, self.grids, self.gaps, self.concerns)
 
     def with_only(self, seeds: Set[tuple[str, int]], of_cells: Set[str]) -> "Contents":
         """As it was when these cells, by id, had only these seeds."""
 
-        def is_kept(draw: Draw) -> bool:
-            about = draw.record.about
+        def is_kept(record: LoadedRecord) -> bool:
+            about = record.about
             return about.cell_id not in of_cells or (about.cell_id, about.seed) in seeds
 
-        return replace(self, draws=list(filter(is_kept, self.draws)))
+        return replace(self, records=list(filter(is_kept, self.records)))
 
 
 def load_study(folders: Sequence[Path]) -> Study:
@@ -63,7 +67,7 @@ def require_cells(contents: Contents, folders: Sequence[Path]) -> None:
         )
     elif contents.gaps:
         advice = "`icl-study status` says what is missing or damaged there."
-    require(bool(contents.draws), f"There is no finished cell under {names}. {advice}")
+    require(bool(contents.records), f"There is no finished cell under {names}. {advice}")
 
 
 def read_contents(
@@ -76,7 +80,7 @@ def read_contents(
     for folder in folders:
         require(folder.is_dir(), f"{folder} is not a folder. Give a sweep's output_dir.")
     found, grids, numbering = found or search(*folders), read_grids(*folders), Numbering()
-    draws, damaged, changed = [], list(found.damaged), {}
+    records, damaged, changed = [], list(found.damaged), {}
     older = {record.folder: Change.SNAPSHOT for record in of_older_snapshots(found.records)}
     for record in found.records:
         change = (changes or {}).get(record.folder.absolute(), record.change())
@@ -84,25 +88,26 @@ def read_contents(
             changed[record.folder] = change
             continue
         try:
-            draws.append(read_draw((mended or {}).get(record.folder.absolute(), record), numbering))
+            records.append(
+                load_record((mended or {}).get(record.folder.absolute(), record), numbering)
+            )
         except DamagedRecord as fault:
             damaged.append(fault)
     stale = [record for record in found.records if record.folder in changed]
-    current = [draw.record for draw in draws]
-    gaps: list[Gap] = [*_missing(grids, current, stale), *damaged]
+    gaps: list[Gap] = [*_missing(grids, records, stale), *damaged]
     for (_, change), own in group_by(stale, lambda r: (r.about.cell_id, changed[r.folder])).items():
         gaps.append(OutOfDate(own[0].about.cell, sorted(r.about.seed for r in own), change))
     gaps += dict.fromkeys(StillSettling(g.settle) for g in grids if g.settle and g.is_settling)
     gaps += map(DamagedManifest, damaged_grids(*folders))
     concerns: list[Concern] = [Copies(found.copies)] if found.copies else []
-    return Contents(draws, grids, gaps, [*concerns, *_server_concerns(current)])
+    return Contents(records, grids, gaps, [*concerns, *_server_concerns(records)])
 
 
 def recorded_options(study: Study) -> dict[str, Any]:
     """The report's settings in the last sweep."""
     if study.grids:
         return dict(study.grids[-1].report)
-    records = (draw.record for cell in study.cells for draw in cell.draws.values())
+    records = (record for cell in study.cells for record in cell.records.values())
     return dict(max(records, key=Record.finished_at).about.config.get("report", {}))
 
 

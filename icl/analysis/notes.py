@@ -15,7 +15,7 @@ class Remark(Enum):
     CHANGED_NOTHING = auto()
     ONE_DRAW = auto()
     SAME_FOR_EVERY_SEED = auto()
-    PILOT = auto()  # a larger run of the same cell supersedes it
+    PILOT = auto()  # another run of the same cell, nearly always a larger one, is used
     IDENTICAL_PROMPTS = auto()
     NO_COMMON_SEED = auto()
     NO_COMMON_QUESTION = auto()
@@ -136,6 +136,11 @@ class WouldSettle:
     seconds: float | None
     money: float | None
     is_a_guess: bool = False  # from a pilot that is too small for a forecast; it may stay open
+    is_drawn: bool = True  # if not, each seed is only a block, and the questions are what counts
+
+    @property
+    def questions(self) -> int:
+        return self.seeds * self.questions_per_seed
 
 
 @dataclass(frozen=True)

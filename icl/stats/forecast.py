@@ -20,7 +20,7 @@ from icl.stats.looks import LOOKS, unseen_variance
 _LAST_GAINS = 0.15  # once more seeds can remove no more of the variance than this, they are wasted
 
 
-class Design(NamedTuple):
+class Size(NamedTuple):
     seeds: int
     questions_per_seed: int
 
@@ -31,14 +31,14 @@ def distance_to_decide(found: Estimate, margin: float) -> float:
     return max(min(means), -max(means), margin - max(map(abs, means)))
 
 
-def smallest_design(
+def smallest_size(
     found: Estimate,
     distance: float,
     comparisons: int,
     available: float,
     block_sizes: Sequence[int],
     unit: float,
-) -> Design | None:
+) -> Size | None:
     """The first look at which a settling study has about an even chance of a verdict."""
     per_seed, per_answer = found.by_seeds * found.seeds, found.by_answers * found.answers
     per_question = found.by_questions * found.questions
@@ -54,7 +54,22 @@ def smallest_design(
             df = min(seeds - 1, max(clusters - 1, 1))
             is_more = found.looks == 1 or seeds > found.seeds
             if is_more and stdtrit(df, level) * math.sqrt(variance) < distance:
-                return Design(seeds, size)
+                return Size(seeds, size)
+    return None
+
+
+def fewest_questions(
+    found: Estimate, distance: float, comparisons: int, available: float, block_size: int
+) -> Size | None:
+    """The same where nothing is drawn. A seed is then a block, and only new questions help."""
+    level = 1 - ALPHA / 2 / comparisons / len(LOOKS)
+    for seeds in LOOKS:
+        questions = min(seeds * block_size, available)
+        growth = questions / found.questions
+        df = max(found.clusters * growth - 1, 1)
+        is_more = found.looks == 1 or growth > 1
+        if is_more and stdtrit(df, level) * math.sqrt(found.by_questions / growth) < distance:
+            return Size(math.ceil(questions / block_size), block_size)
     return None
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from rich.progress import track
 
-from icl.analysis.copies import count_copies
+from icl.analysis.answers import count_copies
 from icl.credentials import hidden_in
 from icl.reporting.console import show_table, stderr, stdout
 

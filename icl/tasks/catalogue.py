@@ -12,7 +12,6 @@ TASKS: dict[str, type[Task]] = {
 }
 BUILT_IN = {each.name: each for task in TASKS.values() for each in task.scored_by}
 BUILT_IN[LOGPROB.name] = LOGPROB
-RELEASED_MAIN = F1  # what leads a study whose records do not say
 # No user's measure or metric may have these names, because readers of a record go by them. Others,
 # such as `accuracy`, were free in the first release, and are taken only where the task has them.
 RESERVED_NAMES = frozenset(

@@ -184,7 +184,7 @@ def test_one_seed_is_said_to_hold_for_that_draw_only(tmp_path, report):
 @pytest.mark.parametrize(
     "other",
     [
-        {"n": 100},
+        {"n": 100, "cell": {"data_fingerprint": "new"}},
         {"settings": {"prompt": "short"}},
         {"cell": {"data_fingerprint": "new"}},
         {"cell": {"model_identity": "new"}},

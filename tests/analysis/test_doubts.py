@@ -2,7 +2,7 @@
 
 import pytest
 
-from icl.analysis.copies import count_copies
+from icl.analysis.answers import count_copies
 from icl.types import Example
 from tests.analysis.synthetic import write_cell
 from tests.analysis.test_build import headline, row

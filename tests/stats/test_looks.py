@@ -5,7 +5,7 @@ import pytest
 from benchmarks.settling_simulation import TRUTHS, WORLDS, measure
 from icl.cells.settings import MOST_SEEDS
 from icl.stats.estimate import Estimate, TTest
-from icl.stats.forecast import has_used_up_its_questions, is_bound_by_questions, smallest_design
+from icl.stats.forecast import has_used_up_its_questions, is_bound_by_questions, smallest_size
 from icl.stats.looks import LOOKS, allowing_for_looks, next_look
 
 
@@ -40,13 +40,13 @@ def test_looking_finds_false_effects_unless_it_is_allowed_for():
 
 def test_the_forecast_is_the_first_look_whose_interval_is_narrow_enough():
     # At 160 blocks: 2.9 * sqrt(7² / 160 + 30² / 1600 + 2 (35 / 160)²) = 2.9. At 112 it is 3.4.
-    design = smallest_design(pilot(per_seed=7, per_answer=30), 3, 1, 10_000, [10], 100)
+    design = smallest_size(pilot(per_seed=7, per_answer=30), 3, 1, 10_000, [10], 100)
     assert design == (160, 10)
 
 
 def test_no_number_of_seeds_makes_up_for_too_few_questions():
     found = pilot(per_question=15, per_answer=30)
-    assert smallest_design(found, 2, 1, 100, [10, 40], 100) is None
+    assert smallest_size(found, 2, 1, 100, [10, 40], 100) is None
     assert is_bound_by_questions(found, 2, 1, 100) and not is_bound_by_questions(found, 2, 1, 5000)
     assert has_used_up_its_questions(found, 2) and not has_used_up_its_questions(found, 9)
     assert not has_used_up_its_questions(replace(found, answers=150), 2)

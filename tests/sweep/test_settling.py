@@ -184,7 +184,7 @@ def test_wandb_gets_one_run_for_a_cell_of_blocks(tmp_path):
         ("settle=f2", "Available: em, f1"),
         ("settle=logprob", "add logprob=true"),
         ("settle=em seeds=[1,2]", "chooses the seeds"),
-        ("settle=em k=0", "a k above 0"),
+        ("settle=em k=0", "a k above 0, or two models"),
         ("settle=em,f1", "cannot be swept"),
         ("settle_also=[k]", "needs settle"),
         ("settle=em model.price_in=1 max_cost=1", "does not cover the first round"),

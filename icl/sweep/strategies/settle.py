@@ -6,9 +6,8 @@ from functools import cached_property
 from itertools import count
 
 from icl.analysis.analysis import Analysis
-from icl.analysis.between import Between
 from icl.analysis.cells import CellResult
-from icl.analysis.comparisons import SMALLER_K, Comparison
+from icl.analysis.comparisons import GROUPS, Comparison, Kind
 from icl.analysis.labels import without
 from icl.cells.job import Assignment, Job
 from icl.cells.settings import JobSettings
@@ -20,10 +19,6 @@ from icl.storage.manifest import Stop
 from icl.storage.schema import Provenance
 from icl.sweep.cost import is_priced
 from icl.sweep.strategies.strategy import Round, SoFar, Strategy
-from icl.types import GOLD
-
-Sizes = dict[str, int]  # how many seeds each cell has, by its id
-Pursuit = Comparison | Between
 
 
 class Settle(Strategy):
@@ -33,7 +28,8 @@ class Settle(Strategy):
         """In blocks, with their baselines, and at the other values of k that the study has."""
         measure = str(self.settings.settle)
         require(
-            any(job.settings.k for job in typed), "settle needs something to compare: a k above 0."
+            any(job.settings.k for job in typed) or _has_variants(typed),
+            "settle needs something to compare: a k above 0, or two models, prompts or methods.",
         )
         for job in typed:
             names = [each.name for each in job.measures]
@@ -58,93 +54,88 @@ class Settle(Strategy):
             first = min(next_look(0), self.settings.max_seeds)
             return Round([Assignment(job, tuple(range(first))) for job in jobs.values()])
         look = _Look(self.settings, jobs, so_far)
-        sizes = look.next_sizes()
-        assignments = [Assignment(job, tuple(range(sizes[key]))) for key, job in jobs.items()]
+        seeds = look.next_seeds()
+        assignments = [Assignment(job, tuple(range(seeds[key]))) for key, job in jobs.items()]
         return Round(assignments, look.lines(), look.stops())
 
 
 @dataclass
 class _Look:
+    """The policy after a round: what is pursued, what has stopped, and who gets more seeds."""
+
     settings: JobSettings
-    jobs: dict[str, Job]
+    jobs: dict[str, Job]  # by cell id
     so_far: SoFar
 
     @cached_property
-    def sizes(self) -> Sizes:
-        return {job.cell.id: len(seeds) for job, seeds in self.so_far.asked}
-
-    @cached_property
-    def pursuits(self) -> list[Pursuit]:
+    def pursued(self) -> list[Comparison]:
+        """The main comparisons and those of `settle_also`, where this grid holds their cells."""
         settings, study = self.settings, self.so_far.results()
+        kinds = {Kind.MAIN, *settings.settle_also}
+        if not any(job.settings.k for job in self.jobs.values()):
+            kinds.add(Kind.VARIANTS)  # without demonstrations there is nothing else to compare
         study = replace(study, measures=[m for m in study.measures if m.name == settings.settle])
         analysis = Analysis(study, replace(settings.report, measure=None))
-        found: list[Pursuit] = [
-            each
-            for each in analysis.comparisons
-            if each.is_main
-            or ("k" if each.baseline == SMALLER_K else each.baseline) in settings.settle_also
-        ]
-        if "models" in settings.settle_also:
-            found += analysis.between
-        # At least one k of it must lie wholly in this grid.
+        between = analysis.between_variants if Kind.VARIANTS in kinds else []
         return [
             each
-            for each in found
-            if any(all(_id(cell) in self.jobs for cell in part.cells) for part in each.parts)
+            for each in (*analysis.within_panels, *between)
+            if each.kind in kinds
+            and any(all(_id(cell) in self.jobs for cell in pair.cells) for pair in each.pairs)
         ]
 
-    def next_sizes(self) -> Sizes:
-        sizes, wanted = self.sizes, dict(self.sizes)
-        for pursuit in self.pursuits:
-            own = [cell for cell in _cells(pursuit) if _id(cell) in sizes]
-            if any(_id(cell) in self.so_far.failed | self._unaffordable for cell in own):
-                continue
-            is_open = self.why_stopped(pursuit) is None
-            more = next_look(min(sizes[_id(cell)] for cell in own)) if is_open else 0
-            for cell in own:
-                size = max(more, _level(pursuit) if cell.k else 0)
-                wanted[_id(cell)] = max(wanted[_id(cell)], min(size, self.settings.max_seeds))
-        if wanted == sizes:  # an earlier sweep may have left more, which the report will see
-            return {cell: max(size, self._on_disk(cell)) for cell, size in sizes.items()}
-        return wanted
-
-    def why_stopped(self, pursuit: Pursuit) -> Stop | None:
+    def why_stopped(self, comparison: Comparison) -> Stop | None:
         """None while it is open, and more seeds may be run for it."""
-        headline, cells = pursuit.headline, _cells(pursuit)
+        headline, cells = comparison.headline, _deciding_cells(comparison)
         if headline.verdict not in (None, Verdict.INCONCLUSIVE):
             return Stop.SETTLED
         if headline.verdict is None or headline.is_hopeless:
             return Stop.DATA
         if any(_id(cell) in self._unaffordable for cell in cells):
             return Stop.MAX_COST
-        return Stop.MAX_SEEDS if self._is_capped(cells) else None
+        return Stop.MAX_SEEDS if all(map(self._is_capped, cells)) else None
+
+    def next_seeds(self) -> dict[str, int]:
+        """How many each cell is to have: the most that any of its comparisons wants."""
+        now = {job.cell.id: len(seeds) for job, seeds in self.so_far.asked}
+        wanted = dict(now)
+        for comparison in self.pursued:
+            cells = [cell for cell in _deciding_cells(comparison) if _id(cell) in now]
+            if any(_id(cell) in self.so_far.failed | self._unaffordable for cell in cells):
+                continue
+            is_open = self.why_stopped(comparison) is None
+            look = next_look(min(now[_id(cell)] for cell in cells)) if is_open else 0
+            for cell in cells:
+                seeds = max(look, _level(comparison)) if cell.k else look
+                wanted[_id(cell)] = max(wanted[_id(cell)], min(seeds, self.settings.max_seeds))
+        if wanted == now:
+            # The report will also see the seeds that an earlier sweep left, so look at those too.
+            return {cell: max(seeds, self._on_disk(cell)) for cell, seeds in now.items()}
+        return wanted
 
     def stops(self) -> dict[str, Stop]:
         return {
-            _id(part.pairs[0].cell): self.why_stopped(each) or Stop.MAX_SEEDS
-            for each in self.pursuits
-            if isinstance(each, Comparison) and each.is_main
-            for part in each.parts
+            _id(pair.cell): self.why_stopped(each) or Stop.MAX_SEEDS
+            for each in self.pursued
+            if each.is_main
+            for pair in each.pairs
         }
 
     def lines(self) -> list[str]:
-        stops = [(self.why_stopped(pursuit), pursuit) for pursuit in self.pursuits]
-        still_open = sum(stop is None for stop, _ in stops)
+        stops = {each: self.why_stopped(each) for each in self.pursued}
+        still_open = sum(stop is None for stop in stops.values())
         return [
             f"\nComparisons: {still_open} of {len(stops)} still open.",
-            *(f"  {stop or 'open':<9} {headline_line(pursuit)}" for stop, pursuit in stops),
+            *(f"  {stop or 'open':<9} {headline_line(each)}" for each, stop in stops.items()),
         ]
 
-    def _is_capped(self, cells: Sequence[CellResult]) -> bool:
-        """Gold gets more seeds while any perturbation is open, so it can reach `max_seeds` early.
-
-        Its own comparison goes on until the cell without demonstrations has all of its blocks too.
-        """
-        cap = self.settings.max_seeds
-        zero_shot = (cell for cell in cells if not cell.k and _id(cell) in self.jobs)
-        return _paired_seeds(cells) >= cap and all(
-            len(cell.draws) >= min(cap, len(self.jobs[_id(cell)].blocks)) for cell in zero_shot
-        )
+    def _is_capped(self, cell: CellResult) -> bool:
+        """A cell without demonstrations is full sooner, as it answers each block only once."""
+        most = self.settings.max_seeds
+        if not cell.k:
+            job = self.jobs.get(_id(cell))
+            most = min(most, len(job.blocks)) if job else 0
+        return len(cell.records) >= most
 
     @cached_property
     def _unaffordable(self) -> frozenset[str]:
@@ -155,25 +146,24 @@ class _Look:
         return next(seed for seed in count() if (cell_id, seed) not in self.so_far.finished)
 
 
-def _cells(pursuit: Pursuit) -> list[CellResult]:
-    """For the effect of k, the headline's two cells. Else those of every k."""
-    parts = [pursuit.headline] if pursuit.baseline == SMALLER_K else pursuit.parts
-    return list(dict.fromkeys(cell for part in parts for cell in part.cells))
+def _has_variants(jobs: Sequence[Job]) -> bool:
+    cells = {job.cell.id: job.cell.settings for job in jobs}.values()
+    return any(len({without(each, group) for each in cells}) < len(cells) for group in GROUPS)
 
 
-def _level(pursuit: Pursuit) -> int:
-    """A headline rests on the seeds that all of its values of k have, so they keep level.
+def _deciding_cells(comparison: Comparison) -> list[CellResult]:
+    """The effect of k is decided by the largest and the smallest alone."""
+    return comparison.headline.cells if comparison.kind is Kind.K else comparison.cells
 
-    Gold is the exception. At one k it may have many more seeds, for a perturbation's sake.
+
+def _level(comparison: Comparison) -> int:
+    """A perturbation's headline rests on the seeds that all of its k have, so they keep level.
+
+    Gold does not: at one k it may have many more seeds, because a perturbation needed them.
     """
-    if isinstance(pursuit, Between) or pursuit.baseline != GOLD:
+    if not comparison.is_main or comparison.pairs[0].cell.is_gold:
         return 0
-    return max(_paired_seeds(part.cells) for part in pursuit.parts)
-
-
-def _paired_seeds(cells: Sequence[CellResult]) -> int:
-    """A cell without demonstrations serves any number of seeds."""
-    return min((len(cell.draws) for cell in cells if cell.k), default=0)
+    return max(min(len(cell.records) for cell in pair.cells) for pair in comparison.pairs)
 
 
 def _id(cell: CellResult) -> str:
