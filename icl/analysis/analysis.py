@@ -58,21 +58,24 @@ class Analysis:
 
     @cached_property
     def open_comparisons(self) -> list[Comparison]:
-        """Those in a leading measure that settling, without a limit, could still decide."""
+        return self.open_in(None)
+
+    def open_in(self, measure: Measure | None) -> list[Comparison]:
+        """Those that settling without a limit could still decide. None is each leading measure."""
         return [
             each
             for each in (*self.within_panels, *self.between_variants)
-            if each.measure == self.leading_measure(each.panel) and _can_be_settled(each)
+            if each.measure == (measure or self.leading_measure(each.panel))
+            and _can_be_settled(each)
         ]
 
-    @cached_property
-    def cells_to_settle(self) -> list[CellResult]:
-        """The open comparisons' cells, and their counterparts in the other variants.
+    def cells_to_settle(self, comparisons: Iterable[Comparison]) -> list[CellResult]:
+        """These comparisons' cells, and their counterparts in the other variants.
 
         A settled cell replaces its run with fixed seeds. If that happened for one model alone, its
         differences from the others would be lost.
         """
-        cells = dict.fromkeys(cell for each in self.open_comparisons for cell in each.cells)
+        cells = dict.fromkeys(cell for each in comparisons for cell in each.cells)
         scores = [each.cells for each in self.between_variants if each.baseline is None]
         while linked := [
             cell
