@@ -42,6 +42,7 @@ report:
   measure: null  # the measure that leads; null is that of settle, or else the task's main one
   margin: 2.0  # points (of F1, accuracy, ...) within which two cells are equivalent
   logprob_margin: 0.1  # the same for the log-probability, in nats
+  reference: null  # the variant that others are compared with, such as 'prompt=short'; null is the one typed first
   figures: true
 
 hydra:

@@ -26,9 +26,12 @@ _SURELY_A_KEY = re.compile(
     re.IGNORECASE,
 )
 # Under these names a value may also be a word, as in `pad_token` or `sort_key`.
-_PERHAPS_A_KEY = re.compile(r"(key|token|auth|sig|signature)s?$|headers?\.", re.IGNORECASE)
+_PERHAPS_A_KEY = re.compile(r"(key|token|auth|sig|signature)s?$|(headers?|query)\.", re.IGNORECASE)
 _KEY_VARIABLE = re.compile(r"(^|_)(key|token|auth)$", re.IGNORECASE)
-_RANDOM = re.compile(r"(?=[^\s]*\d)(?=[^\s]*[A-Za-z])[\w.~+/=:-]{12,}|[\w-]{32,}")
+# A date marks a version, as in `2024-08-01-preview`.
+_RANDOM = re.compile(
+    r"(?!.*\d{4}-\d\d-\d\d)(?=[^\s]*\d)(?=[^\s]*[A-Za-z])[\w.~+/=:-]{12,}|[\w-]{32,}"
+)
 _KNOWN_KEY = re.compile(r"\b(?:sk-[\w-]{8,}|hf_[A-Za-z\d]{20,}|gsk_\w{20,}|AIza[\w-]{20,})")
 _SCHEME = re.compile(r"\A(?:Bearer|Basic|Token|Api-?Key) +", re.IGNORECASE)
 _URL = re.compile(r"https?://(?:([^\s/@]+)@)?[^\s/?'\"]+([^\s?'\",]*)(?:\?([^\s'\",]*))?")
@@ -100,7 +103,7 @@ def _keys_in(text: str, path: str) -> Iterator[str]:
 
 def _is_key_pair(pair: str) -> bool:
     name, _, text = pair.partition("=")
-    return _is_key(name, text)
+    return _is_key(f"query.{name}", text)
 
 
 def _is_key(name: str, text: str) -> bool:

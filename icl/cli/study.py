@@ -1,4 +1,4 @@
-"""icl-study: see what a study lacks, run it, or score its stored replies again."""
+"""icl-study: see what a study lacks, run it, settle it, or score its stored replies again."""
 
 import argparse
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from icl.cli.main import exiting_on_ctrl_c
 _COMMANDS = {
     "status": "list the cells that are missing or out of date; exit 0 only if there are none",
     "resume": "run what is missing or out of date, and write the report",
+    "settle": "add seeds until every open verdict is decided",
     "rescore": "score the stored replies again, with no model: +metrics.NAME=module.function",
 }
 

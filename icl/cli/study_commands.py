@@ -1,11 +1,14 @@
 """What each command of `icl-study` does."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from icl.analysis.cells import group_by
+from icl.analysis.analysis import Analysis
+from icl.analysis.cells import CellResult, group_by
 from icl.analysis.loading import read_contents, recorded_options
 from icl.analysis.notes import Missing, OutOfDate
 from icl.analysis.options import ReportOptions
@@ -33,6 +36,7 @@ from icl.sweep.rounds import Tally
 from icl.sweep.run import run_grid
 from icl.tasks.measure import Metric, users_measure
 from icl.tracking.runs import Tracker
+from icl.types import GOLD
 
 log = logging.getLogger(__name__)
 
@@ -90,14 +94,35 @@ def status(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path]) 
 
 
 def resume(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path]) -> int:
-    keys = set(map(key_of, overrides))
-    for key in {"study", "output_dir", "experiment"} & keys:
-        raise UserError(
-            f"resume goes on with the study's own grids and folder, so it takes no {key}."
-        )
     study_grids = StoredGrids(folder, overrides, config_dirs)
     grids, faults = study_grids.loaded()
-    return _run(study_grids, grids, faults, replaces=_AXES.isdisjoint(keys))
+    return _run(study_grids, grids, faults, replaces=_AXES.isdisjoint(map(key_of, overrides)))
+
+
+def settle(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path]) -> int:
+    """`settle=MEASURE` among the overrides chooses the measure; else each panel's leading one."""
+    measure = next((t.partition("=")[2] for t in overrides if key_of(t) == "settle"), None)
+    study_grids = StoredGrids(folder, [t for t in overrides if key_of(t) != "settle"], config_dirs)
+    study, _ = open_study([folder])
+    options = ReportOptions(**recorded_options(study))
+    analysis = Analysis(study, replace(options, measure=measure or options.measure))
+    wanted: dict[str, set[CellResult]] = defaultdict(set)
+    for comparison in analysis.open_comparisons:
+        wanted[comparison.measure.name].update(comparison.cells)
+    for panel in study.panels:  # settling adds a baseline that a cell lacks
+        for cell in panel.cells:
+            if not (panel.no_demos if cell.perturbation == GOLD else panel.gold(cell.k)):
+                wanted[analysis.leading_measure(panel).name].add(cell)
+    if not wanted:
+        terminal.note("No verdict is open that more seeds could decide.")
+        return 0
+    also = ["k", "models"] if not all(each.is_main for each in analysis.open_comparisons) else []
+    new = [
+        study_grids.settling([cell.about for cell in study.cells if cell in cells], name, also)
+        for name, cells in wanted.items()
+    ]
+    grids, faults = study_grids.loaded(new)
+    return _run(study_grids, grids, faults, replaces=True)
 
 
 def rescore(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path]) -> int:
@@ -142,7 +167,7 @@ def _run(
     _say_what_will_run(study_grids, [grid for _, grid in grids])
     tally, tracker, plans = Tally(), Tracker(study_grids.folder), []
     for stored, grid in grids:
-        terminal.note(f"Resuming: {command_of(grid)}")
+        terminal.note(f"Running: {command_of(grid)}")
         try:
             with study_grids.sweep(grid) as sweep:
                 plans.append(run_grid(sweep, tally, tracker))

@@ -45,6 +45,7 @@ class Invocation(Stored):
     # The files and folders that the command names, seen from `working_dir`.
     relative_paths: list[str] = Field(default_factory=list)
     launching: list[str] = Field(default_factory=list)  # the overrides that set Hydra's launcher up
+    open_cells: list[str] = Field(default_factory=list)  # the ids that `icl-study settle` took up
 
 
 class AskedCell(Stored):
@@ -102,7 +103,8 @@ class Grid(Stored):
 
     @property
     def name(self) -> str:
-        return fingerprint(self.invocation.overrides, self.invocation.config_dirs)[:12]
+        typed = self.invocation
+        return fingerprint(typed.overrides, typed.config_dirs, *typed.open_cells)[:12]
 
     def covers(self, other: "Grid") -> bool:
         if other.settle:  # its seeds follow from its results, and so do ours

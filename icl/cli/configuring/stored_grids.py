@@ -17,6 +17,7 @@ from hydra.types import HydraContext
 from omegaconf import OmegaConf
 
 from icl.analysis.cells import group_by
+from icl.cells.settings import MOST_SEEDS
 from icl.cli.configuring.composing import Composer, compose_base, hydra_session, is_relative_path
 from icl.cli.configuring.launching import (
     choose_launcher,
@@ -50,16 +51,21 @@ class StoredGrids:
 
     def __post_init__(self) -> None:
         require(self.folder.is_dir(), f"{self.folder} is not a folder. Give a sweep's output_dir.")
+        for key in {"study", "output_dir", "experiment"} & set(map(key_of, self.overrides)):
+            raise UserError(f"icl-study keeps to the study's grids, so it takes no {key}.")
         self.overrides, self._here = without_keys(self.overrides), Path.cwd()
+        # An earlier release's specs may lack a setting of the report or of W&B.
+        added = (t for t in self.overrides if t.startswith(("+", "report.", "wandb.")))
+        self._added = set(map(key_of, added))
         self.config_dirs = [folder.absolute() for folder in self.config_dirs]
         listed = read_grids(self.folder)
         self.stored = [*_unlisted_grids(self.folder, listed), *listed]  # oldest first
         require(bool(self.stored), f"{self.folder} holds no study. Give a sweep's output_dir.")
 
-    def loaded(self) -> tuple[list[tuple[Grid, Grid]], list[str]]:
+    def loaded(self, only: Sequence[Grid] = ()) -> tuple[list[tuple[Grid, Grid]], list[str]]:
         """Each grid as it is stored and as it is to run; and why any cannot be loaded."""
         grids, faults = [], []
-        for grid in self.stored:
+        for grid in only or self.stored:
             try:
                 with self.inside(grid):
                     grids.append((grid, self._with_specs(grid)))
@@ -69,6 +75,28 @@ class StoredGrids:
         # A metric's name stands for one function in a study: the one that it was given last.
         metrics = {k: v for _, grid in grids for k, v in grid.specs[0].config["metrics"].items()}
         return [(stored, self._amended(grid, metrics)) for stored, grid in grids], faults
+
+    def settling(self, cells: Sequence[Provenance], measure: str, also: Sequence[str]) -> Grid:
+        """A new grid that settles these cells, on all of their questions."""
+        ids = sorted({about.cell_id for about in cells})
+        homes = (grid for grid in reversed(self.stored) for cell in grid.cells if cell.id in ids)
+        home, latest = next(homes, self.stored[-1]), cells[-1].config
+        values = {key: latest[key] for key in SWEEP_WIDE}
+        values |= {"logprob": any(about.config["logprob"] for about in cells), "dry_run": False}
+        values |= {"settle": measure, "settle_also": list(also), "max_seeds": MOST_SEEDS}
+        values |= {"seeds": None, "limit": None}
+        if home.specs:  # `resume` may have changed these since the records were written
+            values |= {key: home.specs[0].config[key] for key in ("max_cost", "report")}
+        typed = [f"settle={measure}", f"settle_also=[{','.join(also)}]", "seeds=null", "limit=null"]
+        specs = [
+            CellSpec(config=about.config, overrides=tuple(merged(about.overrides, typed)))
+            for about in cells
+        ]
+        grid = home.model_copy(update={"asked_at": 0, "cells": []})
+        overrides = merged(home.invocation.overrides, typed)
+        return _with(
+            grid, [s.with_values(values) for s in specs], overrides=overrides, open_cells=ids
+        )
 
     @contextmanager
     def inside(self, grid: Grid) -> Iterator[None]:
@@ -123,7 +151,11 @@ class StoredGrids:
         """A key that no job has is a mistake, which must be named before anything runs."""
         for text in self.overrides if specs else ():
             key = key_of(text)
-            if not (text.startswith(("+", "hydra")) or any(spec.has(key) for spec in specs)):
+            if not (
+                key in self._added
+                or key.startswith("hydra")
+                or any(spec.has(key) for spec in specs)
+            ):
                 known = {
                     f"{group}.{name}" for s in specs for group in GROUPS for name in s.config[group]
                 }
@@ -151,7 +183,7 @@ class StoredGrids:
                     "study": grid.study,
                     "output_dir": str(self.folder),
                 }
-                values |= _plain_values(spec, job, {key_of(t) for t in own if t.startswith("+")})
+                values |= _plain_values(spec, job, self._added)
                 specs.append(
                     spec.with_values(values).model_copy(update={"overrides": tuple(typed)})
                 )
