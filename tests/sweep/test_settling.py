@@ -8,6 +8,9 @@ from hypothesis import strategies as st
 
 import icl
 from icl import Example, UserError
+from icl.analysis.analysis import Analysis
+from icl.analysis.loading import load_study
+from icl.analysis.options import ReportOptions
 from icl.cells.job import split_into_blocks
 from tests.options import settings_of
 from tests.planted import headline, icl_study, run, run_until_killed, tables, write_doors
@@ -16,6 +19,16 @@ from tests.tracking.offline import read_runs
 
 # `insert` changes the prompts and nothing else, so it is the null effect.
 GRID = ["perturbation=random_answer,insert", "k=2", "settle=em", "report.margin=4"]
+
+
+def analysis_of(folder, **options):
+    return Analysis(load_study([folder / "study"]), ReportOptions(**options))
+
+
+def between(folder, **options):
+    """The differences in score between the variants, in the settled measure."""
+    found = analysis_of(folder, **options).between_variants
+    return [each for each in found if each.baseline is None and each.measure.name == "em"]
 
 
 @given(
@@ -133,6 +146,7 @@ def test_a_dataset_that_is_too_small_is_said_to_be(tmp_path):
     row = headline(run(tmp_path, *write_doors(tmp_path, 20, per_passage=2), *GRID[:3]), "insert")
     assert (row.verdict, row.stopped, row.questions) == ("inconclusive", "data", 20)
     assert row.seeds <= 40 and "20 questions" in row.note
+    assert analysis_of(tmp_path).open_comparisons == []
 
 
 def test_a_few_blocks_do_not_show_that_a_large_dataset_is_too_small(tmp_path):
@@ -140,6 +154,41 @@ def test_a_few_blocks_do_not_show_that_a_large_dataset_is_too_small(tmp_path):
     row = headline(run(tmp_path, *grid), "insert")
     assert (row.verdict, row.stopped) == ("inconclusive", "max_seeds")
     assert "may need" in row.note and "too few" not in row.note
+    assert "insert" in {each.perturbation for each in analysis_of(tmp_path).open_comparisons}
+
+
+def test_fixed_demonstrations_pay_for_no_unseen_draws(tmp_path):
+    grid = ["selection=fixed", "selection.ids=[q90000,q90001]", "k=2", "model.noise=0"]
+    grid += ["model.loss=0.3,0.31", "perturbation=gold,random_answer", "settle_also=[models]"]
+    run(tmp_path, *write_doors(tmp_path, 560), *grid, "settle=em", "max_seeds=28")
+    (gold,) = (each.headline for each in between(tmp_path) if each.perturbation == "gold")
+    assert (gold.verdict, gold.estimate.seeds, gold.estimate.questions) == ("equivalent", 1, 280)
+    drawn = {cell.perturbation for cell in analysis_of(tmp_path).study.cells if cell.is_drawn}
+    assert drawn == {"random_answer"}
+
+
+@pytest.mark.parametrize(
+    ("questions", "noise", "verdict", "asked"),
+    [(1000, 0.0001, "equivalent", 400), (250, 0.5, "inconclusive", 250)],
+)
+def test_variants_without_demonstrations_settle_until_the_questions_run_out(
+    tmp_path, questions, noise, verdict, asked
+):
+    grid = [*write_doors(tmp_path, questions), "k=0", f"model.noise=0,{noise}", "settle=em"]
+    run(tmp_path, *grid)
+    (found,) = between(tmp_path)
+    assert (found.headline.verdict, found.headline.estimate.questions) == (verdict, asked)
+    assert analysis_of(tmp_path).open_comparisons == []
+
+
+def test_the_reference_is_the_variant_typed_first_also_after_settling(tmp_path):
+    grid = [*write_doors(tmp_path, 20), "k=0"]
+    run(tmp_path, *grid, "model.gain=0.3,0.5,0.1,0.2,0.4", "limit=10")
+    assert [each.reference for each in between(tmp_path)] == ["planted gain=0.3"] * 4
+    run(tmp_path, *grid, "model.gain=0.1,0.2,0.3,0.4,0.5", "settle=em")
+    assert [each.reference for each in between(tmp_path)] == ["planted gain=0.3"] * 4
+    named = between(tmp_path, reference="model.gain=0.5")
+    assert [each.reference for each in named] == ["planted gain=0.5"] * 4
 
 
 def test_the_effect_of_k_and_of_the_model_are_pursued_on_request(tmp_path, settled):
