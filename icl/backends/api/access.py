@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 from urllib.parse import quote, quote_plus, urlsplit
 
 from icl.credentials import hidden, placeholders
@@ -14,6 +15,8 @@ OPENAI_URL, OPENAI_KEY_ENV = "https://api.openai.com/v1", "OPENAI_API_KEY"
 HEADERS_ENV = "OPENAI_CUSTOM_HEADERS"
 KEY_ADVICE = "Put the key in an environment variable, and give its name as model.api_key_env."
 
+_HEADERS, _QUERY = "extra_headers", "extra_query"  # as the openai client names them
+_NO_SECRET = "prompt_cache_key"
 _SHORTEST_SECRET = 7  # below this a key is a placeholder, such as vLLM's "EMPTY"
 _KEY_LIKE = re.compile(r"\bsk-[\w*-]{8,}")  # OpenAI quotes a wrong key partly masked
 
@@ -26,15 +29,14 @@ def headers_of_environment() -> dict[str, str]:
 
 @dataclass(frozen=True, repr=False)
 class Access:
-    """A server, the name of the variable with its key, and what else the user sends it.
+    """A server, the name of the variable with its key, and the user's `model.extra` for it.
 
     The address, the headers and the query may hold keys, so messages use `shown` and `quote`.
     """
 
     url: str
     named_key_env: str | None
-    headers: Mapping[str, str] = field(default_factory=dict)
-    query: Mapping[str, str] = field(default_factory=dict)
+    extra: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         # Either value may be a secret typed in the wrong place, so no message repeats it.
@@ -52,6 +54,50 @@ class Access:
             name is None or name in os.environ or bool(re.fullmatch(r"[A-Z_][A-Z\d_]*", name)),
             f"model.api_key_env takes a variable's name, such as MY_KEY. {KEY_ADVICE}",
         )
+
+    def check_extra(self) -> None:
+        """Called before anything is sent, not sooner, so that a stored study can still be read."""
+        for part in (_HEADERS, _QUERY):
+            given = self.extra.get(part) or {}
+            require(
+                isinstance(given, Mapping)
+                and not any(isinstance(value, Mapping | list) for value in given.values()),
+                f"model.extra.{part} takes plain values by name: +model.extra.{part}.NAME=VALUE.",
+            )
+        headers = self.headers.items()
+        require(
+            all(re.fullmatch(r"[\w-]+\n[ -~]*", f"{name}\n{v}", re.ASCII) for name, v in headers),
+            f"model.extra.{_HEADERS} may hold only ASCII, with no line break, and no space in a "
+            "name.",
+        )
+        for name, value in self.parameters.items():
+            require(
+                name == _NO_SECRET or not placeholders(value, name),
+                f"model.extra.{name} holds a key, which would be sent in the body of each "
+                f"request. {KEY_ADVICE} For another header, use "
+                f"+model.extra.{_HEADERS}.NAME=VALUE.",
+            )
+        nested = self.extra.get("extra_body") or {}
+        names = sorted(map(str, nested)) if isinstance(nested, Mapping) else ["NAME"]
+        for name in names:
+            require(
+                name == "google",  # Gemini reads a field that is itself called extra_body
+                f"model.extra is the request's body already. Write +model.extra.{name} in "
+                f"place of +model.extra.extra_body.{name}, which a server would ignore.",
+            )
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The part of `extra` that goes in a request's body."""
+        return {name: value for name, value in self.extra.items() if name not in (_HEADERS, _QUERY)}
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return _as_texts(self.extra.get(_HEADERS))
+
+    @property
+    def query(self) -> dict[str, str]:
+        return _as_texts(self.extra.get(_QUERY))
 
     @cached_property
     def shown(self) -> str:
@@ -130,3 +176,10 @@ class Access:
         keys = [*self.exported_keys(), *placeholders(sent)]
         spellings = {s for k in keys for s in (k, quote(k), quote_plus(k), k.replace("/", r"\/"))}
         return sorted(spellings, key=len, reverse=True)
+
+
+def _as_texts(given: object) -> dict[str, str]:
+    """Headers or a query. Anything but a mapping counts as empty, and `check_extra` refuses it."""
+    pairs = given.items() if isinstance(given, Mapping) else ()
+    texts = ((name, str(v).lower() if isinstance(v, bool) else v) for name, v in pairs)
+    return {str(name): str(value).strip() for name, value in texts if value is not None}

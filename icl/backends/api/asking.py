@@ -4,57 +4,41 @@ import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
-from icl.backends.api import bodies, echo
-from icl.backends.api.bodies import Body
+from icl.backends.api import echo
+from icl.backends.api.dialects import Body
 from icl.backends.api.faults import Fault, RejectedError, UnansweredError
-from icl.backends.api.memory import Draft
+from icl.backends.api.model import Draft, Model
 from icl.backends.api.posting import Poster, TooLongError
+from icl.backends.api.prompt_check import (
+    WINDOW_ADVICE,
+    PromptCheck,
+    estimate_tokens,
+    may_be_wrapped,
+)
 from icl.backends.api.replies import Reply
-from icl.backends.api.servers import Host, Program, Served, identify, is_same_name
+from icl.backends.api.servers import Host, Served, is_same_name
 from icl.backends.api.session import Session
 from icl.backends.api.thinking import Thinking, is_untagged
-from icl.backends.api.usage import WINDOW_ADVICE, PromptCheck, estimate_tokens, may_be_wrapped
 from icl.errors import ModelError, NoLogprob, UserError
 from icl.types import Completion, Finish, Request
 
-if TYPE_CHECKING:
-    from icl.backends.api.backend import OpenAIBackend
-
-_CANNOT_ECHO = (Program.OPENAI, Program.LLAMA_CPP, Program.OLLAMA, Program.LM_STUDIO)
-_ECHOES = (Program.VLLM, Program.SGLANG)
-# These end an answer where their context ends, and give the same reason as at the token limit.
-_END_AT_CONTEXT = (Program.LLAMA_CPP, Program.OLLAMA, Program.LM_STUDIO)
 _ENDINGS: dict[Fault, Finish] = {Fault.REFUSED: "refused", Fault.REASONING: "reasoning"}
 _TOKENS_IN_TIME = 512  # a reply that was given more room than this also gets more time
-
-
-def find_host(session: Session, name: str) -> Host:
-    def get(url: str) -> str:
-        try:
-            return session.access.hide(session.send(url))
-        except RejectedError:
-            return ""
-        except UnansweredError as error:
-            raise ModelError(
-                f"{session.access.shown} does not say what it serves. {error}"
-            ) from None
-
-    return identify(session.access, name, get)
+_MOST_STOPS = 4  # OpenAI's limit. The others still end the prediction, afterwards
 
 
 @dataclass
 class Asker:
     """Its methods run in the session's threads."""
 
-    model: "OpenAIBackend"
+    model: Model
     session: Session
     host: Host
     counted: Mapping[Request, int] = field(default_factory=dict)  # by `model.tokenizer`
 
     def __post_init__(self) -> None:
-        self.thinking = Thinking(self.model, self.host.program, self._write)
+        self.thinking = Thinking(self.model, self.host.server, self._write)
         self._check = PromptCheck(self.model.name, self._count)
         self._probing = threading.Lock()
 
@@ -75,9 +59,9 @@ class Asker:
 
     def require_echo(self) -> None:
         """A server that we do not know is tried with a few words."""
-        if self.model.is_chat() or self.host.program in _CANNOT_ECHO:
+        if self.model.is_chat() or self.host.server.echoes is False:
             raise self._no_echo()
-        if self.host.program not in _ECHOES and not self.model.memory.echoes:
+        if not (self.host.server.echoes or self.model.memory.echoes):
             try:
                 self._echo("One, two, three")
             except RejectedError as error:
@@ -109,7 +93,8 @@ class Asker:
         model = self.model
         reply, sent = self._post(request, self._body(request, limit), limit)
         self._require_read_as_sent(request, reply.tokens_in, request)
-        if reply.system_fingerprint == "fp_ollama" and "repeat_penalty" not in model.parameters:
+        is_ollama_behind_proxy = reply.system_fingerprint == "fp_ollama"
+        if is_ollama_behind_proxy and "repeat_penalty" not in model.access.parameters:
             raise ModelError(
                 f"Ollama's own API (/api) cannot be reached beside {model.access.shown}, so its "
                 "repetition penalty cannot be turned off. Let the proxy pass /api, or put "
@@ -119,7 +104,7 @@ class Asker:
         text, finish = reply.answer(request)
         room = min(limit, model.memory.first_limit)
         ran_out = finish != "stop" and reply.met_limit and 0 < reply.tokens_out < room - 1
-        if ran_out and self.host.program in _END_AT_CONTEXT:
+        if ran_out and self.host.server.ends_at_context:
             raise UserError(
                 f"A prompt leaves {model.name} room for only {reply.tokens_out} of the {room} "
                 f"tokens that an answer may take. {WINDOW_ADVICE}"
@@ -131,7 +116,7 @@ class Asker:
             tokens_generated=reply.tokens_billed,
             tokens_computed=reply.tokens_in + reply.tokens_billed,
             served_by=self._served_by(reply),
-            sampled=bodies.temperature(self.host.program, sent) != 0,
+            sampled=self.host.server.dialect.temperature(sent) != 0,
         )
         is_marked = finish == "refused" or reply.reasoning or reply.tokens_reasoned
         may_be_thinking = reply.met_limit and not is_marked and is_untagged(text)
@@ -139,7 +124,7 @@ class Asker:
 
     def _require_read_as_sent(self, request: Request, reported: int, sent: Request) -> None:
         memory, counted = self.model.memory, self.counted.get(request)
-        is_trusted = self.host.program not in (Program.UNKNOWN, Program.OPENROUTER)
+        is_trusted = self.host.server.is_known and not self.host.server.routes
         if not memory.is_unwrapped and may_be_wrapped(sent, reported, counted, is_trusted):
             with self._probing:
                 if not memory.is_unwrapped:
@@ -162,9 +147,10 @@ class Asker:
         )
 
     def _echo(self, text: str) -> tuple[Reply, list[echo.Token]]:
-        reply, _ = self._post(
-            Request(text), self.model.parameters | bodies.echo_body(self.model.name, text)
-        )
+        # SGLang takes neither `logprobs` nor `max_tokens` as 0.
+        body: Body = {"model": self.model.name, "prompt": text, "echo": True}
+        body |= {"logprobs": 1, "max_tokens": 1, "temperature": 0}
+        reply, _ = self._post(Request(text), self.model.access.parameters | body)
         if not (tokens := echo.echoed_tokens(reply)):
             raise self._no_echo()
         return reply, tokens
@@ -177,9 +163,16 @@ class Asker:
         )
 
     def _body(self, request: Request, limit: int) -> Body:
-        model, program = self.model, self.host.program
-        ours = bodies.generation_body(program, model.name, request, model.is_chat(), limit)
-        return ours | model.parameters
+        model, server = self.model, self.host.server
+        body: Body = {"model": model.name, "temperature": 0, **server.neutral}
+        if model.is_chat():
+            # No `stop`: it would end the answer at a leading blank line, or inside the reasoning.
+            messages = [message._asdict() for message in request.messages]
+            body |= {"messages": messages, server.chat_limit: limit, **server.chat_parameters}
+        else:
+            stop = list(request.stop[:_MOST_STOPS]) or None
+            body |= {"prompt": request.prompt, "max_tokens": limit, "stop": stop}
+        return body | model.access.parameters
 
     def _count(self, request: Request) -> int:
         for limit in (1, self.model.max_new_tokens):  # some servers refuse so low a limit
@@ -204,12 +197,10 @@ class Asker:
             return named
         if named in (None, host.asked) or is_same_name(named or "", served.name):
             return str(served)
-        if host.program in (Program.LLAMA_CPP, Program.LM_STUDIO):
+        if host.server.may_swap_model:
             raise ModelError(
                 f"{access.shown} answered with {access.quote(named or '')} in place of "
                 f"{served.name}. Load that model again, or give the other its own model.name."
             )
         # The name that it lists may be an alias too, and stay when the snapshot behind it moves.
-        return str(
-            replace(served, weights=named or "") if host.program is Program.UNKNOWN else served
-        )
+        return str(served if host.server.is_known else replace(served, weights=named or ""))

@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
@@ -35,21 +35,20 @@ class RejectedError(UnansweredError):
         self.fault, self.status, self.text = fault, status, text
 
 
+Sign = tuple[Fault, tuple[int, ...], str]  # a fault, the statuses that bring it, and its wording
+
 INVALID = (400, 413, 422)
 _BAD_GATEWAY = 502
 _SLOW = r"\b(took|tak(es|ing)|wait(ed|ing)) (\w+ )?too long"
 _NO_ROOM = r"context.(length|size|window)|too many tokens|max.model.len|input token count"
 _NO_MODEL = r"model_not_found|(unknown|invalid|valid) model|model.*(not found|not exist|pinned)"
 
-# The fault, the statuses that can bring it, and its wording. The first match counts.
-_SIGNS = (
+# The signs that several servers share. The first match counts.
+_SIGNS: tuple[Sign, ...] = (
     (Fault.QUOTA, (400, 403, 429), r"insufficient_quota|billing_hard_limit|credit balance"),
     (Fault.DAILY_QUOTA, (429,), r"per[_-]?day"),  # Gemini and OpenRouter
-    (Fault.TRANSIENT, (402,), r"in_flight_budget"),  # OpenRouter
     (Fault.QUOTA, (402,), ""),
-    (Fault.QUOTA, (403,), r"(budget|key) limit exceeded"),  # OpenRouter
     (Fault.REFUSED, (400, 403), r"content.(filter|policy|management)|usage policy|moderation"),
-    (Fault.CROWDED, (500,), r"context size has been exceeded"),  # llama.cpp
     (Fault.TRANSIENT, (*INVALID, 500), _SLOW),
     (Fault.TOO_LONG, INVALID, rf"{_NO_ROOM}|too long|too large"),
     (Fault.TOO_LONG, (500,), rf"{_NO_ROOM}|(prompt|input).{{0,40}}too (long|large)"),
@@ -57,7 +56,6 @@ _SIGNS = (
     (Fault.REASONING, (400,), r"output limit was reached"),
     (Fault.KEY, (401, 403), ""),
     (Fault.KEY, (400,), r"api.key"),
-    (Fault.PARAMETERS, (404,), r"no endpoints found that.*parameters"),  # OpenRouter
     (Fault.MODEL, (404, 405), ""),
     (Fault.MODEL, INVALID, _NO_MODEL),
     (Fault.MODEL, INVALID, r"chat.template"),  # a base model, asked through chat
@@ -65,13 +63,14 @@ _SIGNS = (
 )
 
 
-def classify(status: int, text: str, headers: Mapping[str, str]) -> Fault:
+def classify(status: int, text: str, headers: Mapping[str, str], signs: Sequence[Sign]) -> Fault:
+    """`signs` are those of single servers, which go before the shared ones."""
     if status == 402 and "retry-after" in headers:
         return Fault.TRANSIENT
     # A daily limit that frees up by the minute comes with the time to wait.
     if status == 429 and "retry-after" not in headers and re.search("(?i)per day|daily", text):
         return Fault.DAILY_QUOTA
-    for fault, statuses, wording in _SIGNS:
+    for fault, statuses, wording in (*signs, *_SIGNS):
         if status in statuses and re.search(wording, text, re.IGNORECASE):
             return fault
     return Fault.OTHER
@@ -89,7 +88,7 @@ def status_within(text: str) -> int | None:
         ):
             return int(code)
         case {"error": error} | {"choices": [{"error": error}, *_]} if error:
-            return _BAD_GATEWAY if classify(400, text, {}) is Fault.OTHER else 400
+            return _BAD_GATEWAY if classify(400, text, {}, ()) is Fault.OTHER else 400
         case {"choices": [{"finish_reason": "error" | "abort"}, *_]}:
             return _BAD_GATEWAY
     return None

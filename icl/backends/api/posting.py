@@ -1,21 +1,17 @@
 """Post one body, leaving out what the server will not take, and say what its refusals mean."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from icl.backends.api import bodies, faults, routing
+from icl.backends.api import faults
 from icl.backends.api.access import KEY_ADVICE
-from icl.backends.api.billing import Charge
-from icl.backends.api.bodies import Body
+from icl.backends.api.dialects import Body, next_to_leave_out, routed
 from icl.backends.api.faults import Fault, RejectedError
-from icl.backends.api.replies import Reply, read_ollama_reply, read_reply
-from icl.backends.api.servers import Host, Program
+from icl.backends.api.model import Model
+from icl.backends.api.prompt_check import WINDOW_ADVICE
+from icl.backends.api.replies import Charge, Reply
+from icl.backends.api.servers import Host
 from icl.backends.api.session import Session
-from icl.backends.api.usage import WINDOW_ADVICE
 from icl.errors import ModelError, UserError
-
-if TYPE_CHECKING:
-    from icl.backends.api.backend import OpenAIBackend
 
 _LIMIT = "max_completion_tokens"
 # The parameters that we can do without, and what follows. Neutral penalties go without a word.
@@ -30,7 +26,7 @@ _UNNAMED = ""  # among blamed parameters, a mark that the server named none of t
 
 @dataclass(frozen=True)
 class Poster:
-    model: "OpenAIBackend"
+    model: Model
     session: Session
     host: Host
     tokens_in: int  # the length of the prompt, as near as we know it
@@ -38,10 +34,11 @@ class Poster:
     def post(self, wanted: Body) -> tuple[Reply, Body]:
         """The reply, and the body that got it: `wanted`, less what the server will not take."""
         memory, blamed = self.model.memory, set[str]()
+        users_own = self.model.access.parameters.keys()
         while True:
-            body = _without(wanted, (memory.rejected | blamed) - self.model.parameters.keys())
+            body = _without(wanted, (memory.rejected | blamed) - users_own)
             is_routed, provider = self._is_routed(blamed), memory.provider
-            body = routing.routed(body, provider) if is_routed else body
+            body = routed(body, provider) if is_routed else body
             try:
                 reply = self._exchange(body)
             except RejectedError as error:
@@ -68,8 +65,8 @@ class Poster:
 
     def _is_routed(self, blamed: set[str]) -> bool:
         memory = self.model.memory
-        is_router = self.host.program is Program.OPENROUTER or memory.names_providers
-        takes_wishes = isinstance(self.model.parameters.get("provider", {}), dict)
+        is_router = self.host.server.routes or memory.names_providers
+        takes_wishes = isinstance(self.model.access.parameters.get("provider", {}), dict)
         return is_router and takes_wishes and "provider" not in memory.rejected | blamed
 
     def _was_left_to_chance(
@@ -77,7 +74,7 @@ class Poster:
     ) -> bool:
         """Whether the reply came before we knew to route, or which provider to keep to."""
         memory, provider = self.model.memory, reply.provider_name
-        if provider and self.host.program is Program.UNKNOWN:
+        if provider and not self.host.server.is_known:
             memory.names_providers = True
         if not (provider and self._is_routed(blamed)):
             return False
@@ -86,17 +83,15 @@ class Poster:
         return not was_routed or (asked_for is None and provider != memory.provider)
 
     def _exchange(self, body: Body) -> Reply:
-        access, is_chat = self.model.access, "messages" in body
+        dialect = self.host.server.dialect
+        url = dialect.url(self.model.access, is_chat="messages" in body)
         charge = Charge(self.model.price, self.tokens_in, _limit(body))
-        if self.host.program is Program.OLLAMA:
-            url = f"{access.root}/api/{'chat' if is_chat else 'generate'}"
-            return read_ollama_reply(self.session.send(url, bodies.for_ollama(body), charge))
-        url = f"{access.url}/{'chat/completions' if is_chat else 'completions'}"
-        return read_reply(self.session.send(url, body, charge))
+        return dialect.read(self.session.send(url, dialect.write(body), charge))
 
     def _blame(self, error: RejectedError, body: Body) -> set[str]:
         """The parameters to leave out of another attempt. Raises if none could help."""
         model, access = self.model, self.model.access
+        ours = body.keys() - access.parameters.keys()  # those that the user did not set
         match error.fault:
             case Fault.TOO_LONG:
                 raise TooLongError(
@@ -112,8 +107,7 @@ class Poster:
                     f"run again once it is renewed, or raise it. {error}"
                 )
             case Fault.PARAMETERS:
-                ours = body.keys() - model.parameters.keys()
-                if spared := routing.next_to_leave_out(ours, self.host.parameters):
+                if spared := next_to_leave_out(ours, self.host.parameters):
                     return spared
                 raise ModelError(
                     f"No provider of {model.name} takes all of: {', '.join(body)}. Leave out one "
@@ -142,21 +136,19 @@ class Poster:
                 )
         if error.fault is not Fault.OTHER or error.status not in faults.INVALID:
             raise error
-        neutral = (
-            body.keys() & bodies.neutral_parameters(self.host.program)
-        ) - model.parameters.keys()
-        suspects = body.keys() & {"provider", *_OPTIONAL, *neutral, *model.parameters}
+        neutral = ours & self.host.server.neutral.keys()
+        suspects = body.keys() & {"provider", *_OPTIONAL, *neutral, *access.parameters}
         parameter = faults.blamed_parameter(error.text, suspects)
-        if parameter in model.parameters:
+        if parameter in access.parameters:
             raise ModelError(f"{model.name} rejects model.extra.{parameter}. {error}")
         if parameter:
             return {parameter}
-        if learnt := body.keys() & model.memory.rejected - model.parameters.keys():
+        if learnt := ours & model.memory.rejected:
             return learnt  # by another thread, while this request was under way
         # A strict server may not say what it dislikes. One that has taken the penalties has
         # another reason, and to drop them could change its answers.
-        if self.host.program is Program.UNKNOWN and not model.memory.has_answered:
-            unofficial = body.keys() & {"repetition_penalty", "provider"} - model.parameters.keys()
+        if not self.host.server.is_known and not model.memory.has_answered:
+            unofficial = ours & {"repetition_penalty", "provider"}
             if unofficial or neutral:
                 return unofficial or {*neutral, _UNNAMED}
         raise error

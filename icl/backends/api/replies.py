@@ -1,11 +1,12 @@
-"""The body of a successful reply, and how the answer in it ended."""
+"""The body of a successful reply: its answer, how that ended, and what it cost."""
 
 import re
-from typing import TypeVar
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import AliasPath, BaseModel, Field, ValidationError
 
-from icl.backends.api.billing import Usage
 from icl.backends.api.faults import UnansweredError
 from icl.tasks.replies.extraction import is_complete, spent_on_reasoning
 from icl.types import Finish, Request
@@ -13,6 +14,41 @@ from icl.types import Finish, Request
 # Gemini adds its reason, as in "content_filter: RECITATION", and gateways pass on its own words.
 _FILTERED = re.compile(r"content_filter|safety|recitation|prohibited|blocklist|spii|refusal", re.I)
 _AT_LIMIT = re.compile(r"(model_)?length|max_tokens", re.I)
+
+
+def _within(*path: str) -> Any:
+    return Field(None, validation_alias=AliasPath(*path))
+
+
+class Usage(BaseModel):
+    """The counts that a server reports with a reply."""
+
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    total_tokens: int | None = None
+    reasoned: int | None = _within("completion_tokens_details", "reasoning_tokens")
+    cost: object = None  # this and the next two are OpenRouter's
+    is_byok: bool | None = None
+    upstream_cost: float | None = _within("cost_details", "upstream_inference_cost")
+
+    @property
+    def tokens_beside(self) -> int:
+        """Reasoning that `completion_tokens` leaves out. Gemini shows it only in the total."""
+        written, reasoned = self.completion_tokens or 0, self.reasoned or 0
+        read = self.prompt_tokens
+        rest = (self.total_tokens or 0) - read - written if read else 0
+        return max(rest, reasoned if reasoned > written else 0)
+
+    @property
+    def tokens_billed(self) -> int:
+        """All that was generated, reasoning included."""
+        return (self.completion_tokens or 0) + self.tokens_beside
+
+    @property
+    def money(self) -> float:
+        """With the user's own key for a provider, OpenRouter's `cost` is only its fee."""
+        upstream = self.upstream_cost if self.is_byok else 0
+        return (self.cost if isinstance(self.cost, int | float) else 0) + (upstream or 0)
 
 
 class _Message(BaseModel):
@@ -59,7 +95,7 @@ class Reply(BaseModel):
     @property
     def tokens_reasoned(self) -> int:
         usage = self.usage or Usage()
-        return usage.tokens_reasoned or (usage.tokens_beside if self.met_limit else 0)
+        return usage.reasoned or (usage.tokens_beside if self.met_limit else 0)
 
     @property
     def reasoning(self) -> str:
@@ -92,33 +128,69 @@ class Reply(BaseModel):
         return bool(_AT_LIMIT.match(self.choices[0].finish_reason or ""))
 
 
-class _OllamaReply(BaseModel):
+class _Counted(BaseModel):
+    """The counts of any reply, also of one that holds no answer."""
+
+    usage: Usage | None = None
+    prompt_eval_count: int | None = None  # this and the next are Ollama's
+    eval_count: int | None = None
+
+    @property
+    def counts(self) -> Usage:
+        ollamas = Usage(prompt_tokens=self.prompt_eval_count, completion_tokens=self.eval_count)
+        return self.usage or ollamas
+
+
+class _OllamaReply(_Counted):
     done_reason: str
     response: str | None = None
     message: _Message | None = None
-    prompt_eval_count: int | None = None
-    eval_count: int | None = None
 
 
-_Layout = TypeVar("_Layout", bound=BaseModel)
-
-
-def read_reply(body: str) -> Reply:
-    return _read(Reply, body)
+Layout = TypeVar("Layout", bound=BaseModel)
 
 
 def read_ollama_reply(body: str) -> Reply:
-    own = _read(_OllamaReply, body)
-    return Reply(
-        choices=[_Choice(text=own.response, message=own.message, finish_reason=own.done_reason)],
-        usage=Usage(prompt_tokens=own.prompt_eval_count, completion_tokens=own.eval_count),
-    )
+    own = read_as(_OllamaReply, body)
+    choice = _Choice(text=own.response, message=own.message, finish_reason=own.done_reason)
+    return Reply(choices=[choice], usage=own.counts)
 
 
-def _read(layout: type[_Layout], body: str) -> _Layout:
+def read_as(layout: type[Layout], body: str) -> Layout:
     try:
         return layout.model_validate_json(body)
     except ValidationError as error:
         is_json = error.errors()[0]["type"] != "json_invalid"
         problem = "holds no answer" if is_json else "is not JSON"
         raise UnansweredError(f"The reply {problem}: {body}") from None
+
+
+def read_or_empty(layout: type[Layout], body: str) -> Layout:
+    try:
+        return layout.model_validate_json(body)
+    except ValidationError:
+        return layout()
+
+
+@dataclass(frozen=True)
+class Charge:
+    """The prices, and the most tokens that a request should be billed for."""
+
+    price: Callable[[int, int], float | None]
+    tokens_in: int
+    tokens_out: int
+
+    @property
+    def worst(self) -> float:
+        return self.price(self.tokens_in, self.tokens_out) or 0.0
+
+    def reported_in(self, reply: str) -> float | None:
+        """None if the reply reports nothing. A count that it lacks is taken at its worst."""
+        usage = read_or_empty(_Counted, reply).counts
+        if not (usage.prompt_tokens or usage.tokens_billed or usage.money):
+            return None
+        is_stated = usage.completion_tokens is not None or usage.tokens_billed
+        written = usage.tokens_billed if is_stated else self.tokens_out
+        priced = self.price(usage.prompt_tokens or self.tokens_in, written) or 0.0
+        # The user's prices may be too low, and the server's sum may be in a larger currency.
+        return max(priced, usage.money)

@@ -4,30 +4,18 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 from icl.backends.api.faults import UnansweredError
-from icl.backends.api.memory import Draft
-from icl.backends.api.servers import Program
+from icl.backends.api.model import Draft, Model
+from icl.backends.api.servers import Server
 from icl.errors import ModelError
 from icl.hashing import generator
 from icl.tasks.replies.extraction import closes_unopened_reasoning, marks_reasoning
 from icl.types import Completion, Request
 
-if TYPE_CHECKING:
-    from icl.backends.api.backend import OpenAIBackend
-
 ON_TRIAL = 8  # requests without an answer, before a model is given up
 PROBES = 2  # replies that are asked again with more room, to see whether they were thinking
 _MOST_ROOM = 8192
-
-_IN_THE_TEMPLATE = "+model.extra.chat_template_kwargs.enable_thinking=false"
-_OTHER_SWITCH = {
-    Program.VLLM: _IN_THE_TEMPLATE,
-    Program.SGLANG: _IN_THE_TEMPLATE,
-    Program.LLAMA_CPP: _IN_THE_TEMPLATE,
-    Program.OPENROUTER: "+model.extra.reasoning.effort=none",
-}
 
 
 def trial_first(requests: Sequence[Request]) -> list[Request]:
@@ -46,8 +34,8 @@ def is_untagged(text: str) -> bool:
 class Thinking:
     """Its methods run in the session's threads."""
 
-    model: "OpenAIBackend"
-    program: Program
+    model: Model
+    server: Server
     write: Callable[[Request, int], Draft]  # asks for a reply of at most so many tokens
     _probing: threading.Lock = field(default_factory=threading.Lock)
     _trial: threading.Condition = field(default_factory=threading.Condition)
@@ -68,7 +56,7 @@ class Thinking:
         """Whether an untagged reply that met the limit would have gone on to a closing tag."""
         memory = self.model.memory
         with self._probing:
-            if memory.thinks_untagged or memory.probes >= PROBES or self.program is Program.OPENAI:
+            if memory.thinks_untagged or memory.probes >= PROBES or self.server.hides_thinking:
                 return memory.thinks_untagged
             longer = self._roomier(request, self._second_room)
             if longer.may_be_thinking and self._second_room < _MOST_ROOM:
@@ -132,7 +120,7 @@ class Thinking:
                 self._trial.notify_all()
 
     def _only_reasons(self) -> ModelError:
-        other = _OTHER_SWITCH.get(self.program)
+        other = self.server.thinking_switch
         return ModelError(
             f"{self.model.name} spent its first {ON_TRIAL} replies on reasoning and answered none, "
             "even with more room, so no more are sent. Turn the reasoning off with "

@@ -1,19 +1,18 @@
 """The backend for any model that transformers can load. Heavy imports are lazy."""
 
 import logging
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 from icl.backends.base import Backend
 from icl.backends.hf.decoding.continuation import Continuation
-from icl.backends.hf.environment import set_library_defaults
 from icl.backends.hf.families import longest_input, stored_dtype, tree_obstacle
-from icl.backends.hf.loading.checkpoint import Checkpoint, LoadOptions, find_checkpoint
+from icl.backends.hf.loading.checkpoint import Checkpoint, find_checkpoint
 from icl.backends.hf.loading.hub import load_config
-from icl.backends.hf.loading.resident import Resident
 from icl.backends.hf.prefixes import count_nodes, count_tokens
 from icl.backends.hf.tokens import Encoder, Tokens, read_tokens
 from icl.errors import ModelError, import_extra, require
@@ -24,13 +23,28 @@ from icl.types import Completion, Finish, Request, added_setting
 log = logging.getLogger(__name__)
 
 _NO_LIMIT = 10**9  # a tokenizer without a limit states an enormous one
+# torch's native libraries read these from the environment as they start.
+_LIBRARY_DEFAULTS = {
+    # An OpenMP thread spins while it waits. At the default of several milliseconds, it takes a
+    # busy machine's cores from the very thread that it waits for.
+    "GOMP_SPINCOUNT": "3000",
+    # oneDNN and torch each keep a kernel per shape. The default of 1,024 takes a gigabyte.
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "128",
+    "LRU_CACHE_CAPACITY": "128",
+}
+
+
+def _set_library_defaults() -> None:
+    """Call it before torch is imported. What the user has set stays."""
+    for name, value in _LIBRARY_DEFAULTS.items():
+        if not (name == "GOMP_SPINCOUNT" and "OMP_WAIT_POLICY" in os.environ):
+            os.environ.setdefault(name, value)
 
 
 @dataclass(frozen=True, kw_only=True)
 class HuggingFaceBackend(Backend):
     stored_as = "HuggingFaceBackend"
     merges_cells = True
-    resident: ClassVar[Resident] = Resident()  # instances last for one job; the model outlives them
 
     revision: str | None = None
     chat: bool = False
@@ -46,7 +60,7 @@ class HuggingFaceBackend(Backend):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        set_library_defaults()
+        _set_library_defaults()
         require(
             bool(re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device)),
             f"model.device must be auto, cpu, mps, cuda or cuda:N, not '{self.device}'.",
@@ -133,7 +147,7 @@ class HuggingFaceBackend(Backend):
     def rough_seconds(self, requests: int, tokens: int) -> float | None:
         if self._device != "cpu":
             return None
-        from icl.backends.hf.loading.estimate import seconds_per_token
+        from icl.backends.hf.loading.weights import seconds_per_token
 
         weights = self._checkpoint.weights
         reading, writing = seconds_per_token(weights, self._dtype, self.trust_remote_code)
@@ -141,7 +155,9 @@ class HuggingFaceBackend(Backend):
         return tokens * reading + requests * self.max_new_tokens / 4 * writing
 
     def complete(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Completion]]:
-        model = self.resident.get(
+        from icl.backends.hf.loading.loader import RESIDENT, LoadOptions
+
+        model = RESIDENT.get(
             LoadOptions(
                 checkpoint=self._checkpoint,
                 dtype=self._dtype,
@@ -177,9 +193,8 @@ class HuggingFaceBackend(Backend):
             requests, encoder.prompts(requests), encoder.targets(requests), strict=True
         ):
             if request.generate:
-                work[Continuation(prompt, self.max_new_tokens, partial(has_stopped, request))] = (
-                    request
-                )
+                stop_rule = partial(has_stopped, request)
+                work[Continuation(prompt, self.max_new_tokens, stop_rule)] = request
             if target:
                 work[Continuation(prompt, target=target)] = request
         return work

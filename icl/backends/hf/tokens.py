@@ -50,9 +50,7 @@ class Tokens:
 
     def encode_chat(self, messages: Sequence[Message], template_args: Mapping[str, Any]) -> Parts:
         """The template writes its own BOS, so the tokenizer adds none."""
-        spelled = [
-            found for message in messages for found in self._special.findall(message.content)
-        ]
+        spelled = [found for _, text in messages for found in self._special.findall(text)]
         masked = [Message(role, self._special.sub(_PLACEHOLDER, text)) for role, text in messages]
         first, *rest = self._markup.encode(self.render(masked, template_args).split(_PLACEHOLDER))
         for special, following in zip(self.text.encode(spelled), rest, strict=True):
@@ -74,12 +72,14 @@ class Tokens:
 
         try:
             template = self.tokenizer.get_chat_template()
+            if "strftime_now" in template:
+                template = _STOPPED_CLOCK + template
             return str(
                 self.tokenizer.apply_chat_template(
                     [message._asdict() for message in messages],
                     tokenize=False,
                     add_generation_prompt=asks_for_reply,
-                    chat_template=_STOPPED_CLOCK * ("strftime_now" in template) + template,
+                    chat_template=template,
                     **template_args,
                 )
             )
@@ -135,10 +135,8 @@ class Encoder:
     def prompts(self, requests: Sequence[Request]) -> list[Parts]:
         tokens = self._tokens
         texts = [self._pair(request)[0] for request in requests if not request.messages]
-        plain = dict(
-            zip(distinct := dict.fromkeys(texts), tokens.text.encode(list(distinct)), strict=True)
-        )
-        wrapped = {text: self._wrapped(parts) for text, parts in plain.items()}
+        distinct = list(dict.fromkeys(texts))
+        wrapped = dict(zip(distinct, map(self._wrapped, tokens.text.encode(distinct)), strict=True))
         dialogues = dict.fromkeys(request.messages for request in requests if request.messages)
         chats = {each: tokens.encode_chat(each, self._template_args) for each in dialogues}
         in_order = iter(texts)
@@ -248,8 +246,8 @@ class Encoder:
         return (chr(self._tokens.tokenizer.eos_token_id if start is None else start),)
 
 
-def load_tokens(name: str, revision: str | None = None, trust_remote_code: bool = False) -> Tokens:
-    return read_tokens(locate(name, revision), trust_remote_code)
+def load_tokens(name: str) -> Tokens:
+    return read_tokens(locate(name), False)
 
 
 @cache

@@ -5,7 +5,6 @@ import sys
 import pytest
 
 from icl.backends.api.backend import OpenAIBackend
-from icl.backends.api.bodies import generation_body
 from icl.backends.api.servers import identify
 from icl.errors import UserError
 from icl.types import Completion, Request
@@ -46,9 +45,13 @@ def test_extra_parameters_pass_through_and_null_leaves_one_out(server, backend):
     assert "temperature" not in server.calls[0].body
 
 
-def test_openai_is_not_asked_what_it_is_and_gets_no_reasoning_and_no_penalties():
+def test_openai_is_not_asked_what_it_is_and_gets_no_reasoning_and_no_penalties(
+    server, backend, monkeypatch
+):
     host = identify(OpenAIBackend(name="m").access, "m", get=pytest.fail)
-    body = generation_body(host.program, "m", CHAT, chat=True, limit=32)
+    monkeypatch.setattr("icl.backends.api.backend.identify", lambda *_: host)
+    ask(backend(api="chat"))
+    body = server.calls[0].body
     assert body["reasoning_effort"] == "none" and not body.keys() & NEUTRAL
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from icl.backends.api.access import Access
-from icl.backends.api.servers import Program, identify
+from icl.backends.api.servers import SERVERS, identify
 from icl.errors import ModelError
 from icl.types import Completion, Request
 from tests.backends.api.asking import CHAT, ask, at, questions
@@ -28,7 +28,7 @@ def served_by(model, count=30):
 
 def test_openrouter_is_known_by_its_address():
     access = Access("https://openrouter.ai/api/v1", None)
-    assert identify(access, "toy", get=lambda url: "").program is Program.OPENROUTER
+    assert identify(access, "toy", get=lambda url: "").server is SERVERS["OpenRouter"]
 
 
 def test_all_answers_come_from_one_provider_whichever_worker_asks(router):

@@ -4,6 +4,8 @@ import pickle
 
 import pytest
 
+from icl.backends.api import servers
+from icl.backends.api.faults import Fault
 from icl.errors import ModelError, UserError
 from icl.types import Completion, Message, Request
 from tests.backends.api.asking import ask, at, questions
@@ -290,3 +292,30 @@ def test_what_is_stored_needs_no_server():
     model.check_records([cached.served_by], model.identity(), has_work=False)
     model.check_logprob()
     assert model.can_reuse(words(1), cached, model.identity())
+
+
+def test_a_new_kind_of_server_is_one_entry(monkeypatch):
+    class Acme(Server):
+        def page(self, path):
+            return Reply({"data": [{"id": "toy", "owned_by": "acme"}]})
+
+    profile = servers.Server(
+        owner="acme",
+        neutral={"boredom": 0},
+        chat_limit="max_tokens",
+        signs=((Fault.QUOTA, (418,), "out of tea"),),
+    )
+    monkeypatch.setitem(servers.SERVERS, "Acme", profile)
+    with Acme() as server:
+        assert ask(at(server, api="chat")).text == " Paris"
+        [call] = server.calls
+        assert call.body.keys() == {"model", "temperature", "messages", "boredom", "max_tokens"}
+        server.fault = lambda call: error(418, "Out of tea.")
+        with pytest.raises(ModelError, match="quota"):
+            ask(at(server, api="chat"))
+
+
+@pytest.mark.parametrize("kind", servers.SERVERS)
+def test_a_profile_can_travel_to_a_worker(kind):
+    profile = servers.SERVERS[kind]
+    assert pickle.loads(pickle.dumps(profile)).find_served is profile.find_served

@@ -11,7 +11,7 @@ from email.utils import formatdate
 import pytest
 
 from icl.backends.api import session
-from icl.backends.api.connection import BASE_BYTES, connect
+from icl.backends.api.session import BASE_BYTES, connect
 from icl.backends.purse import Purse
 from icl.errors import ModelError, UserError
 from icl.types import Completion, Failure

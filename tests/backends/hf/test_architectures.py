@@ -6,7 +6,7 @@ import torch
 from icl.backends.hf.decoding import tree
 from icl.backends.hf.decoding.plain import PlainDecoder
 from icl.backends.hf.kernels.layers import CentredHead, can_pack
-from icl.backends.hf.loading import estimate, loader
+from icl.backends.hf.loading import loader, weights
 from tests.backends.hf.tiny import (
     LLAMA_LIKE,
     REQUESTS,
@@ -152,7 +152,7 @@ def test_half_precision_logits_far_from_zero_keep_their_differences():
 
 
 def test_the_time_estimate_counts_the_weights_that_each_token_passes(tmp_path, monkeypatch):
-    monkeypatch.setattr(estimate, "product_rate", lambda dtype: 4.0)  # a second for each weight
+    monkeypatch.setattr(weights, "product_rate", lambda dtype: 4.0)  # a second for each weight
     monkeypatch.setattr(loader, "load", lambda options: pytest.fail("weights were read"))
     model = tiny_model()
     backend, head = (
@@ -173,7 +173,7 @@ def test_the_7b_experiment_runs_on_its_architecture_and_a_repeat_loads_no_weight
     loads, load = [], loader.load
     monkeypatch.setattr(loader, "load", lambda options: loads.append(options) or load(options))
     assert len(run(tmp_path, *grid)) == 1 + 6 * 3
-    backend_of(name).resident.drop()
+    loader.RESIDENT.drop()
     run(tmp_path, *grid, f"output_dir={tmp_path}/again")
     assert len(loads) == 1
     assert predictions(tmp_path / "again") == predictions(tmp_path / "study")

@@ -1,11 +1,12 @@
 """Keys and values between calls, and running short of memory or cores."""
 
+import os
 from dataclasses import replace
 
 import pytest
 import torch
 
-from icl.backends.hf import devices, environment
+from icl.backends.hf import devices
 from icl.backends.hf.decoding import tree
 from icl.backends.hf.decoding.tree import TreeDecoder
 from icl.backends.hf.loading import loader
@@ -155,6 +156,6 @@ def test_local_workers_divide_the_cores(monkeypatch, workers, own, threads):
     [({}, "3000"), ({"GOMP_SPINCOUNT": "9"}, "9"), ({"OMP_WAIT_POLICY": "active"}, None)],
 )
 def test_threads_spin_briefly_unless_the_user_chose_otherwise(monkeypatch, own, spins):
-    monkeypatch.setattr(environment.os, "environ", variables := dict(own))
+    monkeypatch.setattr(os, "environ", variables := dict(own))
     backend_of("any")
     assert variables.get("GOMP_SPINCOUNT") == spins

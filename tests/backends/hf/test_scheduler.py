@@ -6,8 +6,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from icl.backends.hf.decoding.blocks import plan_blocks, within_window, written_slots
 from icl.backends.hf.decoding.continuation import Continuation
+from icl.backends.hf.decoding.plans import plan_blocks, within_window, written_slots
 from icl.backends.hf.decoding.scheduler import Scheduler
 from icl.backends.hf.decoding.slots import SlotTree
 from icl.backends.hf.prefixes import count_nodes, from_ids, to_ids

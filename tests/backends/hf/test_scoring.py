@@ -5,6 +5,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer, T5GemmaConfig
 
 from icl.backends.hf.backend import HuggingFaceBackend
+from icl.backends.hf.loading.loader import RESIDENT
 from icl.errors import UserError
 from icl.types import Request
 from tests.backends.hf.tiny import LLAMA_LIKE, backend_of, save, save_tiny, tiny_tokenizer
@@ -55,7 +56,7 @@ def test_a_score_takes_no_room_for_an_answer_and_choices_share_every_token_befor
     length = backend.prompt_tokens(requests)[0]
     assert backend.window_needed(requests) == [length + 1, length + 1, length + 2, length + 2]
     assert backend.distinct_tokens(requests) == length + 1
-    backend.resident.drop()
+    RESIDENT.drop()
     assert sum(score.tokens_computed for _, score in backend.complete(requests)) == length + 1
 
 

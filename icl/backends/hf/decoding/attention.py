@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from icl.backends.hf.decoding.blocks import Block, Blocks, plan_blocks, within_window, written_slots
+from icl.backends.hf.decoding import plans
 from icl.backends.hf.decoding.scheduler import Piece
 from icl.backends.hf.decoding.slots import Slots
-from icl.backends.hf.decoding.tiles import plan_tiles
 from icl.backends.hf.kernels.native import Kernel
 
 
@@ -88,7 +87,7 @@ class Step:
 
     @cached_property
     def written(self) -> Slots:
-        return written_slots(self.pieces)
+        return plans.written_slots(self.pieces)
 
     @cached_property
     def positions(self) -> Tensor:
@@ -106,13 +105,14 @@ class Step:
 
     def tiles(self, group: int, tile_rows: int) -> list[NDArray[np.int64]]:
         if group not in self._tiles:
-            self._tiles[group] = plan_tiles(self.pieces, group, tile_rows)
+            self._tiles[group] = plans.plan_tiles(self.pieces, group, tile_rows)
         return self._tiles[group]
 
     def plan(self, like: Tensor, group: int, window: int | None) -> _Plan:
         """Layers of the same device, head grouping and window share one plan."""
         if (kind := (like.device, group, window)) not in self._plans:
-            blocks = within_window(self._blocks, self.pieces, window) if window else self._blocks
+            whole = self._blocks
+            blocks = plans.within_window(whole, self.pieces, window) if window else whole
             has_trunk = any(len(block.columns) for block in blocks.trunks)
             self._plans[kind] = _Plan(
                 [_span(block, like, group) for block in blocks.trunks if has_trunk],
@@ -121,8 +121,8 @@ class Step:
         return self._plans[kind]
 
     @cached_property
-    def _blocks(self) -> Blocks:
-        return plan_blocks(self.pieces, self.method.call_cost, self.method.splits_trunks)
+    def _blocks(self) -> plans.Blocks:
+        return plans.plan_blocks(self.pieces, self.method.call_cost, self.method.splits_trunks)
 
 
 def tree_attention(
@@ -156,10 +156,8 @@ def tree_attention(
 
     # Heads that share keys become extra rows: [1, KV heads, rows * group, head size].
     folded = query.reshape(-1, group, rows, size).transpose(1, 2).reshape(1, -1, rows * group, size)
-    layer, plan = (
-        _Layer(folded, *stored, scale, softcap),
-        tree_step.plan(query, group, sliding_window),
-    )
+    layer = _Layer(folded, *stored, scale, softcap)
+    plan = tree_step.plan(query, group, sliding_window)
     if plan.trunks or softcap:
         output, mass = layer.attend_with_mass(plan.branches)
     else:
@@ -219,7 +217,7 @@ def _joined(by_block: Sequence[Tensor]) -> Tensor:
     return torch.cat(rows_first) if len(rows_first) > 1 else rows_first[0]
 
 
-def _span(block: Block, like: Tensor, group: int) -> _Span:
+def _span(block: plans.Block, like: Tensor, group: int) -> _Span:
     mask, slots = None, block.columns
     if block.visible is not None:
         # Finite, so that a row whose window hides a whole trunk gets no mass from it, and no NaN.

@@ -2,7 +2,7 @@
 //
 // Each lane of a vector is one row, so a softmax needs no sum across lanes, and the store needs no
 // transposing. The softmax is the running one of FlashAttention, in powers of two. native.py
-// compiles and calls this file, and tiles.py plans its work.
+// compiles and calls this file, and decoding/plans.py plans its work.
 
 #include <math.h>
 

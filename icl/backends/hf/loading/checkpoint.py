@@ -81,14 +81,3 @@ def _base_of(adapter: Source) -> Source:
         return locate(base, config.get("revision"))
     except ModelError as error:
         raise ModelError(f"The adapter {adapter.name} needs its base. {error} {advice}") from error
-
-
-@dataclass(frozen=True)
-class LoadOptions:
-    checkpoint: Checkpoint
-    dtype: str
-    device: str
-    device_map: str | None
-    trust_remote_code: bool
-    use_tree: bool
-    batch_size: int | None

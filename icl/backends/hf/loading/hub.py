@@ -137,11 +137,9 @@ def _commits_agree(name: str, first: str, second: str) -> bool:
     def downloaded(commit: str) -> str | None:
         found = (try_to_load_from_cache(name, f, revision=commit) for f in _CONFIGS)
         folder = next((Path(path).parent for path in found if isinstance(path, str)), None)
-        if folder is None or not any(
-            p.suffix in (".safetensors", ".bin") for p in folder.iterdir()
-        ):
-            return None
-        return folders.folder_revision(folder)
+        if folder and any(path.suffix in (".safetensors", ".bin") for path in folder.iterdir()):
+            return folders.folder_revision(folder)
+        return None
 
     try:
         return hashes(first) == hashes(second)

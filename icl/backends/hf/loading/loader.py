@@ -1,4 +1,4 @@
-"""Load a model, and choose its decoder."""
+"""Load a model, choose its decoder, and keep it between jobs."""
 
 import gc
 import logging
@@ -16,7 +16,7 @@ from icl.backends.hf.devices import is_out_of_memory, require_device, share_core
 from icl.backends.hf.families import tree_obstacle
 from icl.backends.hf.kernels.layers import product_rate
 from icl.backends.hf.kernels.native import compiled_kernel
-from icl.backends.hf.loading.checkpoint import LoadOptions
+from icl.backends.hf.loading.checkpoint import Checkpoint
 from icl.backends.hf.loading.weights import read_model
 from icl.errors import ModelError
 
@@ -26,10 +26,42 @@ _FALLBACK_BATCH = 4096  # tokens
 
 
 @dataclass(frozen=True)
+class LoadOptions:
+    checkpoint: Checkpoint
+    dtype: str
+    device: str
+    device_map: str | None
+    trust_remote_code: bool
+    use_tree: bool
+    batch_size: int | None
+
+
+@dataclass(frozen=True)
 class LoadedModel:
     decoder: Decoder
     end_tokens: frozenset[int]
     vocabulary: int  # how many tokens it has embeddings for
+
+
+class Resident:
+    """Jobs are sorted by model, so a model is dropped when another is asked for."""
+
+    def __init__(self) -> None:
+        self._held: dict[LoadOptions, LoadedModel] = {}
+
+    def get(self, options: LoadOptions) -> LoadedModel:
+        if options not in self._held:
+            self.drop()
+            self._held[options] = load(options)
+        return self._held[options]
+
+    def drop(self) -> None:
+        if self._held:
+            self._held.clear()
+            gc.collect()
+
+
+RESIDENT = Resident()  # a backend lasts for one job, and the model outlives it
 
 
 def load(options: LoadOptions) -> LoadedModel:

@@ -1,9 +1,10 @@
-"""Read a checkpoint into a model, and make sure that every weight came from it."""
+"""A model's weights: reading every one from the checkpoint, and the time that they take."""
 
 import copy
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import torch
 import transformers
 
 from icl.backends.hf.devices import is_out_of_memory
+from icl.backends.hf.kernels.layers import product_rate
 from icl.backends.hf.loading import folders
 from icl.backends.hf.loading.checkpoint import Checkpoint
 from icl.backends.hf.loading.hub import Source, explained, load_config
@@ -18,6 +20,7 @@ from icl.errors import ModelError, import_extra
 
 # peft decides anew for each input how these act, as it does for activated LoRA.
 _STEERED = ("XLORA", "POLY", "ADAPTION_PROMPT")
+_OVERHEAD = 2.0  # a whole step's time over that of its matrix products
 
 
 def read_model(
@@ -28,7 +31,7 @@ def read_model(
     # Of transformers' kernels for every device, only the eager one soft-caps attention.
     is_capped = getattr(config.get_text_config(), "attn_logit_softcapping", None)
     with explained(source.name), _without_adapter(checkpoint) as path:
-        model, report = auto_class(config).from_pretrained(
+        model, report = _auto_class(config).from_pretrained(
             path,
             config=config,
             revision=source.revision,
@@ -52,7 +55,20 @@ def read_model(
     return model.eval()
 
 
-def auto_class(config: Any) -> Any:
+@cache
+def seconds_per_token(weights: Source, dtype: str, trust_remote_code: bool) -> tuple[float, float]:
+    """On this CPU, to read a token and to write one. It needs only the weights' shapes."""
+    config = copy.deepcopy(load_config(weights, trust_remote_code))
+    with explained(weights.name), torch.device("meta"):
+        model = _auto_class(config).from_config(config, trust_remote_code=trust_remote_code)
+    head = model.get_output_embeddings().weight
+    tables = {id(head), id(model.get_input_embeddings().weight)}
+    body = sum(weight.numel() for weight in model.parameters() if id(weight) not in tables)
+    per_weight = 2 * _OVERHEAD / product_rate(getattr(torch, dtype))  # a multiply and an add
+    return body * per_weight, (body + head.numel()) * per_weight
+
+
+def _auto_class(config: Any) -> Any:
     if config.is_encoder_decoder:
         return transformers.AutoModelForSeq2SeqLM
     is_causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING

@@ -1,13 +1,16 @@
-"""Attention for a step, planned as a few dense blocks.
+"""Two plans for a step's attention: dense blocks for torch, and tiles for the kernel in tiles.c.
 
 One block for the whole step would make every row pay for every other query's tokens; one per
 query would read the shared prefix again for each. So neighbours in the tree attend to the trunk
 that they share as one block, and to their own branches in blocks that merge while that pays.
+
+Tiles do the same for each shared stretch: first the demonstrations, then a passage, and each
+question last. Tiles of the same depth have no row in common, so they can run at once.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +21,7 @@ from icl.backends.hf.decoding.slots import Slots
 
 _MOST_ROWS = 128  # a long prompt is split, so that early rows skip later columns
 _READ_COST = 16  # fetching one column's keys and values costs as much as this many rows
+_SHORTEST_SHARED = 32  # tokens; a shorter stretch saves less than its tiles cost to set up
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class _Run(NamedTuple):
 def plan_blocks(pieces: Sequence[Piece], call_cost: int, split_trunks: bool = True) -> Blocks:
     """`call_cost` is the fixed cost of one block, in cells of its mask."""
     runs = list(_runs(pieces))
-    shared = [shared_slots(a.slots[: -a.rows], b.slots[: -b.rows]) for a, b in pairwise(runs)]
+    shared = [_shared_slots(a.slots[: -a.rows], b.slots[: -b.rows]) for a, b in pairwise(runs)]
     trunks, branches = [], []
     for group, length in _by_trunk(runs, shared, call_cost) if split_trunks else [(runs, 0)]:
         trunks.append(Block(sum(run.rows for run in group), group[0].slots[:length]))
@@ -78,7 +82,7 @@ def written_slots(pieces: Sequence[Piece]) -> Slots:
     return np.concatenate([p.slots[len(p.slots) - len(p.tokens) :] for p in pieces])
 
 
-def shared_slots(first: Slots, second: Slots) -> int:
+def _shared_slots(first: Slots, second: Slots) -> int:
     length = min(len(first), len(second))
     differing = np.flatnonzero(first[:length] != second[:length])
     return int(differing[0]) if len(differing) else length
@@ -114,7 +118,7 @@ def _merged(runs: Sequence[_Run], call_cost: int) -> list[list[_Run]]:
     groups: list[list[_Run]] = []
     rows = columns = 0
     for run in runs:
-        added = len(run.slots) - shared_slots(groups[-1][-1].slots, run.slots) if groups else 0
+        added = len(run.slots) - _shared_slots(groups[-1][-1].slots, run.slots) if groups else 0
         apart = _cost(rows, columns) + _cost(run.rows, len(run.slots)) + call_cost
         if groups and _cost(rows + run.rows, columns + added) <= apart:
             groups[-1].append(run)
@@ -143,3 +147,42 @@ def _block(runs: Sequence[_Run]) -> Block:
         visible[row : row + count, column_of[slots[-count:]]] = np.tri(count, dtype=bool)
         row += count
     return Block(row, np.flatnonzero(in_block), visible)
+
+
+class _Stretch(NamedTuple):
+    """Some neighbouring pieces, and positions at which all of them have the same slots."""
+
+    pieces: range
+    positions: range
+    depth: int
+
+
+def plan_tiles(pieces: Sequence[Piece], group: int, tile_rows: int) -> list[NDArray[np.int64]]:
+    """For each depth, an array of `Tile`. They point into the pieces' slots."""
+    pieces = [piece for piece in pieces if piece.tokens]
+    first_rows = [0, *accumulate(len(piece.tokens) * group for piece in pieces)]
+    by_depth: dict[int, list[tuple[int, ...]]] = {}
+    for own, positions, depth in _stretches(pieces):
+        columns = positions.start, positions.stop, pieces[own.start].slots.ctypes.data
+        end = first_rows[own.stop]
+        by_depth.setdefault(depth, []).extend(
+            (row, min(row + tile_rows, end), *columns)
+            for row in range(first_rows[own.start], end, tile_rows)
+        )
+    return [np.array(tiles, dtype=np.int64) for tiles in by_depth.values()]
+
+
+def _stretches(pieces: Sequence[Piece]) -> Iterator[_Stretch]:
+    """Those of a piece cover each of its positions once."""
+    shared = [_shared_slots(first.slots, second.slots) for first, second in pairwise(pieces)]
+    waiting = [(range(len(pieces)), 0, 0)]
+    for own, covered, depth in waiting:
+        if len(own) == 1:
+            yield _Stretch(own, range(covered, len(pieces[own.start].slots)), depth)
+            continue
+        length = min(shared[own.start : own.stop - 1])
+        if length - covered >= _SHORTEST_SHARED:
+            yield _Stretch(own, range(covered, length), depth)
+            covered, depth = length, depth + 1
+        cuts = [own.start, *(index for index in own[1:] if shared[index - 1] == length), own.stop]
+        waiting += [(range(*ends), covered, depth) for ends in pairwise(cuts)]
