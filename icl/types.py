@@ -26,6 +26,15 @@ class Example:
     rationale: str | None = None  # the steps that lead to the answer, without the answer's own line
     # The options as the file lists them, where repeats or blanks make that differ from `choices`.
     listed: tuple[str, ...] = ()
+    # The row behind `fields`. Rows share their `columns`, which takes less memory than a dict each.
+    columns: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    cells: tuple[str | None, ...] = field(default=(), compare=False, repr=False)
+
+    @property
+    def fields(self) -> dict[str, str]:
+        """Its whole row, as text by column name, less binary values and large lists."""
+        row = zip(self.columns, self.cells, strict=True)
+        return {column: cell for column, cell in row if cell is not None}
 
 
 @dataclass(frozen=True, slots=True)

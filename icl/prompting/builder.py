@@ -11,13 +11,13 @@ from itertools import accumulate, chain, groupby, islice
 from icl.data.twins import Twins, twins_in
 from icl.hashing import fingerprint
 from icl.prompting.formats import PromptFormat
-from icl.prompting.page import FormattedPage, Options
+from icl.prompting.page import FormattedPage, OptionStyle
 from icl.prompting.perturbation import Loans, Perturbation
-from icl.prompting.selection import Choice, Selection
+from icl.prompting.selection import Places, Selection
 from icl.prompting.window import Window
 from icl.tasks.choice import fills_blanks
 from icl.tasks.short_answer import ShortAnswer
-from icl.tasks.task import Layout, Task
+from icl.tasks.task import Arrangement, Task
 from icl.types import Dataset, Demonstration, Example, Need, Request, Shape
 
 log = logging.getLogger(__name__)
@@ -138,26 +138,26 @@ class PromptBuilder:
 
     def build(self, queries: Sequence[Example], seed: int) -> list[Prompt]:
         """One prompt for each query, all of which must fit the window when they stand alone."""
-        choices: Sequence[Choice] = [()] * len(queries)
+        chosen: Sequence[Places] = [()] * len(queries)
         words: Mapping[str, str] = {}
         if self.k:
-            choices = self.selection.choose(self.dataset, queries, self.k, seed)
+            chosen = self.selection.choose(self.dataset, queries, self.k, seed)
             words = self.perturbation.label_words(self.dataset, seed)
         gold_lengths = self.lengths(queries)
         lengths = self.lengths(queries, words) if words else gold_lengths
-        sharing: dict[Choice, list[int]] = defaultdict(list)
-        for place, (choice, query) in enumerate(zip(choices, queries, strict=True)):
-            sharing[self._without_twins(choice, query, seed)].append(place)
+        sharing: dict[Places, list[int]] = defaultdict(list)
+        for index, (places, query) in enumerate(zip(chosen, queries, strict=True)):
+            sharing[self._without_twins(places, query, seed)].append(index)
         prompts = {}
-        for choice, places in sharing.items():
-            lineup = _Lineup(self, choice, seed, words)
-            for place in places:
-                asked = queries[place], lengths[place], gold_lengths[place]
+        for places, sharers in sharing.items():
+            lineup = _Lineup(self, places, seed, words)
+            for index in sharers:
+                asked = queries[index], lengths[index], gold_lengths[index]
                 prompt = lineup.prompt(*asked)
                 if barred := self._twins_to_bar(prompt):
-                    prompt = _Lineup(self, choice, seed, words, barred).prompt(*asked)
-                prompts[place] = prompt
-        return [prompts[place] for place in range(len(queries))]
+                    prompt = _Lineup(self, places, seed, words, barred).prompt(*asked)
+                prompts[index] = prompt
+        return [prompts[index] for index in range(len(queries))]
 
     def page(
         self, shown: Sequence[Demonstration], words: Mapping[str, str] | None = None
@@ -191,10 +191,10 @@ class PromptBuilder:
         alone, *rest = self.window.needed(page.to_measure(probe) for page in pages)
         return [length - alone for length in rest]
 
-    def _without_twins(self, choice: Choice, query: Example, seed: int) -> Choice:
-        twins = self._twins.of(query) if choice else None
-        if not twins or twins.isdisjoint(choice):
-            return choice
+    def _without_twins(self, places: Places, query: Example, seed: int) -> Places:
+        twins = self._twins.of(query) if places else None
+        if not twins or twins.isdisjoint(places):
+            return places
         return self.selection.choose_without(twins, self.dataset, query, self.k, seed)
 
     def _twins_to_bar(self, prompt: Prompt) -> set[str]:
@@ -220,20 +220,20 @@ class PromptBuilder:
         return self.task.shape is Shape.REASONING and any(row.choices for row in rows)
 
     @cached_property
-    def _options(self) -> Options:
+    def _options(self) -> OptionStyle:
         if self._is_lettered:
-            return Options.LETTERED
+            return OptionStyle.LETTERED
         # A chat model cannot go on with the user's sentence, and a list of options asks for one.
         can_fill = not (self.chat or self.format.lists_choices)
         is_filled = can_fill and fills_blanks(self.task, self.dataset)
-        return Options.IN_THE_BLANK if is_filled else Options.AS_ANSWERS
+        return OptionStyle.IN_THE_BLANK if is_filled else OptionStyle.AS_ANSWERS
 
     @cached_property
     def _format(self) -> PromptFormat:
         return self.format.fitted(
             has_questions=self.dataset.has_questions,
             has_choices=Need.CHOICES in self._offered or self._is_lettered,
-            lists_choices=self.task.layout is Layout.WITH_CHOICES or self._is_lettered,
+            lists_choices=self.task.arrangement is Arrangement.WITH_CHOICES or self._is_lettered,
         )
 
 
@@ -242,14 +242,14 @@ class _Lineup:
     """One ordered list of demonstrations. The queries that share it share its heads."""
 
     builder: PromptBuilder
-    choice: Choice
+    places: Places
     seed: int
     words: Mapping[str, str]  # what perturbed prompts call the labels
     barred: Set[str] = frozenset()  # the ids of pool examples that the perturbation may not draw
     _heads: dict[tuple[int, bool], Head] = field(default_factory=dict)
 
     def prompt(self, query: Example, length: int, gold_length: int) -> Prompt:
-        builder, most = self.builder, len(self.choice)
+        builder, most = self.builder, len(self.places)
         if builder.window:
             most = bisect_right(self._fewest_tokens, builder.window.size - gold_length)
         gold_count = self._longest_fit(query, gold_length, most, perturbed=False)
@@ -291,7 +291,7 @@ class _Lineup:
     @cached_property
     def _gold(self) -> list[Demonstration]:
         task, dataset = self.builder.task, self.builder.dataset
-        return [task.demonstration(dataset.pool[place], dataset) for place in self.choice]
+        return [task.demonstration(dataset.pool[place], dataset) for place in self.places]
 
     @cached_property
     def _fewest_tokens(self) -> list[int]:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from icl.errors import UserError, import_extra
-from icl.prompting.selection import Choice, Selection
+from icl.prompting.selection import Places, Selection
 from icl.prompting.words import language_of_words
 from icl.text import normalize
 from icl.types import Dataset, Example
@@ -25,7 +25,7 @@ class NearestSelection(Selection):
 
     def choose(
         self, dataset: Dataset, queries: Sequence[Example], k: int, seed: int
-    ) -> Sequence[Choice]:
+    ) -> Sequence[Places]:
         return [_nearest(self, dataset, query, k) for query in queries]
 
 
@@ -44,7 +44,7 @@ class EmbeddingSelection(NearestSelection):
 
 
 @lru_cache(maxsize=1 << 17)  # every seed and perturbation asks the same again
-def _nearest(selection: NearestSelection, dataset: Dataset, query: Example, k: int) -> Choice:
+def _nearest(selection: NearestSelection, dataset: Dataset, query: Example, k: int) -> Places:
     scores = selection.index(dataset)(query)
     threshold = np.partition(scores, -k)[-k]
     # Ties go to the earlier pool example, so that a smaller k gives the head of a larger one.

@@ -8,13 +8,13 @@ from itertools import pairwise
 from typing import TypeVar
 
 from icl.prompting.formats import PromptFormat
-from icl.tasks.task import Layout, Task
+from icl.tasks.task import Arrangement, Task
 from icl.types import Demonstration, Example, Request
 
 Item = TypeVar("Item", Example, Demonstration)
 
 
-class Options(Enum):
+class OptionStyle(Enum):
     """How a row's options enter its prompt."""
 
     AS_ANSWERS = auto()
@@ -31,7 +31,7 @@ class FormattedPage:
     chat: bool
     demos: Sequence[Demonstration]
     words: Mapping[str, str]  # labels that the prompt calls by other words
-    options: Options = Options.AS_ANSWERS
+    options: OptionStyle = OptionStyle.AS_ANSWERS
 
     def to_write(self, query: Example, target: str | None = None) -> Request:
         target = None if target is None else self._word(target)
@@ -39,7 +39,7 @@ class FormattedPage:
 
     def to_score(self, query: Example, answers: Sequence[str]) -> list[Request]:
         words = [self._word(answer) for answer in answers]
-        if self.options is Options.IN_THE_BLANK:
+        if self.options is OptionStyle.IN_THE_BLANK:
             return _with_endings(self.format.filled_requests(self._shown, query, words), "\n")
         asked = self.to_write(query, target="")  # its target is the space before an answer, if any
         return _with_endings(
@@ -56,9 +56,9 @@ class FormattedPage:
 
     def to_measure(self, query: Example) -> Request:
         """A request that shows the demonstrations as the task's own do, whatever the query."""
-        if self.task.layout is Layout.ANSWER_FIRST:
+        if self.task.arrangement is Arrangement.ANSWER_FIRST:
             return self.to_score_input(query, ["So"])[0]
-        if self.options is Options.IN_THE_BLANK:
+        if self.options is OptionStyle.IN_THE_BLANK:
             return self.to_score(query, ["So"])[0]
         return self.to_write(query)
 
@@ -71,7 +71,7 @@ class FormattedPage:
         ]
 
     def _renamed(self, item: Item) -> Item:
-        if self.options is Options.LETTERED:
+        if self.options is OptionStyle.LETTERED:
             return _lettered(item)
         return replace(item, choices=tuple(map(self._word, item.choices))) if self.words else item
 

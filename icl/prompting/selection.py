@@ -12,7 +12,7 @@ from icl.hashing import generator
 from icl.tasks.labels import labels_of
 from icl.types import Dataset, Demonstration, Example, Need
 
-Choice = tuple[int, ...]  # places in the pool, best first: k and the window both cut from the end
+Places = tuple[int, ...]  # places in the pool, best first: k and the window both cut from the end
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,13 +26,13 @@ class Selection(ABC):
     @abstractmethod
     def choose(
         self, dataset: Dataset, queries: Sequence[Example], k: int, seed: int
-    ) -> Sequence[Choice]:
+    ) -> Sequence[Places]:
         """k demonstrations for each query. A smaller k must give the head of a larger one."""
 
     def choose_without(
         self, barred: Set[int], dataset: Dataset, query: Example, k: int, seed: int
-    ) -> Choice:
-        """A query's choice, in which the barred places give way to the next, while any are left."""
+    ) -> Places:
+        """A query's places, of which the barred ones give way to the next, while any are left."""
         (longer,) = self.choose(dataset, [query], min(k + len(barred), len(dataset.pool)), seed)
         return tuple(place for place in longer if place not in barred)[:k]
 
@@ -59,7 +59,7 @@ class RandomSelection(Selection):
 
     def choose(
         self, dataset: Dataset, queries: Sequence[Example], k: int, seed: int
-    ) -> Sequence[Choice]:
+    ) -> Sequence[Places]:
         rng = generator(seed if self.draw_seed is None else self.draw_seed, "demonstrations")
         return [_draw(rng, len(dataset.pool), k)] * len(queries)
 
@@ -70,7 +70,7 @@ class PerQuerySelection(Selection):
 
     def choose(
         self, dataset: Dataset, queries: Sequence[Example], k: int, seed: int
-    ) -> Sequence[Choice]:
+    ) -> Sequence[Places]:
         rngs = (generator(seed, "demonstrations", query.id) for query in queries)
         return [_draw(rng, len(dataset.pool), k) for rng in rngs]
 
@@ -83,7 +83,7 @@ class FixedSelection(Selection):
 
     def choose(
         self, dataset: Dataset, queries: Sequence[Example], k: int, seed: int
-    ) -> Sequence[Choice]:
+    ) -> Sequence[Places]:
         wanted = set(self.ids)
         places = {item.id: place for place, item in enumerate(dataset.pool) if item.id in wanted}
         missing = [name for name in self.ids if name not in places]
@@ -107,16 +107,16 @@ class BalancedSelection(Selection):
 
     def choose(
         self, dataset: Dataset, queries: Sequence[Example], k: int, seed: int
-    ) -> Sequence[Choice]:
+    ) -> Sequence[Places]:
         return [self._balanced(frozenset(), dataset, k, seed)] * len(queries)
 
     def choose_without(
         self, barred: Set[int], dataset: Dataset, query: Example, k: int, seed: int
-    ) -> Choice:
+    ) -> Places:
         """The next of the same label takes a barred one's place, so that the balance stays."""
         return self._balanced(barred, dataset, k, seed)
 
-    def _balanced(self, barred: Set[int], dataset: Dataset, k: int, seed: int) -> Choice:
+    def _balanced(self, barred: Set[int], dataset: Dataset, k: int, seed: int) -> Places:
         rounds, draws = self._rounds(dataset, k), []
         for label, places in _places_by_label(dataset).items():
             count = min(rounds + len(barred), len(places))
@@ -152,7 +152,7 @@ def _places_by_label(dataset: Dataset) -> dict[str, list[int]]:
     return places
 
 
-def _draw(rng: random.Random, size: int, k: int) -> Choice:
+def _draw(rng: random.Random, size: int, k: int) -> Places:
     """Uniform, without replacement, and nested in k, which `random.sample` is not."""
     drawn: dict[int, None] = {}
     while len(drawn) < k:

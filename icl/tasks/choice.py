@@ -15,7 +15,7 @@ from icl.tasks.labels import choices_of, doubt_about_labels, labels_of
 from icl.tasks.macro_f1 import MACRO_F1
 from icl.tasks.measure import Answer, Line, Measure
 from icl.tasks.replies.naming import named_choice
-from icl.tasks.task import Layout, Model, Page, Question, Task
+from icl.tasks.task import Arrangement, Model, Page, Question, Task
 from icl.types import Completion, Dataset, Demonstration, Example, Need, Request, Shape
 
 log = logging.getLogger(__name__)
@@ -98,9 +98,12 @@ class Choice(Task):
         return [each for each in self.scored_by if has_classes or each is not MACRO_F1]
 
     @property
-    def layout(self) -> Layout:
-        special = {Method.CHANNEL: Layout.ANSWER_FIRST, Method.GENERATE: Layout.WITH_CHOICES}
-        return special.get(self.method, Layout.AS_WRITTEN)
+    def arrangement(self) -> Arrangement:
+        special = {
+            Method.CHANNEL: Arrangement.ANSWER_FIRST,
+            Method.GENERATE: Arrangement.WITH_CHOICES,
+        }
+        return special.get(self.method, Arrangement.AS_WRITTEN)
 
     def demonstration(self, example: Example, dataset: Dataset) -> Demonstration:
         demo = super().demonstration(example, dataset)

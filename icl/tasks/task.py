@@ -39,7 +39,7 @@ class Model(Protocol):
     def is_chat(self) -> bool: ...
 
 
-class Layout(Enum):
+class Arrangement(Enum):
     """How a task wants the prompt format's template arranged."""
 
     AS_WRITTEN = auto()
@@ -137,8 +137,8 @@ class Task:
     # From an example to requests
 
     @property
-    def layout(self) -> Layout:
-        return Layout.AS_WRITTEN
+    def arrangement(self) -> Arrangement:
+        return Arrangement.AS_WRITTEN
 
     def demonstration(self, example: Example, dataset: Dataset) -> Demonstration:
         golds = golds_of(example, dataset)

@@ -234,6 +234,8 @@ def test_a_byte_order_mark_outranks_the_named_encoding():
             "Jakie miasto leży nad Wisłą?,Kraków\nKtóre miasto słynie z włókiennictwa?,Łódź",
             "cp1250",
         ),
+        ("Kdo napsal Válku s mloky?,Karel Čapek\nKterá řeka teče Prahou?,Vltava", "cp1250"),
+        ("Who?,Søren from Tromsø\nWhat?,naïve crème\nWhere?,São Paulo\nChi?,però è così", "cp1252"),
         ("Какая столица России?,Москва", "cp1251"),
         ("中国的首都是哪里？,北京大学", "gb18030"),
         ("Où est né Molière?,À Paris\nHow much?,£5 or 5 m³", "cp1252"),
@@ -244,10 +246,13 @@ def test_a_windows_code_page_is_detected(tmp_path, rows, encoding):
     assert read(tmp_path / "a.csv", text.encode(encoding)) == read(tmp_path / "b.csv", text)
 
 
-def test_a_name_that_is_too_little_to_detect_by_is_refused_and_not_garbled(tmp_path):
+@pytest.mark.parametrize(
+    "name", ["Łódź", "Dvořák", "na Moravě", "Čapek", "Plzeň", "čtyři", "dům", "Gdańsk", "Győr"]
+)
+def test_a_name_that_is_too_little_to_detect_by_is_refused_and_not_garbled(tmp_path, name):
     with pytest.raises(UserError, match=r"line 2 .*dataset\.encoding=cp1250"):
-        read(tmp_path / "a.csv", "question,answer\nWhich city?,Łódź\n".encode("cp1250"))
-    assert read(tmp_path / "a.csv", encoding="cp1250")[0].answers == ("Łódź",)
+        read(tmp_path / "a.csv", f"question,answer\nWhich one?,{name}\n".encode("cp1250"))
+    assert read(tmp_path / "a.csv", encoding="cp1250")[0].answers == (name,)
 
 
 @pytest.mark.parametrize(

@@ -237,3 +237,59 @@ def test_a_reply_to_options_is_read_again_from_its_line_alone():
 def test_a_code_of_letters_and_digits_is_compared_as_text(gold, other):
     said = [final_answer(f"So.\nThe answer is {each}.", gold, Marks()) for each in (gold, other)]
     assert [is_same_answer(each, gold) for each in said] == [True, False]
+
+
+WAYS_TO_ANSWER = ["The answer is @, since y = 9.", r"\boxed{@}", "2 + 2 = 4\nSo it is @.", "#### @"]
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        *(("5 cm", "5 kg"), ("3 Idiots", "3 Musketeers"), ("12 Angry Men", "12 Angry Birds")),
+        *(("$5", "€5"), ("5 cm", "5 cm²"), ("5 km/h", "5 m/s"), ("18°C", "18°F"), ("5%", "5 kg")),
+        *((r"5\text{ cm}", r"5\text{ mm}"), ("5 hours", "5 minutes"), ("5 Äpfel", "5 Birnen")),
+    ],
+)
+@pytest.mark.parametrize("mark", WAYS_TO_ANSWER)
+def test_units_count_where_both_answers_have_one(mark, one, other):
+    assert not is_right(mark.replace("@", one), other)
+    assert not is_right(mark.replace("@", other), one)
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        *(("5 cm", "5"), ("5cm", "5 centimetres"), ("$18", "18 dollars"), ("$18", "18 per day")),
+        *(("60 mph", "60 miles per hour"), ("9 cm²", "9 square centimeters"), ("2 hrs", "2 h")),
+        *(("3 apples", "3 red apples"), ("3 boxes", "3 in total"), ("1 penny", "1 pennies")),
+        *(("40°", "40 degrees"), ("5 in", "5 inches"), ("3rd", "3 places"), ("1/2 kg", "0.5 kg")),
+    ],
+)
+@pytest.mark.parametrize("mark", WAYS_TO_ANSWER)
+def test_a_unit_may_be_left_out_or_spelled_otherwise(mark, one, other):
+    assert is_right(mark.replace("@", one), other)
+    assert is_right(mark.replace("@", other), one)
+
+
+def test_the_signs_around_a_formula_are_no_dollars():
+    assert is_right("The answer is $5$ cm.", "5 cm")
+    assert is_right("The answer is $5$.", "5 cm")
+    assert not is_right("The answer is $5$ kg.", "5 cm")
+
+
+@pytest.mark.parametrize(
+    ("reply", "wrong", "right"),
+    [
+        (r"\boxed{101_3}", "101_2", "101_{3}"),
+        ("The answer is 5 m.", "5 cm", "5 meters"),
+        ("The answer is negative 3.", "3", "-3"),
+        ("To find what the answer is, add 9 and 9. We get 18.", "9", "18"),
+    ],
+)
+def test_the_words_and_signs_around_a_number_count(reply, wrong, right):
+    assert (is_right(reply, wrong), is_right(reply, right)) == (False, True)
+
+
+@pytest.mark.parametrize("reply", ["The answer is not 18.", "The answer is less than 18."])
+def test_a_number_that_is_denied_is_no_answer(reply):
+    assert not is_right(reply, "18")

@@ -68,7 +68,10 @@ def test_a_label_is_named_in_any_spelling(choices, label, replies):
         ("The correct option is (B).", "Tey"),
         ("Tey, since Ansa is shorter", "Tey"),
         ("It needs vitamin C", "vitamin C"),
-        *((reply, None) for reply in ("B. Ansa", "A or B", "Option E", "B cells", "A river")),
+        *(
+            (reply, None)
+            for reply in ("B. Ansa", "A or B", "Option E", "B cells", "A river", "N/A")
+        ),
         *((reply, None) for reply in ("It needs vitamin B", "The answer is a river", "Not B")),
     ],
 )
@@ -86,3 +89,7 @@ def test_a_repeated_or_blank_option_keeps_its_letter():
 def test_each_choice_names_itself_and_no_reply_names_a_place_beyond_them(choices, reply):
     assert [choices[named_choice(each, choices, True)] for each in choices] == choices
     assert named_choice(reply, choices, True) in (None, *range(len(choices)))
+
+
+def test_not_applicable_names_no_label_that_is_a_letter():
+    assert named_choice("N/A", "ABCD", by_letter=False) is None

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from icl.data.rows.layout import plan_for
-from icl.data.rows.limits import check_size
+from icl.data.rows.layout import columns_for, layout_of, options_apart
+from icl.data.rows.limits import MAX_NESTED_FIELD, check_size
 from icl.data.rows.options import RawRows, ReadOptions
 from icl.errors import UserError, require
 from icl.types import Shape
@@ -64,15 +64,18 @@ def dataset_rows(dataset: Any, name: str, options: ReadOptions) -> RawRows:
 def _rows(batches: Iterable[Any], name: str, options: ReadOptions) -> RawRows:
     number = size = 0
     used: list[str] = []
+    kept: list[str] = []
     for batch in batches:
         if not batch.num_rows:
             continue
-        used = used or _used(batch, options)
+        if not kept:
+            used = _used(batch, options)
+            kept = [name for name in batch.column_names if name in used or _is_field(batch[name])]
         size += batch.select(used).nbytes  # a file stores repeated values once, and so understates
         check_size(size, name)
-        # Other columns may be large. They keep their names, so that the user can be told of them.
-        blank = dict.fromkeys(batch.column_names)
-        rows = (blank | row for row in batch.select(used).to_pylist())
+        # The others keep their names, to be listed as unused. As bytes, they become no fields.
+        blank = dict.fromkeys(batch.column_names, b"")
+        rows = (blank | row for row in batch.select(kept).to_pylist())
         column, words = _class_names(batch.schema, options)
         for row in rows:
             number += 1
@@ -84,15 +87,23 @@ def _rows(batches: Iterable[Any], name: str, options: ReadOptions) -> RawRows:
 def _used(batch: Any, options: ReadOptions) -> list[str]:
     """The columns that are read, and the options, by which a wrong task is noticed."""
     [row] = batch.slice(0, 1).to_pylist()
-    plans = [plan_for(row, each) for each in (options, replace(options, shape=Shape.CHOICE))]
-    used = plans[0].columns() | plans[1].columns()
-    return [name for name in row if name in used or plans[0].lacks(options)]
+    layouts = [layout_of(row, each) for each in (options, replace(options, shape=Shape.CHOICE))]
+    used = layouts[0].columns() | layouts[1].columns()
+    return [name for name in row if name in used or layouts[0].lacks(options)]
+
+
+def _is_field(column: Any) -> bool:
+    """Whether a column with no role is text, or small. Pictures and token lists are left unread."""
+    is_text = isinstance(column[0].as_py(), str)
+    return is_text or column.nbytes <= MAX_NESTED_FIELD * len(column)
 
 
 def _class_names(schema: Any, options: ReadOptions) -> tuple[str, dict[int, str]]:
     """The answer's column and its labels' names, where `datasets` stored it as a ClassLabel."""
-    answers = options.find("answer", schema.names)
-    has_options = options.find("choices", schema.names) or options.option_columns(schema.names)
+    answers = columns_for("answer", schema.names, options)
+    has_options = columns_for("choices", schema.names, options) or options_apart(
+        schema.names, options
+    )
     if options.shape is not Shape.CHOICE or options.labels or has_options or not answers:
         return "", {}
     column = answers[0][0]

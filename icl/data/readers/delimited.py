@@ -15,6 +15,7 @@ from icl.data.readers.tables import (
     table_rows,
     wrong_width,
 )
+from icl.data.rows.layout import columns_for, has_input
 from icl.data.rows.limits import MAX_FIELD
 from icl.data.rows.options import RawRows, ReadOptions
 from icl.data.rows.values import looks_nested, unusable
@@ -44,7 +45,7 @@ def _aligned(records: Records, header: list[str], options: ReadOptions) -> Recor
     named = max(index for index, cell in enumerate(header, 1) if cell.strip())
     last = header[named - 1 : named]
     # A shift pushes a required last column over the edge, but a blank optional one hides it.
-    shift_shows = options.has_input(last) or options.find("answer", last)
+    shift_shows = has_input(last, options) or columns_for("answer", last, options)
     width = 0
     for where, cells in records:
         if "".join(cells).strip():

@@ -22,6 +22,7 @@ from icl.data.readers.tables import (
     table_rows,
     wrong_width,
 )
+from icl.data.rows.layout import is_header
 from icl.data.rows.limits import check_size
 from icl.data.rows.options import RawRows, ReadOptions
 from icl.data.rows.values import Merged, Restyled, Unusable, unusable
@@ -88,7 +89,7 @@ def _tables(sheets: list[Any], name: str, options: ReadOptions) -> dict[str, Raw
         else:
             continue
         tables[sheet.title] = table_rows(name, header, chain(top[skip:], records))
-        if options.is_header(header):
+        if is_header(header, options):
             whole[sheet.title] = tables[sheet.title]
     if not tables and options.columns and seen:
         raise wrong_width(name, seen[0], options.columns)

@@ -19,6 +19,7 @@ from icl.data.readers.encoding import decode
 from icl.data.readers.excel import EXCEL_MARK, Workbook
 from icl.data.readers.json_files import json_rows
 from icl.data.rows.examples import Examples, to_examples
+from icl.data.rows.layout import columns_for
 from icl.data.rows.limits import check_size
 from icl.data.rows.options import ANSWER_APART, RawRows, ReadOptions
 from icl.errors import UserError, did_you_mean, require
@@ -68,8 +69,8 @@ def _with_answers(rows: RawRows, path: Path, answers: Path, options: ReadOptions
     text = decode(read_bytes(answers), str(answers), options.encoding)
     lines = re.split(r"\r\n?|\n", text.rstrip()) if text.strip() else []
     listed = list(rows)
-    is_header = ReadOptions(shape=Shape.CHOICE).find("answer", lines[:1]) and len(lines[0]) > 1
-    if is_header and len(lines) == len(listed) + 1:
+    names_a_column = columns_for("answer", lines[:1], ReadOptions(shape=Shape.CHOICE))
+    if names_a_column and len(lines[0]) > 1 and len(lines) == len(listed) + 1:
         del lines[0]
     require(
         len(lines) == len(listed),

@@ -8,6 +8,7 @@ from itertools import chain, islice
 from typing import Any
 
 from icl.data.rows.chats import is_chat
+from icl.data.rows.layout import columns_for, has_input
 from icl.data.rows.limits import MAX_NESTING
 from icl.data.rows.options import RawRows, ReadOptions
 from icl.data.rows.values import plain_name
@@ -140,11 +141,11 @@ def _unwrap(value: Located, options: ReadOptions) -> RawRows:
     elif value and all(map(_questions_key, value.values())):  # DROP keys its passages by name
         for passage in value.values():
             yield from _unwrap(passage, options)
-    elif options.find("question", value) and _columns(value, options):
+    elif columns_for("question", value, options) and _columns(value, options):
         yield from _table_rows(value, options)
     elif value and all(_is_row(part, options) for part in value.values()):
         for key, row in value.items():
-            yield row.where, row if options.find("id", row) else row | {"id": key}
+            yield row.where, row if columns_for("id", row, options) else row | {"id": key}
     elif inner := _inner_list(value, options):
         yield from _rows(value.where, value[inner], options)
     else:
@@ -185,13 +186,13 @@ def _columns(table: Located, options: ReadOptions) -> dict[str, dict[Any, Any]]:
     is_rectangle = len({tuple(cells) for cells in columns.values()}) == 1
     # Rows that are numbered are pandas' own, whatever their layout.
     is_numbered = all(isinstance(cells, dict) and "0" in cells for cells in table.values())
-    is_table = options.has_input(table) and (is_numbered or options.find("answer", table))
+    is_table = has_input(table, options) and (is_numbered or columns_for("answer", table, options))
     return columns if is_rectangle and is_table else {}
 
 
 def _inner_list(value: Located, options: ReadOptions) -> str | None:
     """The key of a wrapper's rows, such as SQuAD's `data` and `paragraphs`."""
-    if options.find("answer", value) or options.find("choices", value):
+    if columns_for("answer", value, options) or columns_for("choices", value, options):
         return None
     lists = [
         key
@@ -206,4 +207,4 @@ def _inner_list(value: Located, options: ReadOptions) -> str | None:
 
 
 def _is_row(value: Any, options: ReadOptions) -> bool:
-    return isinstance(value, dict) and options.has_input(value)
+    return isinstance(value, dict) and has_input(value, options)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from string import ascii_uppercase
 
-from icl.data.rows.layout import missing
+from icl.data.rows.layout import columns_for, has_input, is_header, missing
 from icl.data.rows.limits import MAX_COLUMNS
 from icl.data.rows.options import RawRows, ReadOptions
 from icl.data.rows.values import plain_name
@@ -33,7 +33,7 @@ def header_among(rows: Sequence[Cells], options: ReadOptions) -> int | None:
     Else that of the fullest row that names a question, since a layout may supply the answer.
     """
     places = list(_with_input(rows, options))
-    whole = (place for place in places if options.is_header(rows[place]))
+    whole = (place for place in places if is_header(rows[place], options))
     return next(whole, max(places, key=lambda place: filled(rows[place]), default=None))
 
 
@@ -42,7 +42,7 @@ def _with_input(rows: Sequence[Cells], options: ReadOptions) -> Iterator[int]:
     for place, cells in enumerate(rows):
         # A question among its like is no header, even if its options are "input" and "output".
         is_data = filled(cells) in widths and len("".join(cells[:1]).split()) > 3
-        if not is_data and options.has_input(cells):
+        if not is_data and has_input(cells, options):
             yield place
         widths.add(filled(cells))
 
@@ -56,7 +56,7 @@ def is_also_header(cells: Cells, options: ReadOptions) -> bool:
     names = [plain_name(name) for name in options.columns or ()]
     words = [cell for cell in cells if len(cell.split()) <= 3]
     is_same = [plain_name(cell) for cell in cells if cell.strip()] == names
-    return is_same or (words == cells and ReadOptions(shape=Shape.CHOICE).is_header(cells))
+    return is_same or (words == cells and is_header(cells, ReadOptions(shape=Shape.CHOICE)))
 
 
 def wrong_width(name: str, cells: Cells, names: Sequence[str]) -> UserError:
@@ -69,7 +69,11 @@ def wrong_width(name: str, cells: Cells, names: Sequence[str]) -> UserError:
 def no_header(name: str, rows: Sequence[Cells], options: ReadOptions) -> UserError:
     for cells in rows:
         words = [cell for cell in cells if len(cell.strip()) > 1]  # "A" may well be an answer
-        if options.find("answer", words) and filled(cells) > 1 and len(cells[0].split()) <= 3:
+        if (
+            columns_for("answer", words, options)
+            and filled(cells) > 1
+            and len(cells[0].split()) <= 3
+        ):
             return UserError(f"{name}: {missing('question', dict.fromkeys(cells), options)}")
     first = next((cells for cells in rows if filled(cells) > 1), next(iter(rows), []))
     return UserError(

@@ -100,7 +100,9 @@ class Rule(NamedTuple):
     is_several: bool = False  # every matching column is taken, and `read` gets them by name
 
 
-class Layout(NamedTuple):
+class Convention(NamedTuple):
+    """A way to arrange a row that the usual names do not settle."""
+
     rules: Mapping[str, Rule]  # by role
     shapes: tuple[Shape, ...] = tuple(Shape)
     needs: str = ""  # more patterns that must match
@@ -139,31 +141,31 @@ _ALIASES = (
     r"|golden|valid)answers|(alt|alternative|alternate)answer\d?"
 )
 
-# Each layout that fits is applied, in this order.
-LAYOUTS: dict[str, Layout] = {
+# Each convention that fits is applied, in this order.
+CONVENTIONS: dict[str, Convention] = {
     # The input is in several columns.
-    "SVAMP": Layout({"question": Rule("question"), "context": Rule("body")}, unless="@context"),
-    "Alpaca": Layout({"question": _joined("instruction inputs?")}, unless="question"),
-    "Dolly": Layout(  # only some rows have a context, so it is no passage
+    "SVAMP": Convention({"question": Rule("question"), "context": Rule("body")}, unless="@context"),
+    "Alpaca": Convention({"question": _joined("instruction inputs?")}, unless="question"),
+    "Dolly": Convention(  # only some rows have a context, so it is no passage
         {"question": _joined("instruction context")}, unless="question|query|prompt|inputs?"
     ),
-    "An instruction beside a document": Layout(
+    "An instruction beside a document": Convention(
         {"question": Rule("instruction"), "context": Rule("text|source|body|content")},
         shapes=(Shape.LONG_ANSWER,),
         unless="@context question|query|prompt|inputs?",
     ),
-    "An instruction beside a text to classify": Layout(
+    "An instruction beside a text to classify": Convention(
         {"question": _joined("instruction text|sentence")}, _CHOICE, unless="question|inputs?"
     ),
-    "QNLI": Layout(
+    "QNLI": Convention(
         {"question": Rule("question"), "context": Rule("sentence|text|review|tweet|content")},
         shapes=_CHOICE,
         unless=f"@context @choices {_WRONG}",
     ),
-    "RACE": Layout({"context": Rule("article")}, _CHOICE, needs="@choices", unless="@context"),
-    "Abductive NLI": Layout({"question": _joined("obs1 obs2")}, _CHOICE),
+    "RACE": Convention({"context": Rule("article")}, _CHOICE, needs="@choices", unless="@context"),
+    "Abductive NLI": Convention({"question": _joined("obs1 obs2")}, _CHOICE),
     # Chats.
-    "OpenAI, ShareGPT": Layout(
+    "OpenAI, ShareGPT": Convention(
         {
             "question": Rule(_CHAT, chats.last_question, chats.is_chat),
             "answer": Rule(_CHAT, chats.last_answer, chats.is_chat),
@@ -171,39 +173,43 @@ LAYOUTS: dict[str, Layout] = {
         unless="@answer",
         note=_LAST_TURN,
     ),
-    "A chat as the question": Layout({"question": _ASKED}, note=_LAST_TURN),
-    "A chat as the answer": Layout({"answer": Rule("@answer", chats.last_answer, chats.is_chat)}),
+    "A chat as the question": Convention({"question": _ASKED}, note=_LAST_TURN),
+    "A chat as the answer": Convention(
+        {"answer": Rule("@answer", chats.last_answer, chats.is_chat)}
+    ),
     # Several right answers.
-    "The hub's DROP": Layout({"answer": Rule("@answer", span_answers, is_span_list)}),
-    "Aliases": Layout(  # beside answer1, answer2 is an option
+    "The hub's DROP": Convention({"answer": Rule("@answer", span_answers, is_span_list)}),
+    "Aliases": Convention(  # beside answer1, answer2 is an option
         {"aliases": Rule(_ALIASES, is_several=True)}, _SHORT, unless="@choices answer[01]"
     ),
     # Options.
-    "AQuA": Layout(
+    "AQuA": Convention(
         {"answer": Rule("correct|correctoption|answerkey|answerindex|answeridx|label")},
         shapes=(Shape.REASONING,),
         needs="@choices",
         unless="answers?|finalanswer",
     ),
-    "BIG-bench": Layout(_scored("targetscores"), _WITH_OPTIONS, answer_is="index0"),
-    "TruthfulQA": Layout(_scored("mc1targets"), _WITH_OPTIONS, answer_is="index0", shuffles=True),
-    "Scored options": Layout(
+    "BIG-bench": Convention(_scored("targetscores"), _WITH_OPTIONS, answer_is="index0"),
+    "TruthfulQA": Convention(
+        _scored("mc1targets"), _WITH_OPTIONS, answer_is="index0", shuffles=True
+    ),
+    "Scored options": Convention(
         _scored("@choices", marks.are_scored), _WITH_OPTIONS, unless="@answer", answer_is="index0"
     ),
-    "Scored answers": Layout(
+    "Scored answers": Convention(
         _scored("@answer", marks.are_scored), _WITH_OPTIONS, unless="@choices", answer_is="index0"
     ),
-    "A list of scores": Layout(
+    "A list of scores": Convention(
         {"answer": Rule("(multiplechoice|target|choice|option)?scores", marks.best, marks.is_list)},
         shapes=_WITH_OPTIONS,
         needs="@choices",
         unless="answers?|labels?",
         answer_is="index0",
     ),
-    "A one-hot list": Layout(
+    "A one-hot list": Convention(
         {"answer": Rule("@answer", marks.best, marks.is_one_hot)}, _CHOICE, answer_is="index0"
     ),
-    "GPQA, SciQ": Layout(
+    "GPQA, SciQ": Convention(
         {"choices": Rule(_WRONG, is_several=True)},
         shapes=_WITH_OPTIONS,
         needs="@answer",
@@ -212,7 +218,7 @@ LAYOUTS: dict[str, Layout] = {
         adds_answer=True,
         shuffles=True,
     ),
-    "A column for each label": Layout(
+    "A column for each label": Convention(
         {"answer": Rule(_NO_NUMBERING, marks.hot_column, marks.is_bit, is_several=True)},
         shapes=_CHOICE,
         unless="@answer @choices",

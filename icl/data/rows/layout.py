@@ -1,18 +1,31 @@
-"""Which columns of a row hold what: by their names first, and then by the table of layouts."""
+"""A row's layout: which columns hold the question, the passage, the options and the answer.
+
+Roles are given here and nowhere else: by the user's settings first, then by the columns' usual
+names, and then by the conventions of known datasets.
+"""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from icl.data.rows.chats import is_chat
-from icl.data.rows.conventions import CHAT_NAMES, LAYOUTS, USUAL_NAMES, Layout, Rule, option_columns
-from icl.data.rows.options import ANSWER_APART, ColumnPath, ReadOptions
+from icl.data.rows.conventions import (
+    CHAT_NAMES,
+    CONVENTIONS,
+    USUAL_NAMES,
+    Convention,
+    Rule,
+    option_columns,
+    usual_names,
+)
+from icl.data.rows.options import ReadOptions
 from icl.data.rows.values import looks_nested, parsed, plain_name, step_into
 from icl.errors import UserError, did_you_mean, require
-from icl.types import Shape
+from icl.types import AnswerForm, Shape
 
 Row = Mapping[str, Any]
+ColumnPath = tuple[str, ...]  # a column, then steps into its value
 _SAID = {"context": "passage", "unanswerable": "mark of no answer", "answerable": "mark"}
 _NEVER_SHARED = ("question", "answer", "id")
 _MOST_NAMES = 40  # in one sentence
@@ -37,11 +50,19 @@ class Part(NamedTuple):
 
 
 @dataclass
-class Plan:
+class Layout:
     """How rows with the same keys are read."""
 
+    names: tuple[str, ...]  # of all columns, with a role or without
     parts: dict[str, Part] = field(default_factory=dict)  # by role
-    layouts: list[Layout] = field(default_factory=list)
+    conventions: list[Convention] = field(default_factory=list)
+
+    def values(self, row: Row) -> dict[str, Any]:
+        return {role: part.value(row) for role, part in self.parts.items()}
+
+    @property
+    def answer_is(self) -> AnswerForm | None:
+        return next((each.answer_is for each in self.conventions if each.answer_is), None)
 
     def columns(self) -> set[str]:
         return {path[0] for part in self.parts.values() for path in part.paths}
@@ -61,65 +82,136 @@ class Plan:
         return None if "answer" in self.parts or options.answers_apart else "answer"
 
 
-def plan_for(row: Row, options: ReadOptions) -> Plan:
-    plan = Plan()
+def with_stem_lifted(row: Row, options: ReadOptions) -> Row:
+    """ARC's own files hold the question's text and its choices inside `question`."""
+    if options.shape in (Shape.CHOICE, Shape.REASONING) and not options.question_column:
+        match row.get("question"):
+            case {"stem": stem, "choices": choices}:
+                return {**row, "question": stem, "choices": choices}
+    return row
+
+
+def layout_of(row: Row, options: ReadOptions) -> Layout:
+    layout = Layout(tuple(row))
     for role in USUAL_NAMES:
-        found = [path for path in options.find(role, row) if _may_hold(role, row, path, options)]
-        if role == "aliases" and "answer" in plan.parts:
-            found = [path for path in found if path != plan.path("answer")]
+        found = [
+            path for path in columns_for(role, row, options) if _may_hold(role, row, path, options)
+        ]
+        if role == "aliases" and "answer" in layout.parts:
+            found = [path for path in found if path != layout.path("answer")]
         if found:
-            plan.parts[role] = Part((found[0],))
+            layout.parts[role] = Part((found[0],))
             names = [plain_name(path[0]) for path in found]
             is_twice = names[1:2] == names[:1]
             require(not is_twice, f"two columns are named {found[0][0]!r}. Rename one.")
-    if columns := options.option_columns(row):
-        plan.parts["choices"] = Part(tuple((name,) for name in columns), _values, is_several=True)
+    if columns := options_apart(row, options):
+        layout.parts["choices"] = Part(tuple((name,) for name in columns), _values, is_several=True)
     if options.answers_apart:
-        plan.parts.pop("answer", None)
+        layout.parts.pop("answer", None)
     if marks := [name for name in row if plain_name(name) == "answerable"]:
-        plan.parts["answerable"] = Part(((marks[0],),))
-    for layout in LAYOUTS.values():
-        if parts := _fitted(layout, row, plan, options):
-            plan.parts |= parts
-            plan.layouts.append(layout)
-    if "context" in plan.parts and "question" in plan.parts:
-        question = plan.parts["question"]
-        if question.is_several and plan.path("context") in question.paths:
-            del plan.parts["context"]  # it has become a part of the question
-    return plan
+        layout.parts["answerable"] = Part(((marks[0],),))
+    for convention in CONVENTIONS.values():
+        if parts := _fitted(convention, row, layout, options):
+            layout.parts |= parts
+            layout.conventions.append(convention)
+    if "context" in layout.parts and "question" in layout.parts:
+        question = layout.parts["question"]
+        if question.is_several and layout.path("context") in question.paths:
+            del layout.parts["context"]  # it has become a part of the question
+    return layout
 
 
-def _fitted(layout: Layout, row: Row, plan: Plan, options: ReadOptions) -> dict[str, Part]:
-    """The layout's parts in this row, or none. What the user has set outranks any layout."""
+def columns_for(role: str, columns: Iterable[str], options: ReadOptions) -> list[ColumnPath]:
+    """The paths that could hold a role, best first."""
+    wanted, names = options.named(role), list(columns)
+    paths: list[ColumnPath]
+    if wanted is None:
+        paths = [(name,) for name in _usual(role, names, options)]
+    elif wanted.endswith(".*"):  # as a whole, its plain name would be the column's own
+        paths = [tuple(wanted.split("."))]
+    else:
+        paths = list(dict.fromkeys([(wanted,), tuple(wanted.split("."))]))
+    if wanted in names:
+        return [(wanted,)]
+    return [
+        (name, *steps)
+        for first, *steps in paths
+        for name in names
+        if plain_name(name) == plain_name(first)
+    ]
+
+
+def _usual(role: str, columns: list[str], options: ReadOptions) -> Sequence[str]:
+    names = usual_names(role, options.shape)
+    if role == "answer" and "b" in map(plain_name, columns):
+        return [name for name in names if name != "a"]  # A is then only the first option
+    if role == "aliases" and options.answer_column:
+        return ()  # the user has said where the answers are
+    if role == "context" and columns_for("question", columns, options):
+        # Beside a question, `source` or `text` may well be a note and no document.
+        return usual_names(role, options.shape, beside_question=True)
+    return names
+
+
+def options_apart(columns: Iterable[str], options: ReadOptions) -> list[str]:
+    """The columns that hold one option each, where they are to be read."""
+    if options.shape not in (Shape.CHOICE, Shape.REASONING) or columns_for(
+        "choices", columns, options
+    ):
+        return []
+    found = option_columns(columns)
+    if options.shape is Shape.CHOICE:
+        return found
+    # Beside a problem, a and b may be its numbers, and sol1 and sol2 its solutions.
+    is_plain = found[:3] == ["A", "B", "C"] or "".join(found).lower().startswith(("op", "ch"))
+    return found if is_plain else []
+
+
+def has_input(columns: Iterable[str], options: ReadOptions) -> bool:
+    """Whether there is something to ask: a question, or a document to write about."""
+    if columns_for("question", columns, options):
+        return True
+    is_optional = options.shape is Shape.LONG_ANSWER and not options.question_column
+    return is_optional and bool(columns_for("context", columns, options))
+
+
+def is_header(names: list[str], options: ReadOptions) -> bool:
+    return has_input(names, options) and bool(columns_for("answer", names, options))
+
+
+def _fitted(
+    convention: Convention, row: Row, layout: Layout, options: ReadOptions
+) -> dict[str, Part]:
+    """The convention's parts in this row, or none. What the user has set outranks it."""
     if (
-        options.shape not in layout.shapes
-        or (layout.answer_is and options.answer_is)
-        or (options.answers_apart and "answer" in layout.rules)
-        or (options.answer_column and "aliases" in layout.rules)
-        or any(_matches(pattern, row, plan) for pattern in layout.unless.split())
-        or not all(_matches(pattern, row, plan) for pattern in layout.needs.split())
+        options.shape not in convention.shapes
+        or (convention.answer_is and options.answer_is)
+        or (options.answers_apart and "answer" in convention.rules)
+        or (options.answer_column and "aliases" in convention.rules)
+        or any(_matches(pattern, row, layout) for pattern in convention.unless.split())
+        or not all(_matches(pattern, row, layout) for pattern in convention.needs.split())
     ):
         return {}
     parts = {}
-    for role, rule in layout.rules.items():
-        part = _part(role, rule, row, plan, options)
-        own = plan.parts.get(role)
+    for role, rule in convention.rules.items():
+        part = _part(role, rule, row, layout, options)
+        own = layout.parts.get(role)
         if part is None or (options.named(role) and (own is None or own.paths != part.paths)):
             return {}
         parts[role] = part
     return parts
 
 
-def _part(role: str, rule: Rule, row: Row, plan: Plan, options: ReadOptions) -> Part | None:
+def _part(role: str, rule: Rule, row: Row, layout: Layout, options: ReadOptions) -> Part | None:
     # Several columns are gathered only from those that are free.
     kept = [each for each in USUAL_NAMES if each in _NEVER_SHARED or options.named(each)]
-    others = [plan.parts.get(each) for each in kept if each != role and rule.is_several]
+    others = [layout.parts.get(each) for each in kept if each != role and rule.is_several]
     taken = {path for part in others if part for path in part.paths}
     paths: list[ColumnPath] = []
     for pattern in rule.patterns.split():
-        found = [path for path in _matches(pattern, row, plan) if path not in taken]
+        found = [path for path in _matches(pattern, row, layout) if path not in taken]
         if holds := rule.holds:
-            was_read = pattern.startswith("@") and found and plan.parts[pattern[1:]].read
+            was_read = pattern.startswith("@") and found and layout.parts[pattern[1:]].read
             found = [path for path in found if not was_read and holds(Part((path,)).value(row))]
         if not found:
             return None
@@ -127,9 +219,9 @@ def _part(role: str, rule: Rule, row: Row, plan: Plan, options: ReadOptions) -> 
     return Part(tuple(paths), rule.read, rule.is_several)
 
 
-def _matches(pattern: str, row: Row, plan: Plan) -> list[ColumnPath]:
+def _matches(pattern: str, row: Row, layout: Layout) -> list[ColumnPath]:
     if pattern.startswith("@"):
-        return list(plan.parts[pattern[1:]].paths) if pattern[1:] in plan.parts else []
+        return list(layout.parts[pattern[1:]].paths) if pattern[1:] in layout.parts else []
     return [(name,) for name in row if re.fullmatch(pattern, plain_name(name))]
 
 
@@ -160,7 +252,7 @@ def missing(role: str, row: Row, options: ReadOptions) -> str:
     fitting = (shape for shape in Shape if _is_read(row, replace(options, shape=shape)))
     if not options.named(role) and (shape := next(fitting, None)):
         return f"{fault} These columns are read as they are by task={shape}. Otherwise: {fix}"
-    if role == "question" and not (options.answer_column or options.find("answer", row)):
+    if role == "question" and not (options.answer_column or columns_for("answer", row, options)):
         fix += " Name the answer's too, with dataset.answer_column=NAME."
     if options.shape is Shape.LONG_ANSWER and wanted == "question":
         fix += " For a document with no question, set dataset.context_column."
@@ -176,25 +268,25 @@ def missing(role: str, row: Row, options: ReadOptions) -> str:
 
 def _is_read(row: Row, options: ReadOptions) -> bool:
     try:
-        plan = plan_for(row, options)
-        for part in plan.parts.values():
-            part.value(row)
+        layout = layout_of(row, options)
+        layout.values(row)
     except UserError:
         return False
-    return not plan.lacks(options)
+    return not layout.lacks(options)
 
 
-def described(plans: Mapping[tuple[str, ...], Plan], options: ReadOptions) -> str:
-    """The columns that were read, and those that were not. `plans` is by the rows' keys."""
+def described(layouts: Collection[Layout], options: ReadOptions) -> str:
+    """The columns that were read, and those that were not."""
     read: dict[str, list[str]] = {role: [] for role in (*USUAL_NAMES, "answerable")}
-    for plan in plans.values():
-        for role, part in plan.parts.items():
+    for layout in layouts:
+        for role, part in layout.parts.items():
             read[role] += [".".join(path) for path in part.paths]
     uses = (f"{_SAID.get(role, role)} {_quoted(names)}" for role, names in read.items() if names)
     said = f"columns used: {'; '.join(uses)}."
-    used = {name for plan in plans.values() for name in plan.columns()}
-    used.add(ANSWER_APART)
-    if unused := [name for keys in plans for name in keys if name not in used and name.strip()]:
+    used = {name for layout in layouts for name in layout.columns()}
+    if unused := [
+        name for layout in layouts for name in layout.names if name not in used and name.strip()
+    ]:
         said += f" Not used: {_quoted(unused)}."
         if not read["choices"] and _has_options(unused, options):
             said += " Options are read by task=choice."
@@ -203,7 +295,7 @@ def described(plans: Mapping[tuple[str, ...], Plan], options: ReadOptions) -> st
 
 def _has_options(names: Collection[str], options: ReadOptions) -> bool:
     as_choice = replace(options, shape=Shape.CHOICE)
-    return bool(as_choice.find("choices", names) or option_columns(names))
+    return bool(columns_for("choices", names, as_choice) or option_columns(names))
 
 
 def _quoted(names: Iterable[str]) -> str:

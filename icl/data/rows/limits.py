@@ -4,6 +4,7 @@ from icl.errors import UserError
 
 MAX_BYTES = 1_000_000_000  # of one file, after decompression
 MAX_FIELD = 1_000_000  # characters in a question, an answer, a passage or an id
+MAX_NESTED_FIELD = 2_000  # characters of a list or a dictionary that `Example.fields` keeps
 MAX_COLUMNS = 5_000
 MAX_NESTING = 100  # levels of JSON
 

@@ -3,22 +3,32 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from icl.data.rows import passages
 from icl.data.rows.answers import flatten, has_parts, is_squad, split_solution
 from icl.data.rows.choices import Options, is_only_a_key, texts_and_keys
 from icl.data.rows.conventions import USUAL_NAMES
-from icl.data.rows.layout import Plan, Row, described, missing, plan_for
+from icl.data.rows.layout import (
+    ColumnPath,
+    Layout,
+    Row,
+    described,
+    layout_of,
+    missing,
+    with_stem_lifted,
+)
 from icl.data.rows.limits import MAX_FIELD
 from icl.data.rows.marks import Places
-from icl.data.rows.options import ANSWER_APART, ColumnPath, ReadOptions
+from icl.data.rows.options import ANSWER_APART, ReadOptions
 from icl.data.rows.values import (
     Merged,
     Restyled,
     Unusable,
+    field_text,
     looks_nested,
     parse_cell,
     parsed,
@@ -40,77 +50,85 @@ class RowReader:
 
     def __init__(self, options: ReadOptions, is_table: bool, need_passages: bool) -> None:
         self._options, self._is_table, self._need_passages = options, is_table, need_passages
-        self._plans: dict[tuple[str, ...], Plan] = {}
+        self._layouts: dict[tuple[str, ...], Layout] = {}
         self._ids: set[str] = set()
         self._repeats: Counter[str] = Counter()
         self._passages: dict[str, str] = {}  # so that questions on one passage share one string
+        self._recent = lru_cache(maxsize=4096)(lambda text: text)
         self._notes: dict[str, str] = {}  # the first on each topic
         self.is_squad = False  # whether the rows have SQuAD's own layout
 
     def read(self, row: Row) -> tuple[Example, Options | None]:
         """The example, and its own options. Which of them it answers takes the whole file."""
-        shape = self._options.shape
-        if shape in (Shape.CHOICE, Shape.REASONING) and not self._options.question_column:
-            row = _with_stem_lifted(row)
-        plan = self._plans.get(tuple(row)) or self._plan(row)
-        values = {role: part.value(row) for role, part in plan.parts.items()}
+        row = with_stem_lifted(row, self._options)
+        layout = self._layouts.get(tuple(row)) or self._layout(row)
+        values = layout.values(row)
         if self._options.answers_apart:
             values["answer"] = row[ANSWER_APART]
-        question, context = self._input(values, plan)
-        answers, rationale = self._answers(values, plan), None
-        if shape is Shape.REASONING or "rationale" in values:
-            answers, rationale = self._solution(answers, values.get("rationale"), plan)
-        choices = self._choices(values, answers, plan) if "choices" in values else None
+        question, context = self._input(values, layout)
+        answers, rationale = self._answers(values, layout), None
+        if self._options.shape is Shape.REASONING or "rationale" in values:
+            answers, rationale = self._solution(answers, values.get("rationale"), layout)
+        choices = self._choices(values, answers, layout) if "choices" in values else None
         name = self._id(values.get("id"), question, context)
         if not self.is_squad and len(self._ids) <= _ROWS_LOOKED_AT:
             self.is_squad = is_squad(row)
-        return Example(name, question, answers, context, (), rationale), choices
+        cells = self._cells(row, layout, own=(context, *answers))
+        example = Example(
+            name, question, answers, context, (), rationale, columns=layout.names, cells=cells
+        )
+        return example, choices
+
+    def _cells(self, row: Row, layout: Layout, own: Iterable[str | None]) -> tuple[str | None, ...]:
+        """The row as text. A cell that the example or a recent row holds too is not copied."""
+        held = {text: text for text in own}
+        texts = (field_text(row[name]) for name in layout.names)
+        return tuple(held.get(text) or self._recent(text) for text in texts)
 
     def notes(self) -> list[str]:
-        notes = [described(self._plans, self._options), *self._notes.values()]
+        notes = [described(self._layouts.values(), self._options), *self._notes.values()]
         if self._need_passages and self._passages and not any(self._passages):
             notes.append("every passage is blank, so the questions are closed-book.")
         return notes
 
-    def _plan(self, row: Row) -> Plan:
+    def _layout(self, row: Row) -> Layout:
         options, keys = self._options, tuple(row)
         row = {name: cell for name, cell in row.items() if name != ANSWER_APART}
-        plan = plan_for(row, options)
-        named = (role for role in USUAL_NAMES if options.named(role) and role not in plan.parts)
-        if role := plan.lacks(options) or (None if self._plans else next(named, None)):
+        layout = layout_of(row, options)
+        named = (role for role in USUAL_NAMES if options.named(role) and role not in layout.parts)
+        if role := layout.lacks(options) or (None if self._layouts else next(named, None)):
             raise UserError(missing(role, row, options))
-        if self._need_passages and "choices" not in plan.parts and not options.answer_column:
-            self._refuse_unseen_options(row, plan)
-        for layout in plan.layouts:
-            if layout.note:
-                self._notes[layout.note] = layout.note
-        self._plans[keys] = plan
-        return plan
+        if self._need_passages and "choices" not in layout.parts and not options.answer_column:
+            self._refuse_unseen_options(row, layout)
+        for convention in layout.conventions:
+            if convention.note:
+                self._notes[convention.note] = convention.note
+        self._layouts[keys] = layout
+        return layout
 
-    def _refuse_unseen_options(self, row: Row, plan: Plan) -> None:
+    def _refuse_unseen_options(self, row: Row, layout: Layout) -> None:
         """No model can answer "B" to a question whose options it is not shown."""
         try:
-            as_choice = plan_for(row, replace(self._options, shape=Shape.CHOICE))
+            as_choice = layout_of(row, replace(self._options, shape=Shape.CHOICE))
             options = as_choice.parts.get("choices")
-            is_keyed = not any(layout.answer_is for layout in as_choice.layouts)
-            if not (options and is_keyed and {"question", "answer"} <= plan.parts.keys()):
+            if not options or as_choice.answer_is or {"question", "answer"} - layout.parts.keys():
                 return
             texts = [str(text) for text in texts_and_keys(parsed(options.value(row)))[0]]
         except UserError:
             return  # whatever the columns hold, it is no options
-        question, answer = (str(plan.parts[role].value(row)) for role in ("question", "answer"))
+        question, answer = (str(layout.parts[role].value(row)) for role in ("question", "answer"))
         require(
             not is_only_a_key(answer, texts) or all(text in question for text in texts),
             f"the answer {answer!r} names one of the options in {options.paths[0][0]!r}, which "
             f"task={self._options.shape} does not show. Set task=choice. If it is the answer "
-            f"itself, say so with dataset.answer_column={plan.path('answer')[0]}.",
+            f"itself, say so with dataset.answer_column={layout.path('answer')[0]}.",
         )
 
-    def _input(self, values: Mapping[str, Any], plan: Plan) -> tuple[str, str | None]:
+    def _input(self, values: Mapping[str, Any], layout: Layout) -> tuple[str, str | None]:
         asked, passage = values.get("question"), values.get("context")
         question, context = self._text(asked, "question"), None
         if "context" in values:
-            context = self._passage(passage, plan.path("context"))
+            context = self._passage(passage, layout.path("context"))
         if "question" in values:
             require(bool(question), "the question is empty. Fill it in or remove the row.")
         else:
@@ -153,7 +171,7 @@ class RowReader:
         text = self._text(passages.joined(value, " " if is_sentences else "\n"), "context")
         return self._passages.setdefault(text, text) or None
 
-    def _listed(self, value: Any, role: str, column: str, plan: Plan) -> Any:
+    def _listed(self, value: Any, role: str, column: str, layout: Layout) -> Any:
         """A value that may be a list: its text spells one, or `list_separator` splits it."""
         if not isinstance(value, str):
             return value
@@ -169,11 +187,11 @@ class RowReader:
         separator = self._options.list_separator
         if separator is None:
             return re.split("[;|]", text) if role == "aliases" else text
-        return text.split(separator) if role == plan.split_role() else text
+        return text.split(separator) if role == layout.split_role() else text
 
-    def _answers(self, values: Mapping[str, Any], plan: Plan) -> tuple[str, ...]:
-        path = ("answer",) if self._options.answers_apart else plan.path("answer")
-        value = self._listed(values["answer"], "answer", "".join(path), plan)
+    def _answers(self, values: Mapping[str, Any], layout: Layout) -> tuple[str, ...]:
+        path = ("answer",) if self._options.answers_apart else layout.path("answer")
+        value = self._listed(values["answer"], "answer", "".join(path), layout)
         if len(path) == 1 and has_parts(value):
             raise UserError(
                 f"the answer has {len(value)} parts, {value!r:.80}, and a right reply needs all "
@@ -196,22 +214,22 @@ class RowReader:
             require(is_unlabelled, f"the answer is blank. Fill it in, or {other_way}.")
             return ()
         if "aliases" in values:
-            part, cells = plan.parts["aliases"], values["aliases"]
+            part, cells = layout.parts["aliases"], values["aliases"]
             for column, cell in cells.items() if part.is_several else [("aliases", cells)]:
-                aliases = flatten(self._listed(cell, "aliases", column, plan))
+                aliases = flatten(self._listed(cell, "aliases", column, layout))
                 texts += [self._text(alias, "aliases") for alias in aliases]
         return tuple(dict.fromkeys(filter(None, texts)))
 
     def _solution(
-        self, answers: tuple[str, ...], steps: Any, plan: Plan
+        self, answers: tuple[str, ...], steps: Any, layout: Layout
     ) -> tuple[tuple[str, ...], str | None]:
         """The final answers, and the rationale from its own column or from above the answer."""
         solutions = [split_solution(answer) for answer in answers]
         finals = [text if final is None else final for text, final in solutions]
         require(all(finals), "the final answer is blank. Write it after the ####.")
         rationale = next((text for text, final in solutions if final is not None), "")
-        has_own = "rationale" in plan.parts and (
-            self._options.answers_apart or plan.path("rationale") != plan.path("answer")
+        has_own = "rationale" in layout.parts and (
+            self._options.answers_apart or layout.path("rationale") != layout.path("answer")
         )
         if has_own:
             if self._is_table and isinstance(steps, str):
@@ -228,14 +246,14 @@ class RowReader:
         return tuple(dict.fromkeys(finals)), rationale or None
 
     def _choices(
-        self, values: Mapping[str, Any], answers: tuple[str, ...], plan: Plan
+        self, values: Mapping[str, Any], answers: tuple[str, ...], layout: Layout
     ) -> Options | None:
         value, is_reasoning = values["choices"], self._options.shape is Shape.REASONING
-        column = "".join(plan.path("choices"))
-        if any(layout.adds_answer for layout in plan.layouts):
-            cells = [self._wrong(cell, name, plan) for name, cell in value.items()]
+        column = "".join(layout.path("choices"))
+        if any(convention.adds_answer for convention in layout.conventions):
+            cells = [self._wrong(cell, name, layout) for name, cell in value.items()]
             value = [*answers, *(text for texts in cells for text in texts)]
-        value = self._listed(value, "choices", column, plan)
+        value = self._listed(value, "choices", column, layout)
         if is_reasoning and not any(flatten(value)):
             return None  # an open question among those with options
         texts, keys = texts_and_keys(value)
@@ -246,8 +264,8 @@ class RowReader:
         options = Options(
             tuple(self._text(text, "choices") for text in texts),
             tuple(self._text(key, "choices") for key in keys),
-            form=next((each.answer_is for each in plan.layouts if each.answer_is), None),
-            shuffles=any(layout.shuffles for layout in plan.layouts),
+            form=layout.answer_is,
+            shuffles=any(convention.shuffles for convention in layout.conventions),
         )
         require(len(set(options.texts) - {""}) > 1, "it has fewer than two choices. Add more.")
         if isinstance(marks := values["answer"], Places):
@@ -258,11 +276,11 @@ class RowReader:
             )
         return options
 
-    def _wrong(self, cell: Any, column: str, plan: Plan) -> list[Any]:
+    def _wrong(self, cell: Any, column: str, layout: Layout) -> list[Any]:
         """The wrong answers in one cell: one, or a list under a plural header."""
         if not _is_plural(column):
             return [cell]
-        return texts_and_keys(self._listed(cell, "choices", column, plan))[0]
+        return texts_and_keys(self._listed(cell, "choices", column, layout))[0]
 
     def _id(self, value: Any, question: str, context: str | None) -> str:
         name = "" if value is None else self._text(value, "id")
@@ -280,11 +298,3 @@ class RowReader:
 
 def _is_plural(column: str) -> bool:
     return plain_name(column).endswith("s")
-
-
-def _with_stem_lifted(row: Row) -> Row:
-    """ARC's own files hold the question's text and its choices inside `question`."""
-    match row.get("question"):
-        case {"stem": stem, "choices": choices}:
-            return {**row, "question": stem, "choices": choices}
-    return row

@@ -10,9 +10,10 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
-from icl.data.rows.limits import MAX_NESTING
+from icl.data.rows.limits import MAX_NESTED_FIELD, MAX_NESTING
 from icl.errors import UserError, require
 
+_JSON = json.JSONEncoder(ensure_ascii=False)
 _FLOAT = re.compile(r"-?\d{1,15}(\.\d+|(\.\d+)?[eE][-+]\d\d)")
 
 _STRING = r"""'(?:[^'\\]++|\\.)*+'?|"(?:[^"\\]++|\\.)*+"?"""
@@ -59,6 +60,17 @@ def spelling(value: Any, role: str) -> str:
     if isinstance(value, float):
         return str(value).removesuffix(".0")  # pandas turns whole numbers beside a blank to floats
     return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def field_text(value: Any) -> str | None:
+    """A value as `Example.fields` holds it. None for one that is binary, or nested and large."""
+    if not isinstance(value, list | dict | tuple | bytes):
+        return spelling(value, "field").strip()
+    try:
+        text = _JSON.encode(value)
+    except TypeError:  # it holds bytes, or something else that JSON cannot write
+        return None
+    return text if len(text) <= MAX_NESTED_FIELD else None
 
 
 def loose(label: str) -> str:

@@ -19,8 +19,9 @@ from icl.tasks.replies.same_answer import (
     plain,
     quantity_of,
     respelled,
+    with_unit,
 )
-from icl.text import one_spelling
+from icl.text import NUMERAL, one_spelling
 
 _MOST_TRIED = 20  # marks of one kind; a model that loops writes thousands
 # Markdown has headings like this too, so it must hold a bare number or end the text.
@@ -49,6 +50,11 @@ _RESPELLINGS = (
     (r"(?<=\d) to the power of (?=\d)", "^"),
     (r"(?<=\d) squared", "^2"),
     (r"(?<=\d) and a half", " 1/2"),
+    (r"\bnegative (?=\d)", "-"),
+    (
+        rf"(?:\A|(?<=\bis ))(?:not|(?:less|more|fewer|greater) than) \$?{NUMERAL}",
+        "not",
+    ),  # no answer
 )
 _OPTION_LETTER = re.compile(r"\A(?:\\text\w*\{)?\([A-E]\) ?\}?[\\ ]* ")  # as in "(B) 18"
 _CLAUSE_END = re.compile(
@@ -101,20 +107,27 @@ class Marks:
 
 def final_answer(text: str, gold: str, marks: Marks) -> str:
     """The best marked answer, or else what the text ends on. The gold says what kind is wanted."""
-    wants_number = quantity_of(gold, ANY_WAY) is not None
-    if not wants_number and not is_formula(gold):
+    wanted = quantity_of(gold, ANY_WAY)
+    if not wanted and not is_formula(gold):
         return _words(marked_words(text, marks), gold)
-    for marked in marks.find(text):
-        said = _spelled(unwrapped(marked.text))
-        if marked.is_closed and not has_prose(said):
-            said = result_of(_OPTION_LETTER.sub("", said), wants_number)
-        else:
-            said = first_expression(said, wants_number)
+    for said, line, is_last in _expressions(text, marks, wants_number=bool(wanted)):
         if said:
-            return bare(said)
+            return with_unit(bare(said), line, is_last) if wanted and wanted.unit else bare(said)
+    return ""
+
+
+def _expressions(text: str, marks: Marks, wants_number: bool) -> Iterator[tuple[str, str, bool]]:
+    """The best first, each with its line and whether it was sought from that line's end."""
+    for marked in marks.find(text):
+        line = _spelled(unwrapped(marked.text))
+        if marked.is_closed and not has_prose(line):
+            yield result_of(_OPTION_LETTER.sub("", line), wants_number), line, True
+        else:
+            yield first_expression(line, wants_number), line, False
     lines = (line for line in reversed(text.splitlines()) if re.search(r"[\d\\π=+]", line))
-    ends = (last_expression(_spelled(line[-LONGEST_FORMULA:]), wants_number) for line in lines)
-    return bare(next(filter(None, islice(ends, _MOST_TRIED)), ""))
+    for end in islice(lines, _MOST_TRIED):
+        line = _spelled(end[-LONGEST_FORMULA:])
+        yield last_expression(line, wants_number), line, True
 
 
 def marked_words(text: str, marks: Marks) -> str:
@@ -167,7 +180,7 @@ def _boxes(text: str) -> list[_Marked]:
 
 def _said(text: str, saying: str, ending: str) -> list[_Marked]:
     """The rest of the line after each `saying`, or the formula that is displayed below it."""
-    marks = [*re.finditer(saying, text, re.IGNORECASE | re.MULTILINE), None]
+    marks = [*re.finditer(f"(?<!what )(?:{saying})", text, re.IGNORECASE | re.MULTILINE), None]
     found = []
     for mark, following in pairwise(marks):
         assert mark

@@ -11,7 +11,7 @@ _LETTER = r"[^\W\u0e00-\u9fff]"  # of a script that puts spaces between its word
 # A name is whole where no sign makes it another one: 4 is not in 4.5 or -4, nor C in C++.
 _START = rf"(?<!{_LETTER})(?<![-^√])(?<!\w['+#])(?<!\d[,/:])(?!(?<=\.)\d)"
 _END = rf"(?!{_LETTER}|[+#^√]|-(?![a-z]{{2}})|[.,/:]\d| \d+/\d)"
-_ANY_LETTER = re.compile(rf"{_START}(?<!\d )(?<!°)(?<!\w\.)[A-Za-z]{_END}(?!['-]\w|\.\w)")
+_ANY_LETTER = re.compile(rf"{_START}(?<!\d )(?<!°)(?<!\w\.|[Nn]/)[A-Za-z]{_END}(?!['-]\w|\.\w)")
 
 # What may follow a name. Before any other word, "a", "I" and "no" are only words of a sentence.
 _GOES_ON = re.compile(r" (?!(?:is|seems|fits|since|because|as|or|and|but)\b)[^\W\d]")

@@ -6,6 +6,7 @@ from fractions import Fraction
 
 from icl.tasks.replies.algebra import is_same_formula
 from icl.tasks.replies.extraction import IN_BRACES
+from icl.tasks.replies.units import unit_of
 from icl.text import NUMERAL, one_spelling, plain_number
 
 ANY_WAY = "de"  # a language whose rules read numbers with a decimal comma and with a point
@@ -76,11 +77,14 @@ class Quantity:
 
     spelling: str  # of the number alone
     value: Fraction
+    unit: frozenset[str]  # its words, such as km and h
     is_percentage: bool
     is_rounded: bool  # it has so many decimals that it may stand for a fraction
 
     def equals(self, other: "Quantity") -> bool:
-        """As in math-verify, units do not count, and a percent sign may be left out."""
+        """Either may leave out a percent sign, a unit, or words of it. No unit is converted."""
+        if not (self.unit <= other.unit or other.unit <= self.unit):
+            return False
         mine, theirs = (q.value / 100 if q.is_percentage else q.value for q in (self, other))
         if mine == theirs or self.value == other.value:
             return True
@@ -99,6 +103,9 @@ def is_same_answer(prediction: str, gold: str, language: str = "en") -> bool:
     if not wanted and is_same_text(prediction, gold):
         return True
     if not all((said or is_formula(prediction), wanted or is_formula(gold))):
+        return False
+    bases = [re.findall(r"\d_\{?(\d+)", answer) for answer in (prediction, gold)]
+    if all(bases) and bases[0] != bases[1]:  # math-verify would take 101_2 for 101_3
         return False
     formula, gold_formula = _as_latex(prediction, language), _as_latex(gold, language)
     has_variables = not wanted and re.search("[a-zA-Z]", _without_commands(gold_formula))
@@ -127,9 +134,21 @@ def quantity_of(answer: str, language: str) -> Quantity | None:
     return Quantity(
         spelling=re.sub(rf"[{CURRENCY}] ?|(?<=-) ", "", found["number"]).strip(),
         value=sign * value * SCALES.get(found["scale"], 1),
+        unit=unit_of(found.string[: found.start("unit")], found["unit"]),
         is_percentage=found["scale"] is not None and found["scale"] not in SCALES,
         is_rounded=len(top.partition(".")[2]) >= _DECIMALS,
     )
+
+
+def with_unit(number: str, line: str, is_last: bool) -> str:
+    """A number that was found in a line, with the unit that it has there."""
+    text = plain(re.sub(r"(?<!\\)\$(\S[^$]*)(?<![\s\\])\$(?!\d)|\\[()]", r"\1", line))
+    words = r"(?:[^\W\d]|[ /'-]|(?<=\bsq)\.|\^\{?[23]\}?)*"
+    whole = rf"[{CURRENCY}]?(?<![\d.,]){re.escape(number)}(?![.,]?\d) ?[°{CURRENCY}]?{words}"
+    found = re.findall(whole, text) or [number]
+    said = found[-1 if is_last else 0].strip(" /'-")
+    quantity = quantity_of(said, ANY_WAY)
+    return said if quantity and quantity.unit else number
 
 
 def is_formula(answer: str) -> bool:
