@@ -28,6 +28,7 @@ def _run(arguments: argparse.Namespace) -> None:
     given = {name: value for name in _MARGINS if (value := getattr(arguments, name)) is not None}
     ReportOptions(**given)  # a wrong margin is refused before the records are read
     stderr.print("Reading the records ...")
+    from icl.analysis.analysis import Analysis
     from icl.analysis.loading import recorded_options
     from icl.cells.reading import open_study
     from icl.reporting import terminal
@@ -43,12 +44,15 @@ def _run(arguments: argparse.Namespace) -> None:
     options = ReportOptions(
         **margins,
         measure=arguments.measure or recorded.get("measure"),
+        reference=arguments.reference or recorded.get("reference"),
         figures=not arguments.no_figures,
     )
+    if arguments.reference:
+        Analysis(study, options).require_reference()
     if arguments.compare:
         first, second = arguments.compare
         _warn(warnings_of(study, arguments.folders[0]))
-        stdout.print(markdown(compare_cells(study, first, second, options)), end="")
+        stdout.print(markdown(compare_cells(Analysis(study, options), first, second)), end="")
     else:
         report = write_report(study, arguments.out or arguments.folders[0], options)
         terminal.show_details(report)
@@ -76,6 +80,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--logprob-margin", type=float, help="the same for log-probability, in nats")
     add("--measure", metavar="NAME", help="the measure that leads (default: the study's own)")
+    add(
+        "--reference",
+        metavar="SETTING",
+        help="the variant that the others are compared with, such as 'prompt=prod' "
+        "(default: the study's own)",
+    )
     add("--no-figures", action="store_true", help="skip the figures, which take the longest")
     add(
         "--compare",

@@ -12,7 +12,9 @@ from icl.analysis.options import ReportOptions
 from icl.cells.reading import open_study
 from icl.reporting.build import warnings_of
 from icl.reporting.console import stderr
-from icl.reporting.tables import frames as tables
+from icl.reporting.tables.cells import cells_table, results_frame
+from icl.reporting.tables.columns import identity
+from icl.reporting.tables.differences import headlines_table
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,31 +28,31 @@ class Results:
     @cached_property
     def summary(self) -> pd.DataFrame:
         """A row for each cell."""
-        return tables.summary_table(self._analysis)
+        return cells_table(self._analysis).frame
 
     @cached_property
     def results(self) -> pd.DataFrame:
         """A row for each cell and seed."""
-        return tables.results_table(self._analysis.study)
+        return results_frame(self._analysis.study)
 
     @cached_property
     def headlines(self) -> pd.DataFrame:
         """A row for each perturbation, baseline and measure."""
-        return tables.headlines_table(self._analysis)
+        return headlines_table(self._analysis).frame
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
         """A row for each cell, seed and question."""
         return pd.DataFrame(
             {
-                **tables.identity(cell),
+                **identity(cell),
                 "seed": seed,
                 **row.as_stored(),
                 "cell_id": cell.about.cell_id,
             }
             for cell in self._analysis.study.cells
-            for seed, draw in cell.draws.items()
-            for row in draw.record.predictions()
+            for seed, record in cell.records.items()
+            for row in record.predictions()
         )
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from icl.analysis.analysis import Analysis
-from icl.analysis.answers import Draw, questions_of, seeds_of
+from icl.analysis.answers import LoadedRecord, questions_of, seeds_of
 from icl.analysis.cells import repeated_seeds
 from icl.analysis.pairing import Pair
 from icl.stats.estimate import Floats, Ints
@@ -59,7 +59,7 @@ def find_flips(analysis: Analysis) -> list[Flips]:
     """In a measure that is right or wrong where there is one, else in the leading one."""
     candidates = [
         (part.pairs[0], c.measure, c.measure == analysis.leading_measure(c.panel))
-        for c in analysis.comparisons
+        for c in analysis.within_panels
         if c.is_main and not c.measure.pooled
         for part in c.parts
         if part.verdict
@@ -71,8 +71,8 @@ def find_flips(analysis: Analysis) -> list[Flips]:
 
 
 def _flips(pair: Pair, measure: Measure, most_answers: int) -> Flips:
-    draws = {ours.seed_number: (ours, theirs) for ours, theirs in pair.draws(measure).values()}
-    repeats = [pair.cell.draws[seed].seed_number for seed in repeated_seeds(pair.cells)]
+    records = {ours.seed_number: (ours, theirs) for ours, theirs in pair.records(measure).values()}
+    repeats = [pair.cell.records[seed].seed_number for seed in repeated_seeds(pair.cells)]
     differences = pair.differences(measure).measured
     differences = differences.take(~np.isin(seeds_of(differences.keys), repeats))
     changes, seeds = np.round(differences.values, 9), seeds_of(differences.keys)
@@ -90,25 +90,25 @@ def _flips(pair: Pair, measure: Measure, most_answers: int) -> Flips:
             :MOST_SEEDS
         ]
 
-    def draws_of(seed: int, question: int) -> tuple[Draw, Draw]:
-        ours, theirs = draws[seed]
+    def records_of(seed: int, question: int) -> tuple[LoadedRecord, LoadedRecord]:
+        ours, theirs = records[seed]
         return ours, theirs if pair.baseline.k else pair.baseline.holders[measure][question]
 
     needed = [(int(seeds[e]), int(questions[i])) for i, own in entries.items() for e in own]
-    lines = _read([(draw, q) for seed, q in needed for draw in draws_of(seed, q)], measure)
+    lines = _read([(record, q) for seed, q in needed for record in records_of(seed, q)], measure)
 
     kept = []
     for index, own in entries.items():
         outcomes = []
         for entry in own:
-            ours, theirs = draws_of(int(seeds[entry]), int(questions[index]))
-            after, other = (lines[id(draw), int(questions[index])] for draw in (ours, theirs))
+            ours, theirs = records_of(int(seeds[entry]), int(questions[index]))
+            after, other = (lines[id(record), int(questions[index])] for record in (ours, theirs))
             control = after.control if pair.matched else None
             before: Control | Prediction = control or other
             texts = _shorten(before.prediction or ""), _shorten(after.prediction or "")
-            sides = ours.record, None if control else theirs.record
+            sides = ours, None if control else theirs
             was_right = bool(before.further[measure.name])
-            seed = ours.record.about.seed
+            seed = ours.about.seed
             change, replies = float(changes[entry]), _replies(before, after)
             outcomes.append(Outcome(seed, change, *texts, replies, was_right, *sides))
         texts = _shorten(after.question), _shorten(" | ".join(dict.fromkeys(after.answers)))
@@ -137,20 +137,20 @@ def _ranked(net: Floats, flips: Floats) -> Ints:
 
 
 def _read(
-    needed: Sequence[tuple[Draw, int]], measure: Measure
+    needed: Sequence[tuple[LoadedRecord, int]], measure: Measure
 ) -> dict[tuple[int, int], Prediction]:
-    """By draw and question. They are read again, as a whole study's text is too much to keep."""
-    draws, questions = {id(draw): draw for draw, _ in needed}, defaultdict(set)
-    for draw, question in needed:
-        questions[id(draw)].add(question)
+    """By record and question. They are read again, as a whole study's text is too much to keep."""
+    records, questions = {id(record): record for record, _ in needed}, defaultdict(set)
+    for record, question in needed:
+        questions[id(record)].add(question)
 
     def lines(key: int) -> Iterator[tuple[tuple[int, int], Prediction]]:
-        own = questions_of(draws[key].answers[measure].answered().keys)
+        own = questions_of(records[key].answers[measure].answered().keys)
         places = np.flatnonzero(np.isin(own, list(questions[key]))).tolist()
-        for place, line in draws[key].record.answered_at(places).items():
+        for place, line in records[key].answered_at(places).items():
             yield (key, int(own[place])), line
 
-    return dict(each for key in draws for each in lines(key))
+    return dict(each for key in records for each in lines(key))
 
 
 def _replies(before: Control | Prediction, after: Prediction) -> tuple[str, str] | None:

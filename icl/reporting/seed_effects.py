@@ -8,7 +8,7 @@ from icl.analysis.analysis import Analysis
 from icl.analysis.answers import seeds_of
 from icl.analysis.cells import repeated_seeds
 from icl.analysis.comparisons import Comparison
-from icl.analysis.differences import averaged
+from icl.analysis.pairing import averaged
 from icl.storage.records import Record
 
 
@@ -32,7 +32,7 @@ def find_seed_effects(analysis: Analysis) -> list[SeedEffects]:
     """For the main headlines, in the leading measure."""
     return [
         SeedEffects(comparison, _effects(comparison))
-        for comparison in analysis.comparisons
+        for comparison in analysis.within_panels
         if comparison.is_main and comparison.headline.verdict
         if comparison.measure == analysis.leading_measure(comparison.panel)
     ]
@@ -40,7 +40,7 @@ def find_seed_effects(analysis: Analysis) -> list[SeedEffects]:
 
 def _effects(comparison: Comparison) -> list[SeedEffect]:
     measure, pairs = comparison.measure, comparison.headline.pairs
-    by_pair = [{d.seed_number: d.record for d, _ in p.draws(measure).values()} for p in pairs]
+    by_pair = [{d.seed_number: d for d, _ in p.records(measure).values()} for p in pairs]
     records = {n: record for n, record in by_pair[-1].items() if all(n in own for own in by_pair)}
     repeats = repeated_seeds(comparison.headline.cells)
     numbers = [n for n, record in records.items() if record.about.seed not in repeats]

@@ -7,13 +7,11 @@ from rich.text import Text
 
 from icl.analysis.cells import Panel
 from icl.reporting.build import Report
-from icl.reporting.commands import Command, chained
 from icl.reporting.console import show_table, stdout
-from icl.reporting.next_steps import first_comparison
 from icl.reporting.text.captions import levels_in_words, method_in_words
+from icl.reporting.text.findings import MORE_DEMOS, Finding
 from icl.reporting.text.notes import incomplete, say_all
-from icl.reporting.text.quantities import amount, count, number
-from icl.reporting.text.sections import MORE_DEMOS, Line
+from icl.reporting.text.quantities import amount, number
 from icl.tasks.measure import Measure
 
 MOST_WARNINGS = 20
@@ -78,13 +76,13 @@ def _show_scores(panel: Panel, leading: Measure) -> None:
     cells = panel.all_cells
     own = list(dict.fromkeys(measure for cell in cells for measure in cell.answers))
     measures = list(dict.fromkeys([*own[:2], leading]))
-    texts = {
-        (cell.label.perturbation, cell.k): " / ".join(number(cell.mean(m), m) for m in measures)
-        + f" [{cell.k_shown:.2f}]" * cell.is_short
-        + " =" * cell.changed_nothing
-        + f" ({say_all(cell.losses)})" * bool(cell.losses)
-        for cell in cells
-    }
+    texts = {}
+    for cell in cells:
+        text = " / ".join(number(cell.mean(measure), measure) for measure in measures)
+        text += f" [{cell.k_shown:.2f}]" if cell.is_short else ""
+        text += " =" if cell.changed_nothing else ""
+        text += f" ({say_all(cell.losses)})" if cell.losses else ""
+        texts[cell.label.perturbation, cell.k] = text
     names, ks = dict.fromkeys(name for name, _ in texts), sorted({k for _, k in texts})
     rows = [[name, *(texts.get((name, k), "") for k in ks)] for name in names]
     title = f"{panel.name}: {' / '.join(measure.label for measure in measures)}"
@@ -100,7 +98,7 @@ def _show_scores(panel: Panel, leading: Measure) -> None:
         stdout.print("=: the perturbation changed nothing, so the cell is no evidence")
 
 
-def _show_lines(title: str, lines: Sequence[Line]) -> None:
+def _show_lines(title: str, lines: Sequence[Finding]) -> None:
     """What all of the lines have in common goes into the title."""
     sides = [line.against.removeprefix("against ") for line in lines]
     ks = [line.ks for line in lines]
@@ -125,7 +123,7 @@ def _show_lines(title: str, lines: Sequence[Line]) -> None:
     show_table(title, list(columns), list(zip(*columns.values(), strict=True)))
 
 
-def _show_provisos(lines: Sequence[Line]) -> None:
+def _show_provisos(lines: Sequence[Finding]) -> None:
     for line in lines:
         if line.provisos:
             stdout.print(f"{line.name}: {line.provisos}", style="dim")
@@ -146,17 +144,10 @@ def _show_conclusion(report: Report) -> None:
 
     findings, gaps = report.by_measure[0], report.analysis.study.gaps
     if step := findings.next_step:
-        cost = f" (roughly {step.cost})" if step.cost else ""
-        _show_commands(f"To settle {count(step.verdicts, 'open verdict')}{cost}", step.commands)
+        stdout.print(f"\n{step.purpose}:\n{step.command}")
     elif not (findings.lines or gaps):
-        _show_commands("For a verdict, add cells", [first_comparison(report.analysis.study)])
+        stdout.print("\nFor a verdict, add cells to compare with, such as gold at a k above 0.")
     if gaps:
         stdout.print(f"\n{incomplete(gaps)}.", style="bold yellow")
     if findings.lines:
         stdout.print("", *findings.summary, sep="\n", style="bold")
-
-
-def _show_commands(purpose: str, commands: Sequence[Command]) -> None:
-
-    folder = commands[0].working_dir or "the folder where the study was run"
-    stdout.print(f"\n{purpose}, in {folder}:\n{chained(commands)}")

@@ -62,6 +62,17 @@ def test_any_two_cells_on_the_same_questions_can_be_compared(study, capsys):
     assert verdict == "helps"
 
 
+def test_cells_with_different_limits_are_compared_on_the_questions_that_they_share(study, capsys):
+    assert main([str(study), "--compare", "model=few", "model=tiny"]) == 0
+    assert "| helps |" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("reference", "variant"), [("big", "tiny"), ("tiny", "big")])
+def test_the_reference_that_is_asked_for_is_subtracted(study, reference, variant):
+    assert main([str(study), "--reference", f"model={reference}", "--no-figures"]) == 0
+    assert f"**{variant} minus {reference}**" in (study / "tables/between.md").read_text()
+
+
 def test_a_comparison_with_gold_uses_the_controls_in_either_order(tmp_path, capsys):
     def control(_, question):
         question["control"] = {key: question[key] for key in ("prediction", "em", "f1")}
@@ -75,7 +86,7 @@ def test_a_comparison_with_gold_uses_the_controls_in_either_order(tmp_path, caps
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--compare", "model=big", "model=few"], "cannot be paired"),
+        (["--reference", "model=huge"], "fits no cell"),
         (["--compare", "model=big", "model=moved"], "cannot be paired"),
         (["--compare", "model=big", "k=4"], "fits 4 cells. Pick one of:\n  model=big"),
         (["--compare", "model=big", "modle=tiny"], "Did you mean 'model'?"),

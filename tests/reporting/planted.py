@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import icl
-from icl import Backend, Completion
+from icl import Backend, Completion, study
 
 ROOT = Path(icl.__file__).parent.parent
 CONF = Path(__file__).parent / "conf"
@@ -71,24 +71,21 @@ def write_quiz(folder, questions):
 
 
 def run_in_shell(command, folder):
-    """As a user would, who has pasted it. The programs are this checkout's."""
-    programs = {"icl": f'"{ROOT}/launch.py"', "icl-report": "-m icl.report"}
-    for name, target in programs.items():
-        path = folder / "bin" / name
-        path.parent.mkdir(exist_ok=True)
-        path.write_text(f'#!/bin/sh\nexec "{sys.executable}" {target} "$@"\n')
-        path.chmod(0o755)
+    """As a user would, who has pasted it. The program is this checkout's."""
+    program = folder / "bin/icl-study"
+    program.parent.mkdir(exist_ok=True)
+    program.write_text(f'#!/bin/sh\nexec "{sys.executable}" -m icl.study "$@"\n')
+    program.chmod(0o755)
     variables = os.environ | {"PATH": f"{folder}/bin:{os.environ['PATH']}", "PYTHONPATH": str(ROOT)}
     done = subprocess.run(command, shell=True, cwd=folder, env=variables, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
     return done.stderr.decode()
 
 
-def run_here(commands):
+def run_here(command):
     """The same words, without the cost of a new process."""
-    for command in commands:
-        words = shlex.split(str(command))
-        icl.run(*(word for word in words if "=" in word), config_dir=CONF)
+    program, *words = shlex.split(command)
+    assert (program, study.main(words)) == ("icl-study", 0)
 
 
 def run(*overrides, **arguments):

@@ -6,9 +6,8 @@ from icl.analysis.analysis import Analysis
 from icl.analysis.loading import load_study
 from icl.analysis.options import ReportOptions
 from icl.reporting.figures import drawing
-from icl.reporting.figures.chart import Chart, Point, Series, Style
+from icl.reporting.figures.chart import Chart, Point, Series, Style, choose_styles
 from icl.reporting.figures.kinds import figures_of
-from icl.reporting.figures.styles import choose_styles
 from icl.tasks.catalogue import BUILT_IN
 from tests.analysis.synthetic import write_cell
 

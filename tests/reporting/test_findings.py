@@ -51,7 +51,7 @@ def test_the_summary_groups_perturbations_by_verdict_and_ends_the_terminal(
     assert "tiny on quiz: differences in F1, at k=4" in lines
     assert re.fullmatch(
         r"tiny on quiz, gold, against no demonstrations: EM \+.*\] helps, 8 seeds",
-        headline_line(built.analysis.comparisons[0]),
+        headline_line(built.analysis.within_panels[0]),
     )
 
 
@@ -138,8 +138,18 @@ def test_formats_selections_and_dtypes_are_compared_as_models_are(
 
 def test_models_that_were_asked_other_questions_are_said_not_to_be_compared(tmp_path, report):
     write_cell(tmp_path, n=20)
-    write_cell(tmp_path, n=40, settings={"model": "big"})
+    write_cell(tmp_path, n=40, settings={"model": "big"}, questions_per_seed=10)
     assert any("The models are not compared for gold," in text for text in report().findings)
+
+
+def test_variants_of_different_k_are_compared_and_drawn(tmp_path, report):
+    write_cell(tmp_path, k=7, score=20, settings={"selection": "subset"})
+    write_cell(tmp_path, k=8, score=70, settings={"selection": "whole"})
+    built = report(figures=True)
+    assert "whole k=8 scores above subset k=7 with gold." in built.findings
+    assert [line.ks for line in built.by_measure[0].between[0].lines] == [""]
+    assert "F1 at each one's largest k across" in (tmp_path / "tables/variants.md").read_text()
+    assert any(path.name.startswith("by_selection") for path in built.figures)
 
 
 def test_runs_of_two_designs_give_one_line_for_each_perturbation(tmp_path, report):
@@ -153,7 +163,7 @@ def test_runs_of_two_designs_give_one_line_for_each_perturbation(tmp_path, repor
         ("mine", "4 seeds, 40 questions"),
     ]
     ((open_in_blocks,),) = section.more.values()
-    assert (open_in_blocks.verdict, open_in_blocks.commands) == ("inconclusive", [])
+    assert open_in_blocks.verdict == "inconclusive"
     assert not any("limit" in text for text in (section.title, *findings.summary))
     assert "**tiny on quiz (questions_per_seed=10)**" in (tmp_path / "tables/main.md").read_text()
 

@@ -5,7 +5,7 @@ from itertools import product
 
 import pytest
 
-from icl.reporting.tables.formats import Table, latex, markdown
+from icl.reporting.tables.formats import Tabular, latex, markdown
 from tests.analysis.synthetic import write_cell
 
 
@@ -28,7 +28,7 @@ def test_a_formula_stays_text_in_every_csv(tmp_path, report, formula):
 
 
 def test_markup_in_a_name_stays_text():
-    table = Table("t", ["name"], [[r"<b>a|b</b> 5% & \input{x}" + "\n_c_ random_word"]])
+    table = Tabular("t", ["name"], [[r"<b>a|b</b> 5% & \input{x}" + "\n_c_ random_word"]])
     assert r"| \<b\>a\|b\</b\> 5% \& \\input{x} \_c\_ random_word |" in markdown(table)
     assert r"5\% \& \textbackslash{}input\{x\} \_c\_ random\_word \\" in latex(table)
 
@@ -63,7 +63,7 @@ def test_every_tex_file_compiles(tmp_path, report):
         for name, k in product(("gold", f"*{odd}"), (1, 4)):
             write_cell(tmp_path, name, k, metrics={"k_shown": 1}, **usual)
     report()
-    tall = Table("tall", ["a", "b"], [["x", "y"]] * 100)
+    tall = Tabular("tall", ["a", "b"], [["x", "y"]] * 100)
     (tmp_path / "tables/many.tex").write_text(latex(*[tall] * 20))
     files = sorted(tmp_path.glob("tables/*.tex"))
     assert {"main", "headlines", "between", "k_effects"} < {path.stem for path in files}

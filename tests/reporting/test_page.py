@@ -201,11 +201,12 @@ def test_every_control_is_reached_by_the_tab_key(visit, pilot):
     assert page.locator("[data-reached]").count() == shown > 30
 
 
-def test_the_commands_under_reproduce_run_as_printed(visit, pilot):
+def test_the_command_under_reproduce_runs_as_printed(visit, pilot):
     page = visit(pilot / "study/report.html")
-    rebuild, sweep = (copied(page, each) for each in page.locator("#reproduce button").all())
+    resume = copied(page, page.locator("#reproduce button"))
+    assert " ".join(PILOT) in page.locator("#reproduce").text_content()
     before = (pilot / "study/summary.csv").read_text()
-    said = planted.run_in_shell(f"{sweep} report.figures=false && {rebuild} --no-figures", pilot)
+    said = planted.run_in_shell(f"{resume} report.figures=false", pilot)
     assert "4 finished, 0 to run" in said
     assert (pilot / "study/summary.csv").read_text() == before
 
@@ -231,9 +232,7 @@ def test_a_copied_command_runs_as_it_stands_and_settles_its_comparison(visit, pi
     page = visit(pilot / "study/report.html")
     line = page.locator(".findings:visible article > .lines > .line", has_text="repeat")
     assert line.locator(".verdict").inner_text() == "inconclusive"
-    line.locator("summary").press("Enter")
-    assert line.locator("small code").inner_text() == str(pilot)
-    command = copied(page, line.locator("button"))
+    command = copied(page, page.locator(".next:visible button"))
 
     planted.run_in_shell(command, pilot)
     page.reload()

@@ -102,15 +102,16 @@ def _rows(chart: Chart) -> Figure:
 
 def _curves(chart: Chart) -> Figure:
     legend = [
-        Line2D([], [], color=colour, marker=marker, ls=line * chart.joined, ms=3.5, label=label)
+        Line2D([], [], color=colour, marker=marker, ls=style, ms=3.5, label=label)
         for name, (colour, marker, line), *_ in chart.series
-        for label in [textwrap.fill(name, 2 * LONGEST_NAME)]
+        for label, style in [(textwrap.fill(name, 2 * LONGEST_NAME), line if chart.joined else "")]
     ]
     ticks = {x: textwrap.wrap(name, LONGEST_NAME) or [""] for x, name in chart.x_ticks.items()}
     longest = LETTER * max(len(line) for name in ticks.values() for line in name)
     is_slanted = longest * len(ticks) > WIDTH - 0.9
-    below = 0.28 + 0.13 * max(map(len, ticks.values())) + is_slanted * longest * 0.55
-    left = max(0.52, is_slanted * longest * 0.75)
+    slanted_width = longest if is_slanted else 0
+    below = 0.28 + 0.13 * max(map(len, ticks.values())) + slanted_width * 0.55
+    left = max(0.52, slanted_width * 0.75)
     figure, plot = _frame(legend + _key(chart), left, 0.1, below, 1.7)
     step = (max(ticks) - min(ticks)) / max(len(ticks) - 1, 3 if chart.joined else 1)
     spread = step * (0.25 if chart.joined else 0.6) / len(chart.series)
@@ -145,7 +146,7 @@ def _frame(
     labels = [str(line.get_label()).splitlines() or [""] for line in legend]
     entry = 0.42 + LETTER * max((len(line) for label in labels for line in label), default=0)
     columns = max(int(WIDTH / entry), 1)
-    below += math.ceil(len(legend) / columns) * LINE + 0.08 * bool(legend)
+    below += math.ceil(len(legend) / columns) * LINE + (0.08 if legend else 0)
     below += 0.13 * sum(len(label) - 1 for label in labels)
     total = below + height + 0.08
     figure = Figure(figsize=(WIDTH, total))
@@ -186,5 +187,5 @@ def _mark(plot: Axes, x: float, y: float, point: Point, series: Series) -> None:
 
 
 def _axis(chart: Chart) -> str:
-    label = chart.measure.label + " (nats)" * (chart.measure.unit is Unit.NATS)
+    label = chart.measure.label + (" (nats)" if chart.measure.unit is Unit.NATS else "")
     return f"{label} minus {BASELINES[chart.baseline]}" if chart.baseline else label

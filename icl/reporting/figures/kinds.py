@@ -7,14 +7,12 @@ from typing import NamedTuple
 
 from icl.analysis.analysis import Analysis
 from icl.analysis.cells import CellResult, Panel, group_by
-from icl.analysis.comparisons import Comparison
-from icl.analysis.contrasts import Contrast
+from icl.analysis.comparisons import GROUPS, Comparison, Variants
+from icl.analysis.differences import Difference
 from icl.analysis.labels import RATE, assignment, without
-from icl.analysis.variants import GROUPS, Variants
-from icl.reporting.figures.chart import Chart, Point, Series
-from icl.reporting.figures.styles import Styles, choose_styles
+from icl.reporting.figures.chart import Chart, Point, Series, Styles, choose_styles
 from icl.reporting.text.captions import levels_of
-from icl.reporting.text.quantities import BASELINES
+from icl.reporting.text.quantities import BASELINES, at_k
 from icl.tasks.measure import Measure
 from icl.types import GOLD, NO_DEMOS
 
@@ -35,7 +33,7 @@ def figures_of(analysis: Analysis) -> Iterator[Figure]:
     """One of each kind for each panel and measure, where there is something to show."""
     study = analysis.study
     styles = choose_styles(study)
-    by_panel = group_by(analysis.comparisons, lambda c: (c.panel, c.measure))
+    by_panel = group_by(analysis.within_panels, lambda c: (c.panel, c.measure))
     for measure in study.measures:
         for panel in study.panels:
             own = by_panel.get((panel, measure), [])
@@ -90,7 +88,8 @@ def _forest(
     gains = [c.headline.gold_gain for c in own if not isnan(c.headline.gold_gain)]
     levels = {ZERO_SHOT: -fmean(gains)} if gains else {}
     title = f"as paired differences from {BASELINES[baseline]}"
-    title += ", for the mean over k and for each k" * any(each.is_minor for each in series)
+    if any(each.is_minor for each in series):
+        title += ", for the mean over k and for each k"
     return Chart(title, measure, series, levels, baseline, analysis.options.margin_of(measure))
 
 
@@ -128,7 +127,7 @@ def _by_variant(variants: Variants, measure: Measure, styles: Styles) -> Chart:
     places = {name: float(x) for x, name in enumerate(variants.panels)}
     rows = {name: {places[v]: c for v, c in own.items()} for name, own in variants.cells().items()}
     series, ticks = _score_series(rows, measure, styles), {x: name for name, x in places.items()}
-    title = f"at k={variants.k} across {GROUPS[variants.group]}"
+    title = f"{at_k(variants.k)} across {GROUPS[variants.group]}"
     return Chart(title, measure, series, {}, x_label=variants.group, x_ticks=ticks, joined=False)
 
 
@@ -154,7 +153,7 @@ def _score_points(cells: Mapping[float, CellResult], measure: Measure) -> dict[f
     }
 
 
-def _gap_points(entries: Iterable[tuple[float, Contrast]]) -> dict[float, Point]:
+def _gap_points(entries: Iterable[tuple[float, Difference]]) -> dict[float, Point]:
     return {
         x: Point(found.mean, *found.interval, gap.is_short, gap.is_idle, gap.verdict or "")
         for x, gap in entries

@@ -66,7 +66,7 @@ class Evidence:
     def _examples(self, panel: Panel) -> Iterator[ShownPrompt]:
         """For each perturbation, the shortest example prompt in which it changed something."""
         for cells in panel.series.values() or [panel.all_cells]:
-            records = [(cell, draw.record) for cell in cells for draw in cell.draws.values()]
+            records = [(cell, record) for cell in cells for record in cell.records.values()]
             changed = (
                 (cell, record)
                 for cell, record in records

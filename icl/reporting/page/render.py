@@ -14,18 +14,15 @@ from markupsafe import Markup
 from icl.analysis.analysis import Analysis
 from icl.analysis.cells import Panel, Study, group_by
 from icl.analysis.notes import Pilots
-from icl.reporting import commands
 from icl.reporting.figures.files import Picture
 from icl.reporting.flips import Flips
-from icl.reporting.next_steps import first_comparison
 from icl.reporting.page.evidence import MOST_SEEDS, Evidence
 from icl.reporting.page.plots import Axis
 from icl.reporting.seed_effects import SeedEffects
-from icl.reporting.tables.formats import Table, as_csv, latex, markdown
-from icl.reporting.text import notes as wording
-from icl.reporting.text import quantities as spelling
-from icl.reporting.text import sentences
-from icl.reporting.text.sections import Findings, Line
+from icl.reporting.tables.formats import Tabular, as_csv, latex, markdown
+from icl.reporting.text import notes, quantities, sentences
+from icl.reporting.text.findings import Finding, Findings
+from icl.reporting.text.next_step import resume_command
 from icl.stats.estimate import ALPHA
 from icl.stats.looks import LOOKS
 from icl.stats.verdicts import HEADLINES_SHARE
@@ -37,7 +34,7 @@ LETTERS_ON_PAPER = 125  # a wider table is printed as a list
 class PageData(NamedTuple):
     analysis: Analysis
     findings: Sequence[Findings]
-    tables: Mapping[str, Sequence[Table]]
+    tables: Mapping[str, Sequence[Tabular]]
     pictures: Sequence[Picture]
     flips: Sequence[Flips]
     seed_effects: Sequence[SeedEffects]
@@ -58,7 +55,7 @@ def _template() -> Template:
         "base64": lambda file: base64.b64encode(file.read_bytes()).decode(),
         "compact_json": _compact_json,
         "split_at_verdicts": VERDICT_WORDS.split,
-        "say": wording.say,
+        "say": notes.say,
     }
     environment.globals |= {
         "axis_of": _axis_of,
@@ -66,9 +63,7 @@ def _template() -> Template:
         "is_wide": _is_wide,
         "group_by_subject": lambda pictures: group_by(pictures, lambda each: each.subject),
         "against": sentences.against,
-        "cost": wording.cost,
-        "chained": commands.chained,
-        "spelling": spelling,
+        "quantities": quantities,
         "MOST_SEEDS": MOST_SEEDS,
     }
     return environment.get_template("report.html.j2")
@@ -83,19 +78,16 @@ def render_page(page: PageData, folder: Path) -> str:
         margin_of=page.analysis.options.margin_of,
         seed_axes=_seed_axes(page),
         evidence=Evidence(study.panels, page.seed_effects, page.flips),
-        incomplete=wording.incomplete(study.gaps),
+        incomplete=notes.incomplete(study.gaps),
         # A pilot is superseded by the very command that the page suggests, which is no fault.
         pilots=[each for each in study.concerns if isinstance(each, Pilots)],
-        first_comparison=first_comparison(study),
-        resume=commands.resume_command(study, folder),
-        rebuild=commands.report_command(page.analysis, folder),
-        sweeps=group_by(commands.sweep_commands(study), lambda command: command.working_dir),
+        resume=resume_command(study, folder),
         statistics={"alpha": ALPHA, "headlines_share": HEADLINES_SHARE, "looks": LOOKS},
     )
 
 
 def _provenance(study: Study, folder: Path) -> dict[str, Any]:
-    records = [draw.record.about for cell in study.cells for draw in cell.draws.values()]
+    records = [record.about for cell in study.cells for record in cell.records.values()]
     facts: dict[tuple[str, str], None] = {}
     for record in records:
         facts[f"model {record.model}", record.model_revision or "no revision"] = None
@@ -106,7 +98,7 @@ def _provenance(study: Study, folder: Path) -> dict[str, Any]:
     return {"title": title, "facts": sorted(facts, key=str)}
 
 
-def _axis_of(lines: Sequence[Line], margin: float) -> Axis:
+def _axis_of(lines: Sequence[Finding], margin: float) -> Axis:
     estimates = filter(None, (line.comparison.headline.estimate for line in lines))
     return Axis.around((x for found in estimates for x in (found.mean, *found.interval)), margin)
 
@@ -122,7 +114,7 @@ def _seed_axes(page: PageData) -> dict[Panel, Axis]:
     }
 
 
-def _is_wide(table: Table) -> bool:
+def _is_wide(table: Tabular) -> bool:
     """Going by the longest piece of each column that cannot be broken."""
     rows = [row for row in (table.header, *table.rows) if not table.is_heading(row)]
     pieces = (re.findall(r"\[.*?\]|\S+", " ".join(column)) for column in zip(*rows, strict=True))

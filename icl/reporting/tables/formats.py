@@ -9,8 +9,6 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from icl.tasks.measure import Measure
-
 LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -36,27 +34,33 @@ ROWS_ON_A_PAGE, LETTERS_IN_A_COLUMN = 36, 66
 FLOATS_AT_ONCE = 16  # LaTeX gives up when too many wait for a place
 
 
-class Table(NamedTuple):
-    """A table for people to read. A row of one entry is the heading of the rows below it."""
+class Tabular(NamedTuple):
+    """A table laid out for reading. A row of one entry is the heading of the rows below it."""
 
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     note: str = ""  # how to read it, and the design behind it
-    measure: Measure | None = None  # where it shows only one
     label: str = ""  # for LaTeX's \ref
 
     @property
     def caption(self) -> str:
         return f"{self.title}. {self.note}" if self.note else self.title
 
-    def without_empty_columns(self) -> "Table":
+    def without_empty_columns(self) -> "Tabular":
         kept = [i for i in range(len(self.header)) if any(any(r[i : i + 1]) for r in self.rows)]
         rows = [[row[i] for i in kept if i < len(row)] for row in self.rows]
         return self._replace(header=[self.header[i] for i in kept], rows=rows)
 
     def is_heading(self, row: Sequence[str]) -> bool:
         return len(row) < len(self.header)
+
+
+class Table(NamedTuple):
+    """The same results as numbers, for CSV, and laid out for Markdown, LaTeX and the page."""
+
+    frame: pd.DataFrame
+    tabulars: Sequence[Tabular]
 
 
 def frame_as_csv(frame: pd.DataFrame) -> str:
@@ -66,13 +70,13 @@ def frame_as_csv(frame: pd.DataFrame) -> str:
     return str(safe.to_csv(index=False, lineterminator="\r\n"))
 
 
-def as_csv(table: Table) -> str:
+def as_csv(table: Tabular) -> str:
     text = io.StringIO()
     csv.writer(text).writerows(map(_as_text, row) for row in (table.header, *table.rows))
     return text.getvalue()
 
 
-def markdown(table: Table) -> str:
+def markdown(table: Tabular) -> str:
     def escape(text: str) -> str:
         # An underscore inside a word, or a bracket before a number, means nothing in Markdown.
         return re.sub(r"[\\`*|<>&~$]|\b_|_\b|\](?=[(\[])", r"\\\g<0>", " ".join(text.split()))
@@ -86,7 +90,7 @@ def markdown(table: Table) -> str:
     return f"{escape(table.caption)}\n\n{''.join(lines)}\n"
 
 
-def latex(*tables: Table) -> str:
+def latex(*tables: Tabular) -> str:
     """Floats in booktabs' style. A table that is too tall for a page becomes several."""
     floats = [text for table in tables for text in _floats(table)]
     groups = (
@@ -95,7 +99,7 @@ def latex(*tables: Table) -> str:
     return PREAMBLE + "\n\\clearpage\n".join(groups)
 
 
-def _floats(table: Table) -> Iterator[str]:
+def _floats(table: Tabular) -> Iterator[str]:
     columns = len(table.header)
     entries = list(zip(*(row for row in table.rows if not table.is_heading(row)), strict=True))
     alignment = "".join("r" if all(map(NUMBER.fullmatch, own)) else "l" for own in entries)
@@ -116,7 +120,7 @@ def _floats(table: Table) -> Iterator[str]:
         caption = f"{table.title} (continued)" if number else table.caption
         lines = [
             rf"\begin{{{kind}}}\centering\small",
-            rf"\caption{{{_escape(caption)}}}{label * (not number)}\smallskip",
+            rf"\caption{{{_escape(caption)}}}{'' if number else label}\smallskip",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{alignment}}}",
             *(r"\toprule", _latex_row(table.header), r"\midrule", *body, r"\bottomrule"),
@@ -126,7 +130,7 @@ def _floats(table: Table) -> Iterator[str]:
         yield "\n".join(lines) + "\n"
 
 
-def _pages(table: Table) -> Iterator[Sequence[Sequence[str]]]:
+def _pages(table: Tabular) -> Iterator[Sequence[Sequence[str]]]:
     rows = table.rows
     while len(rows) > ROWS_ON_A_PAGE:
         starts = [i for i in range(1, ROWS_ON_A_PAGE + 1) if table.is_heading(rows[i])]

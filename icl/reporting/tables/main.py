@@ -7,11 +7,12 @@ import pandas as pd
 
 from icl.analysis.analysis import Analysis
 from icl.analysis.cells import CellResult, Panel
-from icl.analysis.contrasts import Contrast
+from icl.analysis.differences import Difference
 from icl.analysis.notes import LeftOut, Loss, MarginRaised, Shown
-from icl.reporting.tables.formats import Table
-from icl.reporting.tables.frames import difference_columns, identity
-from icl.reporting.text.captions import design_of, levels_of, questions_in
+from icl.analysis.options import ReportOptions
+from icl.reporting.tables.columns import difference_columns, identity
+from icl.reporting.tables.formats import Table, Tabular
+from icl.reporting.text.captions import design_of, levels_of
 from icl.reporting.text.notes import say_all, shown_by_k, without_ks
 from icl.reporting.text.quantities import amount, difference, listing, number
 from icl.stats.verdicts import Verdict
@@ -24,20 +25,24 @@ class _Row(NamedTuple):
     panel: Panel
     measure: Measure
     cells: dict[int, CellResult]  # by k
-    parts: dict[int, Contrast]
-    headline: Contrast
+    parts: dict[int, Difference]
+    headline: Difference
 
     @property
-    def judged(self) -> list[Contrast]:
+    def judged(self) -> list[Difference]:
         return [self.headline, *self.parts.values()]
 
     def verdict_at(self, k: int) -> Verdict | None:
         return self.parts[k].verdict if k in self.parts else None
 
 
-def main_view(analysis: Analysis) -> Table:
-    found, options = list(_rows(analysis)), analysis.options
-    ks = sorted({k for row in found for k in row.cells})
+def main_table(analysis: Analysis) -> Table:
+    rows = list(_rows(analysis))
+    ks = sorted({k for row in rows for k in row.cells})
+    return Table(_frame(rows, ks), [_tabular(rows, ks, analysis.options)])
+
+
+def _tabular(found: Sequence[_Row], ks: Sequence[int], options: ReportOptions) -> Tabular:
     measures = list(dict.fromkeys(row.measure for row in found))
     rows, last = [], None
     for row in found:
@@ -72,13 +77,10 @@ def main_view(analysis: Analysis) -> Table:
         f"Mean {listing(m.label for m in measures)} by perturbation and number of demonstrations"
     )
     header = ["Perturbation", *(f"k={k}" for k in ks), "Difference"]
-    return Table(title, header, rows, " ".join(notes), label="tab:main").without_empty_columns()
+    return Tabular(title, header, rows, " ".join(notes), label="tab:main")
 
 
-def main_table(analysis: Analysis) -> pd.DataFrame:
-    """The same, with numbers and verdicts in columns of their own."""
-    found = list(_rows(analysis))
-    ks = sorted({k for row in found for k in row.cells})
+def _frame(found: Sequence[_Row], ks: Sequence[int]) -> pd.DataFrame:
     names = [identity(next(iter(row.cells.values()))) for row in found]
     losses = [x for x in Loss if any(cell.lost[x] for row in found for cell in row.cells.values())]
     numbers = []
@@ -90,35 +92,35 @@ def main_table(analysis: Analysis) -> pd.DataFrame:
             for loss in losses:
                 share = row.cells[k].lost[loss] if k in row.cells else None
                 own[f"k={k}_{loss.name.lower()}_share"] = share
-        numbers.append(own | difference_columns("difference", row.headline))
+        numbers.append(own | difference_columns(row.headline, "difference", "difference_"))
     left = pd.DataFrame(names, dtype=object).drop(columns="k", errors="ignore")
     return pd.concat([left, pd.DataFrame(numbers)], axis="columns")
 
 
 def _rows(analysis: Analysis) -> Iterator[_Row]:
-    main = {(c.panel, c.perturbation, c.measure): c for c in analysis.comparisons if c.is_main}
+    main = {(c.panel, c.perturbation, c.measure): c for c in analysis.within_panels if c.is_main}
     for panel in analysis.study.panels:
         measure = analysis.leading_measure(panel)
         if panel.no_demos:
-            yield _Row(panel, measure, {0: panel.no_demos}, {}, Contrast([]))
+            yield _Row(panel, measure, {0: panel.no_demos}, {}, Difference([]))
         for name, cells in panel.series.items():
             comparison = main.get((panel, name, measure))
             parts = {part.pairs[0].cell.k: part for part in comparison.parts} if comparison else {}
-            headline = comparison.headline if comparison else Contrast([])
+            headline = comparison.headline if comparison else Difference([])
             yield _Row(panel, measure, {cell.k: cell for cell in cells}, parts, headline)
 
 
-def _is_on_part_of_a_cell(headline: Contrast) -> bool:
+def _is_on_part_of_a_cell(headline: Difference) -> bool:
     found = headline.estimate
     return found is not None and any(
-        questions_in(cell) > found.questions or (cell.k and len(cell.counted) > found.seeds > 1)
+        cell.size[0] > found.questions or (cell.k and len(cell.counted) > found.seeds > 1)
         for cell in headline.cells
     )
 
 
 def _heading(row: _Row, is_measure_named: bool) -> str:
     levels = levels_of(row.panel.any_cell, row.measure)
-    details = [row.measure.label] * is_measure_named
+    details = [row.measure.label] if is_measure_named else []
     details += [f"{name} {number(level)}" for name, level in levels.items()]
     return f"{row.panel.name}: {', '.join(details)}" if details else row.panel.name
 
@@ -126,7 +128,7 @@ def _heading(row: _Row, is_measure_named: bool) -> str:
 def _entry(row: _Row, k: int) -> str:
     if (cell := row.cells.get(k)) is None:
         return ""
-    score = number(cell.mean(row.measure), row.measure) + "†" * cell.is_short
+    score = number(cell.mean(row.measure), row.measure) + ("†" if cell.is_short else "")
     score = f"({score})" if cell.changed_nothing else _marked(score, row.verdict_at(k))
     return _detailed(score, [say_all(cell.losses)])
 
@@ -134,7 +136,7 @@ def _entry(row: _Row, k: int) -> str:
 def _headline(row: _Row) -> str:
     headline = row.headline
     ks = [k for note in headline.noted(LeftOut) for k in note.ks]
-    details = [without_ks(ks) if ks else "", "withheld" * headline.is_withheld]
+    details = [without_ks(ks) if ks else "", "withheld" if headline.is_withheld else ""]
     return _detailed(_marked(difference(headline, row.measure), headline.verdict), details)
 
 

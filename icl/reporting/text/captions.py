@@ -33,10 +33,10 @@ def method_in_words(cells: Sequence[CellResult]) -> str:
 def _sample(cells: Sequence[CellResult]) -> str:
     seeded = [cell for cell in cells if cell.k] or cells
     seeds = _between([len(cell.counted) for cell in seeded], "seed")
-    questions = _between([questions_in(cell) for cell in seeded], "question")
+    questions = _between([cell.size[0] for cell in seeded], "question")
     if copies := max(cell.size[1] for cell in seeded):
-        several = "up to " * (len({cell.size[1] for cell in seeded}) > 1)
-        questions += f", of which {several}{copies:,} repeat{'s' * (copies == 1)} another"
+        several = "up to " if len({cell.size[1] for cell in seeded}) > 1 else ""
+        questions += f", of which {several}{copies:,} repeat{'s' if copies == 1 else ''} another"
     if not (sizes := [size for cell in seeded if (size := cell.questions_per_seed)]):
         return f"{seeds}, {'on' if seeds == '1 seed' else 'each on the same'} {questions}."
     text = f"{seeds}, each with its own block of about {_between(sizes, 'question')}"
@@ -48,27 +48,19 @@ def _sample(cells: Sequence[CellResult]) -> str:
     return text
 
 
-def questions_in(cell: CellResult) -> int:
-    return cell.size[0]
-
-
 def has_labels(cell: CellResult) -> bool:
     """Whether all questions have the same choices, so that their shares mean something."""
     return _fact(cell, "majority") is not None
 
 
-def is_choice(cell: CellResult) -> bool:
-    return any(draw.predicted for draw in cell.draws.values())
-
-
 def _fact(cell: CellResult, name: str) -> object:
     """What a choice task says of its answers. A seed that has none says nothing."""
-    answered = (draw.record.totals for draw in cell.draws.values() if draw.predicted)
+    answered = (record.totals for record in cell.records.values() if record.predicted)
     return next((totals.further.get(name) for totals in answered), None)
 
 
 def predicted(cell: CellResult) -> Counter[str]:
-    return sum((draw.predicted for draw in cell.draws.values()), Counter[str]())
+    return sum((record.predicted for record in cell.records.values()), Counter[str]())
 
 
 def gold_labels(cell: CellResult) -> Counter[str]:
@@ -79,7 +71,7 @@ def gold_labels(cell: CellResult) -> Counter[str]:
 
 def levels_of(cell: CellResult, measure: Measure) -> dict[str, float]:
     """What a choice task scores without a model: by `chance`, and by the `majority` label."""
-    if not (measure.is_pass_or_fail and is_choice(cell)):
+    if not (measure.is_pass_or_fail and predicted(cell)):
         return {}
     totals = [each for each in cell.totals if each.n]
     sizes, levels = [each.n for each in totals], {}

@@ -139,14 +139,14 @@ def some(names: Iterable[object]) -> str:
     return "; ".join(texts[:MOST_NAMED]) + (f"; and {more:,} more" if more > 0 else "")
 
 
-def seed_runs(seeds: Sequence[int]) -> str:
+def _seed_runs(seeds: Sequence[int]) -> str:
     """Such as "seeds 0 to 19, 25"."""
     known = set(seeds)
     starts = sorted(seed for seed in known if seed - 1 not in known)
     ends = sorted(seed for seed in known if seed + 1 not in known)
     runs = [str(a) if a == b else f"{a} to {b}" for a, b in zip(starts, ends, strict=True)]
-    listed = ", ".join(runs[:MOST_NAMED]) + ", …" * (len(runs) > MOST_NAMED)
-    return f"seed{'s' * (len(known) != 1)} {listed}"
+    listed = ", ".join(runs[:MOST_NAMED]) + (", …" if runs[MOST_NAMED:] else "")
+    return f"seed{'' if len(known) == 1 else 's'} {listed}"
 
 
 def _note(note: Note) -> str:
@@ -168,7 +168,7 @@ def _note(note: Note) -> str:
                 f"its {clusters:,} clusters are so unequal in size that they count as {effective}"
             )
         case LeftOut(ks, lack):
-            return f"{without_ks(ks)}, which lack{'s' * (len(ks) == 1)} {LACKS[lack]}"
+            return f"{without_ks(ks)}, which lack{'s' if len(ks) == 1 else ''} {LACKS[lack]}"
         case Lost(loss, shares):
             own, *others = map(percent, shares)
             return f"{own} {loss.name.lower()}" + (f" against {listing(others)}" if others else "")
@@ -177,7 +177,7 @@ def _note(note: Note) -> str:
             text = f"with the {causes}, the difference could be {' to '.join(_ends(low, high))}"
             return f"withheld: {text}" if is_withheld else text
         case UnaskedClasses(labels):
-            named = ", ".join([*(f"“{x}”" for x in labels[:3]), *["…"] * (len(labels) > 3)])
+            named = ", ".join(f"“{x}”" for x in labels[:3]) + (", …" if labels[3:] else "")
             classes = "the class" if len(labels) == 1 else f"{len(labels):,} classes,"
             return f"without {classes} {named}, not yet asked, so it cannot be equivalent"
         case MarginRaised(first, now, measure):
@@ -188,7 +188,9 @@ def _note(note: Note) -> str:
         case RepeatsSeed(seed):
             return f"repeats seed {seed}: counted once"
         case WouldSettle(seeds, size):
-            text = f"about {seeds:,} seeds of {size} questions each ({cost(note)})"
+            blocks = f"{seeds:,} seeds of {size} questions each"
+            sample = blocks if note.is_drawn else count(note.questions, "question")
+            text = f"about {sample} ({cost(note)})"
             return f"may need {text}; {A_GUESS}" if note.is_a_guess else f"needs {text}"
         case OutOfReach((low, high), questions):
             cause = "no affordable number of seeds is likely to settle it"
@@ -206,11 +208,11 @@ def _ends(low: float, high: float) -> list[str]:
 def _gap(gap: Gap) -> str:
     match gap:
         case Missing(cell, seeds):
-            return f"{cell} is missing ({seed_runs(seeds)})."
+            return f"{cell} is missing ({_seed_runs(seeds)})."
         case OutOfDate(cell, seeds, change):
             return (
                 f"{cell} is out of date and left out, as {CHANGES[change]} changed "
-                f"({seed_runs(seeds)})."
+                f"({_seed_runs(seeds)})."
             )
         case DamagedRecord():
             return f"{gap} It is left out."

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from icl.analysis.contrasts import Contrast
+from icl.analysis.differences import Difference
 from icl.tasks.measure import Measure, Unit
 from icl.types import GOLD, NO_DEMOS
 
@@ -21,8 +21,8 @@ def with_interval(mean: float, interval: Sequence[float], measure: Measure, sign
     return number(mean, measure, sign) + (f" [{low}, {high}]" if low else "")
 
 
-def difference(contrast: Contrast, measure: Measure) -> str:
-    found = contrast.estimate
+def difference(gap: Difference, measure: Measure) -> str:
+    found = gap.estimate
     return with_interval(found.mean, found.interval, measure, "+") if found else ""
 
 
@@ -37,7 +37,12 @@ def span(texts: Sequence[str]) -> str:
 
 
 def count(how_many: int, noun: str) -> str:
-    return f"{how_many:,} {noun}{'s' * (how_many != 1)}"
+    return f"{how_many:,} {noun}{'' if how_many == 1 else 's'}"
+
+
+def at_k(k: int | None) -> str:
+    """None is for variants that share no k."""
+    return "at each one's largest k" if k is None else f"at k={k}"
 
 
 def percent(share: float) -> str:

@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from icl.analysis.between import Between
 from icl.analysis.cells import CellResult, Panel, group_by
-from icl.analysis.comparisons import SMALLER_K, Comparison
+from icl.analysis.comparisons import GROUPS, SMALLER_K, Comparison, Variants
+from icl.analysis.labels import assignment, group_of
 from icl.analysis.notes import LeftOut, Loss, MarginRaised, Remark, Shown
-from icl.analysis.pairing import Pair, PairOfPairs
-from icl.analysis.variants import GROUPS, Variants
+from icl.analysis.pairing import Pair
 from icl.reporting.text.captions import gold_labels, has_labels, predicted
+from icl.reporting.text.next_step import missing_baselines
 from icl.reporting.text.notes import LOSSES, say, shown_by_k, without_ks
 from icl.reporting.text.quantities import (
     BASELINES,
@@ -22,40 +22,55 @@ from icl.reporting.text.quantities import (
     percent,
     span,
 )
-from icl.reporting.text.subjects import ks_of, subject_of
 from icl.stats.verdicts import Verdict
 from icl.tasks.measure import Measure
 from icl.types import GOLD
 
-DIFFERENT = (Verdict.HELPS, Verdict.HURTS)
 MOST_NAMED = 3  # settings in one sentence; more are counted
 PLACES = {"model": "models", "dataset": "datasets", "prompt": "prompt formats"}
 PLACES |= {"selection": "selections", "task.method": "methods"}
 ONE_SIDED = 0.9  # of a cell's answers are one label
 
 
-def name_of(comparison: Comparison | Between) -> str:
-    name = comparison.perturbation
-    if isinstance(comparison, Between):
-        what = f"the effect of {name}" if comparison.baseline else name
-        sides = f"{comparison.variant} against {comparison.reference}"
-        return f"{comparison.variants.setting}, {what}, {sides}"
-    return f"{comparison.panel.name}, {name}, {against(comparison)}"
+def subject_of(cell: CellResult, across: str | None = None) -> str:
+    """Such as "gpt2 on squad (prompt=short)", less the group of settings that is compared.
+
+    It leaves out the size of the run, so a pilot and the run that settles it have one subject.
+    """
+    name = " on ".join(str(cell.settings[key]) for key in ("model", "dataset") if key != across)
+    others = [
+        assignment(key, value)
+        for key, value in cell.label.varying.items()
+        if group_of(key) not in (across, "perturbation", "limit", "questions_per_seed")
+    ]
+    return f"{name} ({', '.join(others)})" if others else name
 
 
-def headline_line(comparison: Comparison | Between) -> str:
+def ks_of(comparison: Comparison) -> list[int]:
+    return [pair.cell.k for pair in comparison.headline.pairs]
+
+
+def headline_line(comparison: Comparison) -> str:
     """Its name, difference, interval, verdict and seeds."""
-    headline, measure = comparison.headline, comparison.measure
+    headline, measure, name = comparison.headline, comparison.measure, comparison.perturbation
     seeds = count(headline.estimate.seeds if headline.estimate else 0, "seed")
     outcome = f"{difference(headline, measure)} {headline.verdict or 'no verdict'}".strip()
-    return f"{name_of(comparison)}: {measure.label} {outcome}, {seeds}"
+    if comparison.variants:
+        what = f"the effect of {name}" if comparison.baseline else name
+        sides = f"{comparison.variant} against {comparison.reference}"
+        name = f"{comparison.variants.setting}, {what}, {sides}"
+    else:
+        name = f"{comparison.panel.name}, {name}, {against(comparison)}"
+    return f"{name}: {measure.label} {outcome}, {seeds}"
 
 
 def against(comparison: Comparison) -> str:
     pair = comparison.headline.pairs[0]
+    if comparison.variants:
+        return f"{comparison.variant} minus {comparison.reference}"
     if comparison.baseline == SMALLER_K:
         return f"k={pair.cell.k} against k={pair.baseline.k}"
-    return f"against {BASELINES[comparison.baseline]}"
+    return f"against {BASELINES[str(comparison.baseline)]}"
 
 
 def summary(comparisons: Sequence[Comparison]) -> Iterator[str]:
@@ -96,21 +111,21 @@ def summary(comparisons: Sequence[Comparison]) -> Iterator[str]:
         yield f"{subject} {', '.join([*most, f'and {last}' if most else last])}."
 
 
-def aside(alike: Sequence[Comparison | Between]) -> str:
+def aside(alike: Sequence[Comparison]) -> str:
     texts = provisos(alike)
     return f" ({'; '.join(texts)})" if texts else ""
 
 
-def provisos(alike: Sequence[Comparison | Between]) -> list[str]:
+def provisos(alike: Sequence[Comparison]) -> list[str]:
     """What a sentence on these headlines must not leave out."""
 
-    def scope(own: Sequence[Comparison | Between]) -> str:
+    def scope(own: Sequence[Comparison]) -> str:
         names = dict.fromkeys(each.perturbation for each in own)
         is_whole = len(own) == sum(each.perturbation in names for each in alike)
-        whose = f"for {listing(names)}, " * (len(names) < len({x.perturbation for x in alike}))
+        whose = f"for {listing(names)}, " if any(x.perturbation not in names for x in alike) else ""
         return whose if is_whole else f"{whose}in places "
 
-    def left_out(each: Comparison | Between) -> frozenset[int]:
+    def left_out(each: Comparison) -> frozenset[int]:
         return frozenset(k for note in each.headline.noted(LeftOut) for k in note.ks)
 
     texts = [scope(own) + without_ks(ks) for ks, own in group_by(alike, left_out).items() if ks]
@@ -134,7 +149,7 @@ class Direction(NamedTuple):
     less: str
 
 
-def direction(between: Between) -> Direction:
+def direction(between: Comparison) -> Direction:
     ours, theirs = between.variant, between.reference
     assert between.headline.estimate
     gap = between.headline.estimate.mean
@@ -147,21 +162,22 @@ def direction(between: Between) -> Direction:
     return Direction(between.baseline, verb, stronger, weaker)
 
 
-def between_sentence(alike: Sequence[Between]) -> str:
+def between_sentence(alike: Sequence[Comparison]) -> str:
     """For differences of one direction, such as "permute hurts more with large than with small"."""
     baseline, verb, more, less = direction(alike[0])
     names = list(dict.fromkeys(each.perturbation for each in alike))
     if baseline is None:
         given = listing(f"with {BASELINES.get(name, name)}" for name in names)
         return f"{more} scores above {less} {given}"
-    return f"{listing(names)} {verb}{'s' * (len(names) == 1)} more with {more} than with {less}"
+    verb += "s" if len(names) == 1 else ""
+    return f"{listing(names)} {verb} more with {more} than with {less}"
 
 
 def cautions(panel: Panel, comparisons: Sequence[Comparison], margin: float) -> Iterator[str]:
     """`comparisons` are the panel's own, in one measure."""
-    if panel.cells and not any(panel.gold(cell.k) for cell in panel.cells):
+    if "gold" in missing_baselines(panel):
         yield "No gold cell has these settings and questions, so nothing is compared with gold."
-    if panel.cells and not panel.no_demos:
+    if "k=0" in missing_baselines(panel):
         yield "No k=0 cell has these settings and questions, so gold's gain is unknown."
     if slight := next((c for c in comparisons if c.headline.gold_gain < margin), None):
         yield (
@@ -190,9 +206,9 @@ def cautions(panel: Panel, comparisons: Sequence[Comparison], margin: float) -> 
             f"is one label: {cell.label.perturbation} at k={cell.k} says “{label}” for "
             f"{_top_share(predicted(cell)):.0%} of the questions."
         )
-    contrasts = [part for c in comparisons for part in (c.headline, *c.parts)]
-    has_one = any(len(cell.draws) == 1 for cell in panel.cells)
-    if has_one or any(Remark.ONE_DRAW in contrast.notes for contrast in contrasts):
+    gaps = [part for c in comparisons for part in (c.headline, *c.parts)]
+    has_one = any(len(cell.records) == 1 for cell in panel.cells)
+    if has_one or any(Remark.ONE_DRAW in gap.notes for gap in gaps):
         yield "An interval or verdict from one seed holds for that draw of demonstrations only."
     if worst := _loses_most(panel, Loss.UNANSWERED):
         yield (
@@ -210,8 +226,8 @@ def cautions(panel: Panel, comparisons: Sequence[Comparison], margin: float) -> 
     questions, copies = max((cell.size for cell in panel.all_cells), key=lambda size: size[::-1])
     if copies:
         yield (
-            f"{copies:,} of the {questions:,} questions repeat{'s' * (copies == 1)} another. "
-            "A question and its copies are one cluster, so they add no certainty."
+            f"{copies:,} of the {questions:,} questions repeat{'s' if copies == 1 else ''} "
+            "another. A question and its copies are one cluster, so they add no certainty."
         )
 
 
@@ -229,7 +245,7 @@ def moving_verdicts(variants: Variants, comparisons: Sequence[Comparison]) -> It
             yield f"The {subject} {against(each[0])} moves: {'; '.join(ways)}."
 
 
-def unpaired(group: str, panels: Sequence[Panel], compared: Sequence[Between]) -> Iterator[str]:
+def unpaired(group: str, panels: Sequence[Panel], compared: Sequence[Comparison]) -> Iterator[str]:
     """The perturbations that several variants have, though never on the same questions."""
     cells = (cell for panel in panels for cell in panel.all_cells)
     names = [
@@ -240,7 +256,7 @@ def unpaired(group: str, panels: Sequence[Panel], compared: Sequence[Between]) -
     if names:
         yield (
             f"The {GROUPS[group]} are not compared for {listing(names)}, as their cells share no "
-            "questions at one k. Run them with the same k, limit and questions_per_seed."
+            "questions. Run them on the same data, with the same questions_per_seed."
         )
 
 
@@ -261,7 +277,7 @@ def _top_share(counts: Counter[str]) -> float:
 
 def _claim(verdict: Verdict, own: Sequence[Comparison], is_plural: bool) -> str:
     first, be = own[0], "are" if is_plural else "is"
-    baseline = "the smallest" if first.baseline == SMALLER_K else BASELINES[first.baseline]
+    baseline = "the smallest" if first.baseline == SMALLER_K else BASELINES[str(first.baseline)]
     if verdict is Verdict.INCONCLUSIVE:
         return f"{be} inconclusive"
     if verdict is Verdict.EQUIVALENT:
@@ -295,5 +311,5 @@ def _places(panels: Sequence[Panel]) -> tuple[dict[Panel, str], str]:
 
 
 def _other_effect(pair: Pair, measure: Measure) -> float:
-    assert isinstance(pair, PairOfPairs) and pair.other
-    return float(pair.other.differences(measure).measured.values.mean())
+    assert pair.minus
+    return float(pair.minus.differences(measure).measured.values.mean())
