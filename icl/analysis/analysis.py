@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from icl.analysis.between import Between  # OLD
 from icl.analysis.cells import CellResult, Panel, Study, fitting, group_by
 from icl.analysis.comparisons import Comparison, Variants
 from icl.analysis.design import Design
@@ -44,14 +43,6 @@ class Analysis:
     @cached_property
     def between_variants(self) -> list[Comparison]:
         return self._judged(self.design.between_variants())
-
-    @property
-    def comparisons(self) -> list[Comparison]:  # OLD
-        return self.within_panels
-
-    @cached_property
-    def between(self) -> list[Between]:  # OLD
-        return [Between(*(getattr(c, n) for n in Between._fields)) for c in self.between_variants]
 
     def compare(self, cell: CellResult, baseline: CellResult) -> list[Comparison]:
         return self._judged(self.design.of_two_cells(cell, baseline))

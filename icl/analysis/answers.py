@@ -69,13 +69,6 @@ class LoadedRecord(Record):
     predicted: Counter[str]  # how often each prediction was made, where there are choices
     choices: Sequence[str]  # of its first answered question
 
-    @property
-    def record(self) -> Record:  # OLD
-        return self
-
-
-Draw = LoadedRecord  # OLD
-
 
 @dataclass
 class Numbering:

@@ -49,10 +49,6 @@ class CellResult:
         return str(self.settings["perturbation"])
 
     @property
-    def draws(self) -> dict[int, LoadedRecord]:  # OLD
-        return self.records
-
-    @property
     def is_gold(self) -> bool:
         return self.perturbation == GOLD
 
@@ -105,10 +101,6 @@ class CellResult:
         if not (self.questions_per_seed and is_fixed) or settings["selection.order"] == "shuffled":
             return True
         return len({_perturbed_head(record.about) for record in self.records.values()}) > 1
-
-    @property
-    def is_seedless(self) -> bool:  # OLD
-        return not self.is_drawn
 
     @cached_property
     def questions_asked(self) -> int:

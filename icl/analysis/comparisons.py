@@ -101,9 +101,3 @@ class Comparison:
             for each in (headline, *parts):
                 each.gold_gain = fmean(self.gold_gains[pair.cell.k] for pair in each.pairs)
         return headline, parts
-
-
-def gold_gain(panel: Panel, k: int, measure: Measure) -> float:  # OLD
-    from icl.analysis.design import gold_gain
-
-    return gold_gain(panel, k, measure)

@@ -236,6 +236,3 @@ def _what_was_shown(paired: PairedAnswers, prompts: int) -> Iterator[Note]:
     for k, own in group_by(sorted(paired.shown), lambda both: both[0]).items():
         if own[0][1] < k:
             yield Shown(k, own[0][1], own[-1][1])
-
-
-__all__ = ["Difference", "averaged", "differences_over_k", "judge", "pair_difference"]  # OLD

@@ -34,10 +34,6 @@ class Contents:
     gaps: list[Gap]
     concerns: list[Concern]
 
-    @property
-    def draws(self) -> list[LoadedRecord]:  # OLD
-        return self.records
-
     def study(self) -> Study:
         return assemble(self.records, self.grids, self.gaps, self.concerns)
 

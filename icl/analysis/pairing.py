@@ -77,13 +77,6 @@ class Pair:
     def cells(self) -> tuple[CellResult, ...]:
         return self.cell, self.baseline, *(self.minus.cells if self.minus else ())
 
-    @property
-    def other(self) -> "Pair | None":  # OLD
-        return self.minus
-
-    def draws(self, measure: Measure) -> dict[int, tuple[LoadedRecord, LoadedRecord]]:  # OLD
-        return self.records(measure)
-
     def records(self, measure: Measure) -> dict[int, tuple[LoadedRecord, LoadedRecord]]:
         """The cell's and the baseline's, for the seeds that all of the cells have."""
         own = self._own_records(measure)
@@ -267,6 +260,3 @@ def _serving(
         if holder := next(filter(None, found), None):
             serving[seed] = holder
     return serving
-
-
-PairOfPairs = Pair  # OLD

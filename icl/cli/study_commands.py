@@ -4,11 +4,10 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from icl.analysis.analysis import Analysis
-from icl.analysis.cells import CellResult, group_by
+from icl.analysis.cells import group_by
 from icl.analysis.loading import read_contents, recorded_options
 from icl.analysis.notes import Missing, OutOfDate
 from icl.analysis.options import ReportOptions
@@ -18,13 +17,14 @@ from icl.cells.reading import check_records, find_data, open_study, stored_build
 from icl.cells.rescoring import Rescorer, say_mended
 from icl.cells.settings import require_metric_names
 from icl.cells.trust import Untrusted, foreign_code, is_ours, only_our_code
-from icl.cli.configuring.overrides import key_of
+from icl.cli.configuring.overrides import key_of, parse
 from icl.cli.configuring.stored_grids import StoredGrids, command_of
 from icl.credentials import hidden_in, revealed
 from icl.errors import UserError, require
 from icl.reporting.build import warnings_of, write_report
 from icl.reporting.console import stdout
 from icl.reporting.terminal import show_report
+from icl.reporting.text.next_step import missing_baselines
 from icl.storage.manifest import Grid, add_grid, remove_grid
 from icl.storage.records import Change, DamagedRecord, Record
 from icl.storage.search import find_records
@@ -36,7 +36,6 @@ from icl.sweep.rounds import Tally
 from icl.sweep.run import run_grid
 from icl.tasks.measure import Metric, users_measure
 from icl.tracking.runs import Tracker
-from icl.types import GOLD
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +80,7 @@ def status(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path]) 
         for kind in (Missing, OutOfDate)
     )
     damaged = {gap.folder.parent for gap in study.gaps if isinstance(gap, DamagedRecord)}
-    whole = (cell for cell in study.cells if cell.first.record.folder.parent not in damaged)
+    whole = (cell for cell in study.cells if cell.first.folder.parent not in damaged)
     finished = {cell.about.cell_id for cell in whole} - missing - stale
     stdout.print(
         f"Cells of {study_grids.stored[-1].study}: {len(finished)} finished, "
@@ -104,19 +103,17 @@ def settle(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path]) 
     measure = next((t.partition("=")[2] for t in overrides if key_of(t) == "settle"), None)
     study_grids = StoredGrids(folder, [t for t in overrides if key_of(t) != "settle"], config_dirs)
     study, _ = open_study([folder])
-    options = ReportOptions(**recorded_options(study))
-    analysis = Analysis(study, replace(options, measure=measure or options.measure))
-    wanted: dict[str, set[CellResult]] = defaultdict(set)
-    for comparison in analysis.open_comparisons:
-        wanted[comparison.measure.name].update(comparison.cells)
-    for panel in study.panels:  # settling adds a baseline that a cell lacks
-        for cell in panel.cells:
-            if not (panel.no_demos if cell.perturbation == GOLD else panel.gold(cell.k)):
-                wanted[analysis.leading_measure(panel).name].add(cell)
+    typed = {key_of(t): parse(t).value() for t in overrides if key_of(t).startswith("report.")}
+    options = recorded_options(study) | {k.partition(".")[2]: v for k, v in typed.items()}
+    analysis = Analysis(study, build("report", options | ({"measure": measure} if measure else {})))
+    open_ = group_by(analysis.open_comparisons, lambda each: each.measure.name)
+    wanted = defaultdict(set, {m: set(analysis.cells_to_settle(own)) for m, own in open_.items()})
+    for panel in filter(missing_baselines, study.panels):  # settling adds them
+        wanted[analysis.leading_measure(panel).name].update(panel.cells)
     if not wanted:
         terminal.note("No verdict is open that more seeds could decide.")
         return 0
-    also = ["k", "models"] if not all(each.is_main for each in analysis.open_comparisons) else []
+    also = sorted({str(each.kind) for each in analysis.open_comparisons if not each.is_main})
     new = [
         study_grids.settling([cell.about for cell in study.cells if cell in cells], name, also)
         for name, cells in wanted.items()

@@ -1,5 +1,6 @@
 """The end of a sweep. All of it is rebuilt from the files, so it works after a failure too."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING
 from icl.analysis.cells import Study, group_by
 from icl.analysis.loading import read_contents
 from icl.analysis.notes import Gap, OutOfDate
+from icl.errors import UserError
 from icl.storage.records import Change
 from icl.storage.search import find_records
 from icl.storage.snapshots import of_older_snapshots
@@ -18,6 +20,8 @@ from icl.tracking.runs import Tracker
 if TYPE_CHECKING:
     from icl.reporting.build import Report
 
+log = logging.getLogger(__name__)
+
 
 def finish(plans: Sequence[Plan], tally: Tally, tracker: Tracker) -> "Report | None":
     from icl.reporting.build import write_report  # pandas is slow to import
@@ -28,12 +32,16 @@ def finish(plans: Sequence[Plan], tally: Tally, tracker: Tracker) -> "Report | N
     if not tally.interrupted:
         _note_older_snapshots(plans, contents.gaps, tally)
     failures = describe_failures(tally)
-    if contents.draws:
+    if contents.records:
         study, options = contents.study(), settings.report
         if options.measure not in [measure.name for measure in study.measures]:
             options = replace(options, measure=None)  # no cell that has it has finished
         terminal.note("Writing the report ...")
         report = write_report(study, settings.output_dir, options, failures)
+        try:
+            report.analysis.require_reference()
+        except UserError as error:
+            log.warning("%s The variant typed first is the reference.", error)
         if not tally.interrupted:
             _log_to_wandb(plans, study, report, tracker)
         show_report(report, tally.tokens_computed)
@@ -65,7 +73,7 @@ def _log_to_wandb(plans: Sequence[Plan], study: Study, report: "Report", tracker
     """Workers log their own records. This logs blocks, and whatever a kill kept from them."""
     settings = plans[-1].settings
     wanted = {job.cell.id: job.settings.wandb for plan in plans for job in plan.jobs.values()}
-    records = (draw.record for cell in study.cells for draw in cell.draws.values())
+    records = (record for cell in study.cells for record in cell.records.values())
     for cell_id, own in group_by(records, lambda record: record.about.cell_id).items():
         if cell_id in wanted:
             tracker.log_cell(own, wanted[cell_id])

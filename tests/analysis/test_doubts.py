@@ -117,7 +117,7 @@ def test_refusals_withhold_a_verdict_between_two_models(tmp_path, report):
         write_cell(tmp_path, settings={"model": model})
     write_cell(tmp_path, "permute", settings={"model": "a"})
     write_cell(tmp_path, "permute", settings={"model": "b"}, edit=refuse)
-    between = report(margin=10).analysis.between
+    between = report(margin=10).analysis.between_variants
     found = {(b.perturbation, b.baseline): b.headline for b in between if b.measure.name == "em"}
     assert found["gold", None].verdict == "equivalent"
     assert found["permute", None].is_withheld and found["permute", "gold"].is_withheld
