@@ -107,6 +107,7 @@ class Request:
     label: str = ""  # the format's answer label, which a chat model may echo
     target: str | None = None  # a continuation whose log-probability is wanted
     generate: bool = True  # false asks for the log-probability of `target` alone, and for no text
+    sample: int = 0  # requests that differ only in this are each answered, and cached, anew
 
 
 # "reasoning": the text ended before an answer began. "refused": a content filter.

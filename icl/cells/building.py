@@ -3,7 +3,7 @@
 import inspect
 import pkgutil
 from collections.abc import Callable, Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, get_type_hints
@@ -46,7 +46,11 @@ def settings_of(spec: CellSpec) -> JobSettings:
     built = {key: build(key, config[key]) for key in _KINDS if key != "task"}
     built |= {"task": task, "perturbation": perturbation_of(config["perturbation"])}
     built |= {"metrics": metrics_of(config["metrics"]), "spec": spec}
-    plain = {each.name: config.get(each.name) for each in fields(JobSettings)}
+    # A spec that was stored before a setting existed has that setting's default.
+    plain = {
+        each.name: config.get(each.name, None if each.default is MISSING else each.default)
+        for each in fields(JobSettings)
+    }
     if not isinstance(plain["seeds"], list | None):
         plain["seeds"] = [plain["seeds"]]
     for key in ("output_dir", "cache_dir"):

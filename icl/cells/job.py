@@ -14,6 +14,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from icl.cells.building import settings_of
+from icl.cells.samples import numbered, sample_number
 from icl.cells.settings import USUAL_SEEDS, JobSettings, require_metric_names
 from icl.credentials import hidden, revealed
 from icl.hashing import fingerprint
@@ -125,6 +126,8 @@ class Job:
         }
         if self.questions_per_seed:
             flat["questions_per_seed"] = self.questions_per_seed
+        if settings.asking:
+            flat["asking"] = settings.asking
         if k:
             flat["selection"] = settings.selection.name
             flat |= _dotted("selection", defining_fields(settings.selection))
@@ -189,7 +192,8 @@ class Job:
         """The seed's prompts, in lots that are small enough to hold."""
         questions, size = self.questions_of(seed), self._prompts_at_once
         for start in range(0, len(questions), size):
-            yield self.builder.build(questions[start : start + size], seed)
+            lot = self.builder.build(questions[start : start + size], seed)
+            yield numbered(lot, 0, self.settings.asking)
 
     def prompts_fingerprint(self, seed: int) -> str:
         return fingerprint([prompt.fingerprint for lot in self.prompts(seed) for prompt in lot])
@@ -203,7 +207,11 @@ class Job:
             id=first.query.id, prompt=first.request.prompt, gold_prompt=gold_prompt
         )
         return Provenance(
-            **self._provenance, seed=seed, prompts_fingerprint=prompts_fingerprint, example=example
+            **self._provenance,
+            seed=seed,
+            sample=sample_number(0, self.settings.asking),
+            prompts_fingerprint=prompts_fingerprint,
+            example=example,
         )
 
     @cached_property

@@ -49,6 +49,7 @@ class JobSettings:
     wandb: WandbOptions
     report: ReportOptions
     spec: CellSpec  # all of this as data
+    asking: int = 0  # above 0, a cell of its own that puts the same prompts to the model again
 
     @property
     def config(self) -> Mapping[str, Any]:

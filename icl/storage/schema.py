@@ -83,6 +83,7 @@ class Provenance(Stored):
     classes: dict[str, int] = {}  # each gold label's count among all of the dataset's questions
     normalization: Normalization | None = None
     likelihood_identity: dict[str, Any] = {}
+    sample: int = 0  # the `Request.sample` of its written answers
     rules: int = 0  # the `RULES` that it was last checked against
     model_code: str | None = None  # a fingerprint of the user's own backend
     metric_code: dict[str, str] = {}  # and of each of their metrics
@@ -93,8 +94,9 @@ class Provenance(Stored):
 
     @property
     def sources(self) -> str:
-        """Equal for two records that put the same prompts to the same model."""
-        return fingerprint(self.model_identity, self.data_fingerprint, self.prompts_fingerprint)
+        """Equal for two records that asked the same model for the same answers."""
+        asked = self.model_identity, self.data_fingerprint, self.prompts_fingerprint
+        return fingerprint(*asked, self.sample) if self.sample else fingerprint(*asked)
 
 
 class Totals(Scores):

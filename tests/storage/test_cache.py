@@ -42,10 +42,10 @@ def test_an_answer_comes_back_whole_and_costs_no_tokens(tmp_path):
 def test_every_part_of_a_request_is_in_the_key():
     request = Request("p")
     changes = {"prompt": "p ", "stop": ("|",), "messages": (Message("user", "p"),), "target": "x"}
-    changes |= {"label": "Answer:", "generate": False}
+    changes |= {"label": "Answer:", "generate": False, "sample": 1}
     assert {field.name for field in fields(Request)} == set(changes)
     requests = [request, *(replace(request, **{key: value}) for key, value in changes.items())]
-    assert len({cache_key({"revision": r}, each) for r in "12" for each in requests}) == 14
+    assert len({cache_key({"revision": r}, each) for r in "12" for each in requests}) == 16
 
 
 def test_four_processes_lose_nothing(tmp_path):
