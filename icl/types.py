@@ -128,6 +128,20 @@ class Completion:
     sampled: bool = False  # it was not asked for at temperature 0
     tokens_target: int = 0  # the length of the target, where only its log-probability was asked for
     answered_at: float = 0.0  # seconds since 1970; the sweep sets it
+    tokens_cached: int = 0  # of `tokens_prompt`, those that the server says it had in its cache
+
+
+class Prices(NamedTuple):
+    """Per million tokens."""
+
+    prompt: float
+    generated: float
+    cached: float | None = None  # None where the server's cache gives no discount
+
+    def of(self, tokens_in: float, tokens_out: float, tokens_cached: float = 0) -> float:
+        """The cached tokens are among `tokens_in`."""
+        discount = 0 if self.cached is None else tokens_cached * (self.prompt - self.cached)
+        return (tokens_in * self.prompt - discount + tokens_out * self.generated) / 1e6
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,5 +13,6 @@ extra: {}  # more request parameters: +model.extra.seed=0; a null leaves one of 
 concurrency: 8  # requests in flight, per job
 timeout: 120  # seconds for a whole reply to arrive
 retries: 10  # after a rate limit, a server error, a time-out or a dropped connection
-price_in: null  # per million prompt tokens, for dry_run and max_cost
+price_in: null  # per million prompt tokens, for dry_run, max_cost and the report
 price_out: null  # per million generated tokens
+price_cached: null  # per million prompt tokens that the server had in its cache; null is price_in

@@ -162,6 +162,7 @@ def _billed_for_both(first: Completion, second: Completion | Failure) -> Complet
     return replace(
         second,
         tokens_prompt=first.tokens_prompt + second.tokens_prompt,
+        tokens_cached=first.tokens_cached + second.tokens_cached,
         tokens_generated=first.tokens_generated + second.tokens_generated,
         tokens_computed=first.tokens_computed + second.tokens_computed,
     )

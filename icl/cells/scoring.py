@@ -80,6 +80,7 @@ class Scorer:
             cut_off=_share(row.finish == "length" for row in answered),
             cut=sum(row.is_cut for row in answered),
             tokens_prompt=sum(each.tokens_prompt for each in completions),
+            tokens_cached=sum(each.tokens_cached for each in completions),
             tokens_generated=sum(each.tokens_generated for each in completions),
             sampled=fmean(each.sampled for each in completions),
             served_by=list(dict.fromkeys(str(each.served_by) for each in served[::-1]))[::-1],

@@ -112,6 +112,7 @@ class Totals(Scores):
     cut_off: float = 0.0
     cut: int = 0  # how many of the `n` replies ran out of room before their answer
     tokens_prompt: int = 0
+    tokens_cached: int = 0  # of those, in the server's own cache
     tokens_generated: int = 0
     sampled: float = 0.0
     served_by: list[str] = []  # the one that answered last comes last

@@ -14,7 +14,7 @@ from icl.backends.api.servers import Host
 from icl.backends.base import Backend
 from icl.errors import require
 from icl.tasks.replies.extraction import closes_unopened_reasoning
-from icl.types import Completion, Request
+from icl.types import Completion, Prices, Request
 
 log = logging.getLogger(__name__)
 
@@ -86,6 +86,7 @@ class Model(Backend):
     retries: int = field(default=10, compare=False)
     price_in: float | None = field(default=None, compare=False)
     price_out: float | None = field(default=None, compare=False)
+    price_cached: float | None = field(default=None, compare=False)
     # No setting. It is a field so that a copy with another token limit shares it.
     _memory: Memory = field(default_factory=Memory, compare=False, repr=False)
 
@@ -108,6 +109,10 @@ class Model(Backend):
         require(
             len(prices) != 1 and all(price >= 0 for price in prices),
             "Set both model.price_in and model.price_out, to 0 or more, or set neither.",
+        )
+        require(
+            self.price_cached is None or (bool(prices) and 0 <= self.price_cached <= prices[0]),
+            "model.price_cached must be from 0 to model.price_in, which has to be set too.",
         )
         reserved = ", ".join(sorted(_RESERVED & self.extra.keys()))
         require(
@@ -172,10 +177,11 @@ class Model(Backend):
             for written, scored in self._lengths_sent(requests)
         ]
 
-    def price(self, tokens_in: int, tokens_out: int) -> float | None:
+    def price(self, tokens_in: int, tokens_out: int, tokens_cached: int = 0) -> float | None:
         if self.price_in is None or self.price_out is None:
             return None
-        return (tokens_in * self.price_in + tokens_out * self.price_out) / 1e6
+        prices = Prices(self.price_in, self.price_out, self.price_cached)
+        return prices.of(tokens_in, tokens_out, tokens_cached)
 
     def rough_seconds(self, requests: int, tokens: int) -> float:
         """A guess, made without asking the server: each request takes a second."""

@@ -27,9 +27,16 @@ class Usage(BaseModel):
     completion_tokens: int | None = None
     total_tokens: int | None = None
     reasoned: int | None = _within("completion_tokens_details", "reasoning_tokens")
+    cached: int | None = _within("prompt_tokens_details", "cached_tokens")
+    prompt_cache_hit_tokens: int | None = None  # DeepSeek's name for the same
     cost: object = None  # this and the next two are OpenRouter's
     is_byok: bool | None = None
     upstream_cost: float | None = _within("cost_details", "upstream_inference_cost")
+
+    @property
+    def tokens_cached(self) -> int:
+        """They are a part of `prompt_tokens`."""
+        return min(self.cached or self.prompt_cache_hit_tokens or 0, self.prompt_tokens or 0)
 
     @property
     def tokens_beside(self) -> int:
@@ -83,6 +90,10 @@ class Reply(BaseModel):
     @property
     def tokens_in(self) -> int:
         return (self.usage and self.usage.prompt_tokens) or 0
+
+    @property
+    def tokens_cached(self) -> int:
+        return (self.usage or Usage()).tokens_cached
 
     @property
     def tokens_out(self) -> int:
@@ -176,13 +187,13 @@ def read_or_empty(layout: type[Layout], body: str) -> Layout:
 class Charge:
     """The prices, and the most tokens that a request should be billed for."""
 
-    price: Callable[[int, int], float | None]
+    price: Callable[[int, int, int], float | None]  # of tokens read, written and cached
     tokens_in: int
     tokens_out: int
 
     @property
     def worst(self) -> float:
-        return self.price(self.tokens_in, self.tokens_out) or 0.0
+        return self.price(self.tokens_in, self.tokens_out, 0) or 0.0
 
     def reported_in(self, reply: str) -> float | None:
         """None if the reply reports nothing. A count that it lacks is taken at its worst."""
@@ -191,6 +202,7 @@ class Charge:
             return None
         is_stated = usage.completion_tokens is not None or usage.tokens_billed
         written = usage.tokens_billed if is_stated else self.tokens_out
-        priced = self.price(usage.prompt_tokens or self.tokens_in, written) or 0.0
+        read = usage.prompt_tokens or self.tokens_in
+        priced = self.price(read, written, usage.tokens_cached) or 0.0
         # The user's prices may be too low, and the server's sum may be in a larger currency.
         return max(priced, usage.money)

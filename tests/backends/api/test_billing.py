@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from icl.backends.api.backend import OpenAIBackend
 from icl.backends.purse import OutOfMoney, Purse
+from icl.errors import UserError
 from icl.types import Completion, Request
 from tests.backends.api.asking import at, questions
 from tests.server import DROP, HANG, Reply, choice, error
@@ -51,6 +52,31 @@ def test_a_reply_is_billed_what_the_server_reports(server, priced, usage, tokens
     server.fault = lambda call: choice(usage=usage, text="Paris")
     answer, spent = spend(priced())
     assert (answer.tokens_generated, spent) == (tokens, money)
+
+
+@pytest.mark.parametrize(
+    ("usage", "price_cached", "cached", "money"),
+    [
+        ({"prompt_tokens_details": {"cached_tokens": 6}}, 10**5, 6, 2.6),
+        ({"prompt_tokens_details": {"cached_tokens": 6}}, None, 6, 8),
+        ({"prompt_cache_hit_tokens": 6}, 0, 6, 2),
+        ({"prompt_tokens_details": {"cached_tokens": 900}}, 10**5, 8, 0.8),
+        ({"prompt_tokens_details": {"cached_tokens": None}}, 0, 0, 8),
+        ({"prompt_tokens_details": None}, 0, 0, 8),
+    ],
+)
+def test_cached_input_has_its_own_price(server, backend, usage, price_cached, cached, money):
+    server.fault = lambda call: choice(usage={"prompt_tokens": 8, **usage}, text="Paris")
+    model = backend(price_in=10**6, price_out=0, price_cached=price_cached)
+    answer, spent = spend(model, Request("one two three four five six seven eight"))
+    assert (answer.tokens_cached, spent) == (cached, pytest.approx(money))
+    assert model.identity() == backend().identity()
+
+
+@pytest.mark.parametrize("prices", [{"price_cached": 0}, PRICES | {"price_cached": 1}])
+def test_a_cached_price_needs_a_full_price_that_is_no_lower(backend, prices):
+    with pytest.raises(UserError, match=r"price_cached must be from 0 to model\.price_in"):
+        backend(**prices)
 
 
 @pytest.mark.parametrize(
