@@ -29,12 +29,13 @@ def timed(engine: Engine, prompts: Sequence[str]) -> tuple[float, list[str]]:
 def icl(model: str, max_new_tokens: int, decoder: Literal["tree", "plain"] = "tree") -> Engine:
     """It remembers keys and values, so each timing needs an engine of its own."""
     from icl.backends.hf.backend import HuggingFaceBackend
+    from icl.backends.hf.loading.loader import RESIDENT
     from icl.types import Request
 
     backend = HuggingFaceBackend(
         name=model, max_new_tokens=max_new_tokens, device="cpu", decoder=decoder
     )
-    backend.resident.drop()
+    RESIDENT.drop()
 
     def answer(prompts: Sequence[str]) -> list[str]:
         completions = dict(backend.complete([Request(prompt) for prompt in dict.fromkeys(prompts)]))

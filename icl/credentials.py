@@ -28,6 +28,8 @@ _SURELY_A_KEY = re.compile(
 # Under these names a value may also be a word, as in `pad_token` or `sort_key`.
 _PERHAPS_A_KEY = re.compile(r"(key|token|auth|sig|signature)s?$|(headers?|query)\.", re.IGNORECASE)
 _KEY_VARIABLE = re.compile(r"(^|_)(key|token|auth)$", re.IGNORECASE)
+_OWN_VARIABLE = re.compile(r"ICL_[0-9A-F]{8}_KEY")
+_WORD = re.compile(r"[A-Za-z][a-z]{0,15}(_[a-z]{1,15})*|[A-Z]{1,16}")
 # A date marks a version, as in `2024-08-01-preview`.
 _RANDOM = re.compile(
     r"(?!.*\d{4}-\d\d-\d\d)(?=[^\s]*\d)(?=[^\s]*[A-Za-z])[\w.~+/=:-]{12,}|[\w-]{32,}"
@@ -114,10 +116,12 @@ def _is_key(name: str, text: str) -> bool:
 
 def _keys_of_environment() -> Iterator[str]:
     for name in os.environ:
-        if _SURELY_A_KEY.search(name) or _KEY_VARIABLE.search(name):
-            text = os.environ.get(name, "").strip()
-            if len(text) >= _SHORTEST and not os.path.isabs(text):
-                yield text
+        text = os.environ.get(name, "").strip()
+        # `SORT_KEY=completions` and `BASIC_AUTH=disabled` are settings, whose words must stay.
+        may_be_one = _KEY_VARIABLE.search(name) and not _WORD.fullmatch(text)
+        is_one = may_be_one or _SURELY_A_KEY.search(name) or _OWN_VARIABLE.fullmatch(name)
+        if is_one and len(text) >= _SHORTEST and not os.path.isabs(text):
+            yield text
 
 
 def _texts(value: Any, path: str) -> Iterator[tuple[str, str]]:

@@ -67,3 +67,19 @@ def test_a_key_that_is_not_at_hand_is_asked_for(monkeypatch):
 @given(st.lists(st.from_regex(r"Q[a-z0-9]{9,20}", fullmatch=True), min_size=2, unique=True))
 def test_settings_that_differ_in_a_key_still_differ(keys):
     assert len({hidden({"api_key": key})["api_key"] for key in keys}) == len(keys)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "is_key"),
+    [
+        ("SORT_KEY", "completions", False),
+        ("BASIC_AUTH", "DISABLED", False),
+        ("GROUP_KEY", "random_label", False),
+        ("MY_KEY", "q7Zr41mXw09b", True),
+        ("MY_TOKEN", "qZrmXwbLkDa", True),
+        ("MY_API_KEY", "opensesame", True),
+    ],
+)
+def test_a_plain_word_is_a_key_only_under_a_sure_name(monkeypatch, name, value, is_key):
+    monkeypatch.setenv(name, value)
+    assert (value not in hidden_in(f"model.api={value}")) == is_key

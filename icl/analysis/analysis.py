@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from icl.analysis.cells import CellResult, Panel, Study, fitting, group_by
-from icl.analysis.comparisons import Comparison, Variants
+from icl.analysis.comparisons import Comparison, Kind, Variants
 from icl.analysis.design import Design
 from icl.analysis.differences import judge
 from icl.analysis.notes import Remark, WouldSettle
@@ -51,12 +51,19 @@ class Analysis:
     def open_comparisons(self) -> list[Comparison]:
         return self.open_in(None)
 
-    def open_in(self, measure: Measure | None) -> list[Comparison]:
-        """Those that settling without a limit could still decide. None is each leading measure."""
+    def open_in(self, measure: Measure | None, also: Iterable[str] = ()) -> list[Comparison]:
+        """The headlines that settling without a limit could still decide.
+
+        None is each leading measure. Lesser comparisons cost tokens too, so only the kinds in
+        `also`, or in the study's own `settle_also`, are among them.
+        """
+        asked = (cell.about.config.get("settle_also") or () for cell in self.study.cells)
+        kinds = {Kind.MAIN, Kind.VARIANTS, *also}.union(*asked)
         return [
             each
             for each in (*self.within_panels, *self.between_variants)
             if each.measure == (measure or self.leading_measure(each.panel))
+            and each.kind in kinds
             and _can_be_settled(each)
         ]
 

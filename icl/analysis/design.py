@@ -96,7 +96,7 @@ class Design:
         for name, series in panel.series.items():
             main = _main_baseline(series[0])
             telling = [cell for cell in series if cell.seeds(measure) and not cell.changed_nothing]
-            by_baseline = {
+            by_baseline: dict[str, Sequence[Pair | None]] = {
                 GOLD: [_against(GOLD, cell, panel) for cell in series if not cell.is_gold],
                 NO_DEMOS: [_against(NO_DEMOS, cell, panel) for cell in series],
                 SMALLER_K: [Pair(telling[-1], cell) for cell in telling[:-1]],

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from icl.analysis.analysis import Analysis
 from icl.analysis.cells import group_by
+from icl.analysis.comparisons import Kind
 from icl.analysis.loading import read_contents, recorded_options
 from icl.analysis.notes import Missing, OutOfDate
 from icl.analysis.options import ReportOptions
@@ -101,21 +102,28 @@ def resume(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path]) 
 def settle(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path]) -> int:
     """`settle=MEASURE` among the overrides chooses the measure; else each panel's leading one."""
     measure = next((t.partition("=")[2] for t in overrides if key_of(t) == "settle"), None)
-    study_grids = StoredGrids(folder, [t for t in overrides if key_of(t) != "settle"], config_dirs)
+    lesser = [parse(text).value() for text in overrides if key_of(text) == "settle_also"]
+    require(all(isinstance(each, list) for each in lesser), "settle_also is a list, such as [k].")
+    others = [text for text in overrides if key_of(text) not in ("settle", "settle_also")]
+    study_grids = StoredGrids(folder, others, config_dirs)
     study, _ = open_study([folder])
     typed = {key_of(t): parse(t).value() for t in overrides if key_of(t).startswith("report.")}
     options = recorded_options(study) | {k.partition(".")[2]: v for k, v in typed.items()}
     analysis = Analysis(study, build("report", options | ({"measure": measure} if measure else {})))
-    open_ = group_by(analysis.open_comparisons, lambda each: each.measure.name)
+    also = {str(kind) for kinds in lesser for kind in kinds}
+    known = [kind.value for kind in Kind if kind is not Kind.MAIN]
+    require(also <= set(known), f"settle_also takes {', '.join(known)}.")
+    pursued = analysis.open_in(None, also)
+    open_ = group_by(pursued, lambda each: each.measure.name)
     wanted = defaultdict(set, {m: set(analysis.cells_to_settle(own)) for m, own in open_.items()})
     for panel in filter(missing_baselines, study.panels):  # settling adds them
         wanted[analysis.leading_measure(panel).name].update(panel.cells)
     if not wanted:
         terminal.note("No verdict is open that more seeds could decide.")
         return 0
-    also = sorted({str(each.kind) for each in analysis.open_comparisons if not each.is_main})
+    kinds = sorted({str(each.kind) for each in pursued if not each.is_main})
     new = [
-        study_grids.settling([cell.about for cell in study.cells if cell in cells], name, also)
+        study_grids.settling([cell.about for cell in study.cells if cell in cells], name, kinds)
         for name, cells in wanted.items()
     ]
     grids, faults = study_grids.loaded(new)

@@ -98,14 +98,16 @@ def test_a_reference_that_is_no_setting_is_refused():
         ReportOptions(reference="prod")
 
 
-def test_open_comparisons_are_of_every_kind_and_only_inconclusive(tmp_path):
+def test_open_comparisons_are_the_inconclusive_headlines_and_the_kinds_asked_for(tmp_path):
     dataset = {"cell": {"questions_available": 5000}, "n": 50}
     for model in ("big", "tiny"):
         write_cell(tmp_path, k=0, score=5, settings={"model": model}, **dataset)
         for k in (2, 4):
             write_cell(tmp_path, k=k, score=70, settings={"model": model}, **dataset)
             write_cell(tmp_path, "permute", k=k, score=70, settings={"model": model}, **dataset)
-    found = analyse(tmp_path).open_comparisons
+    analysis = analyse(tmp_path)
+    assert {each.kind for each in analysis.open_comparisons} == {Kind.MAIN, Kind.VARIANTS}
+    found = analysis.open_in(None, also=["k"])
     assert {each.kind for each in found} == {Kind.MAIN, Kind.K, Kind.VARIANTS}
     assert {(each.headline.verdict, each.measure.name) for each in found} == {
         ("inconclusive", "em")

@@ -5,12 +5,12 @@ import shutil
 from dataclasses import dataclass, replace
 
 import pytest
-from icl.prompting.sparing import is_spared
 
 import icl
 from icl.cli.configuring.overrides import CONF
 from icl.prompting.perturbation import Perturbation
 from icl.prompting.window import Window
+from icl.storage.migration import _spares
 from tests.options import perturbation_of, settings_of
 from tests.tasks.asking import builder_of
 
@@ -82,9 +82,9 @@ def test_nothing_can_act_on_a_prompt_with_no_room_for_a_demonstration():
 )
 def test_a_stored_line_without_the_mark_goes_by_the_stored_target(overrides, spared):
     chosen = settings_of(*overrides)
-    stored = {f"perturbation.{key}": value for key, value in chosen.perturbation.settings().items()}
     for name in ("mine", "random_label"):
-        assert is_spared({"perturbation": name, **stored}, chosen.config, 1) == spared
+        stored = {"name": name, **chosen.perturbation.settings()}
+        assert _spares(stored, chosen.config["perturbation"], 1) == spared
 
 
 @dataclass(frozen=True, kw_only=True)

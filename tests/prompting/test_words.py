@@ -20,7 +20,7 @@ def test_a_list_is_read_as_editors_save_it(tmp_path, encoding):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [("Москва".encode("cp1251"), "Save it as UTF-8.$"), (b"the\n", "no words"), (None, "no file")],
+    [(b"\xef\xbb\xbfK\xf6ln", "Save it as UTF-8.$"), (b"the\n", "no words"), (None, "no file")],
 )
 def test_an_unusable_list_names_its_setting(tmp_path, content, message):
     if content:

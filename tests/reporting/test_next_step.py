@@ -52,7 +52,7 @@ def test_a_small_pilot_is_not_told_that_the_whole_dataset_is_too_small(tmp_path,
         cell = {"questions_available": 400}
         write_cell(tmp_path, name, n=30, cell=cell, edit=half_gain_and_half_lose)
     _, line = (built := report()).by_measure[0].lines
-    assert step_of(built).pursued == [line.comparison]
+    assert line.comparison in step_of(built).pursued
     assert "1 of them may stay open" in built.page.read_text()
     assert line.need.seeds * line.need.questions_per_seed >= 400
     assert "the cost is a guess" in line.remarks

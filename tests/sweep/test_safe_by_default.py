@@ -106,7 +106,9 @@ def test_a_sweep_stops_when_the_reported_spend_nears_the_cap(tmp_path, usage):
                 run(tmp_path, *grid, "max_cost=1")
             assert 7 <= len(server.calls) <= 10  # at 0.1 each
         run(tmp_path, *grid, "max_cost=9")
-        assert len(server.calls) < 50  # 30 questions, and checks of the odd token counts
+        asked = [call.body["prompt"] for call in server.calls if call.body["max_tokens"] > 1]
+        # A reply is kept only once its odd token count is checked, which the cap may refuse.
+        assert len(set(asked)) == 30 and len(asked) < 40
 
 
 def test_a_request_that_got_no_reply_counts_towards_the_cap(tmp_path, monkeypatch):

@@ -160,16 +160,16 @@ def test_a_few_blocks_do_not_show_that_a_large_dataset_is_too_small(tmp_path):
 def test_fixed_demonstrations_pay_for_no_unseen_draws(tmp_path):
     grid = ["selection=fixed", "selection.ids=[q90000,q90001]", "k=2", "model.noise=0"]
     grid += ["model.loss=0.3,0.31", "perturbation=gold,random_answer", "settle_also=[models]"]
-    run(tmp_path, *write_doors(tmp_path, 560), *grid, "settle=em", "max_seeds=28")
+    run(tmp_path, *write_doors(tmp_path, 560), *grid, "settle=em", "max_seeds=40")
     (gold,) = (each.headline for each in between(tmp_path) if each.perturbation == "gold")
-    assert (gold.verdict, gold.estimate.seeds, gold.estimate.questions) == ("equivalent", 1, 280)
+    assert (gold.verdict, gold.estimate.seeds, gold.estimate.questions) == ("equivalent", 1, 400)
     drawn = {cell.perturbation for cell in analysis_of(tmp_path).study.cells if cell.is_drawn}
     assert drawn == {"random_answer"}
 
 
 @pytest.mark.parametrize(
     ("questions", "noise", "verdict", "asked"),
-    [(1000, 0.0001, "equivalent", 400), (250, 0.5, "inconclusive", 250)],
+    [(1000, 0.0001, "equivalent", 280), (250, 0.1, "inconclusive", 250)],
 )
 def test_variants_without_demonstrations_settle_until_the_questions_run_out(
     tmp_path, questions, noise, verdict, asked

@@ -80,7 +80,7 @@ def test_no_text_but_a_number_or_a_name_reaches_sympys_eval(monkeypatch, tmp_pat
 
 def test_plain_numbers_and_words_need_no_algebra():
     program = (
-        "import sys, psutil; from icl.tasks.same_answer import is_same_answer as same;"
+        "import sys, psutil; from icl.tasks.replies.same_answer import is_same_answer as same;"
         "print(same('$1,000', '1000'), same('17', '18'), same('Ansa', 'Tey'), same('', '2'),"
         "'sympy' in sys.modules, psutil.Process().children())"
     )

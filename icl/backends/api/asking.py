@@ -126,12 +126,11 @@ class Asker:
     def _require_read_as_sent(self, request: Request, reported: int, sent: Request) -> None:
         memory, counted = self.model.memory, self.counted.get(request)
         is_trusted = self.host.server.is_known and not self.host.server.routes
-        if not memory.is_unwrapped and may_be_wrapped(sent, reported, counted, is_trusted):
-            with self._probing:
-                if not memory.is_unwrapped:
-                    self._check.require_unwrapped(reported)
-                    memory.is_unwrapped = True
-        self._check.require_whole(sent, reported, counted)
+        with self._probing:  # one reply's probe may answer for the others
+            if not memory.is_unwrapped and may_be_wrapped(sent, reported, counted, is_trusted):
+                self._check.require_unwrapped(reported)
+                memory.is_unwrapped = True
+            self._check.require_whole(sent, reported, counted)
 
     def _score(self, request: Request) -> Completion:
         prompt, target = request.prompt, request.target or ""
