@@ -102,17 +102,13 @@ def resume(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path]) 
 def settle(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path]) -> int:
     """`settle=MEASURE` among the overrides chooses the measure; else each panel's leading one."""
     measure = next((t.partition("=")[2] for t in overrides if key_of(t) == "settle"), None)
-    lesser = [parse(text).value() for text in overrides if key_of(text) == "settle_also"]
-    require(all(isinstance(each, list) for each in lesser), "settle_also is a list, such as [k].")
+    also = _settle_also(overrides)
     others = [text for text in overrides if key_of(text) not in ("settle", "settle_also")]
     study_grids = StoredGrids(folder, others, config_dirs)
     study, _ = open_study([folder])
     typed = {key_of(t): parse(t).value() for t in overrides if key_of(t).startswith("report.")}
     options = recorded_options(study) | {k.partition(".")[2]: v for k, v in typed.items()}
     analysis = Analysis(study, build("report", options | ({"measure": measure} if measure else {})))
-    also = {str(kind) for kinds in lesser for kind in kinds}
-    known = [kind.value for kind in Kind if kind is not Kind.MAIN]
-    require(also <= set(known), f"settle_also takes {', '.join(known)}.")
     pursued = analysis.open_in(None, also)
     open_ = group_by(pursued, lambda each: each.measure.name)
     wanted = defaultdict(set, {m: set(analysis.cells_to_settle(own)) for m, own in open_.items()})
@@ -128,6 +124,14 @@ def settle(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path]) 
     ]
     grids, faults = study_grids.loaded(new)
     return _run(study_grids, grids, faults, replaces=True)
+
+
+def _settle_also(overrides: Sequence[str]) -> list[str]:
+    given = next((parse(text).value() for text in overrides if key_of(text) == "settle_also"), [])
+    kinds = list(map(str, given if isinstance(given, list) else [given]))
+    known = [kind.value for kind in Kind if kind is not Kind.MAIN]
+    require(set(kinds) <= set(known), f"settle_also takes a list of: {', '.join(known)}.")
+    return kinds
 
 
 def rescore(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path]) -> int:
