@@ -1,11 +1,11 @@
 defaults:
   - _self_
   - model: gpt2
+  - k: "4"  # before prompt, since prompt=file makes it 0
   - prompt: default
   - task: short_answer
   - dataset: sample  # after prompt and task, so that a preset can bring its own
   - perturbation: gold
-  - k: "4"
   - selection: random
   - _launcher: null  # follows hydra/launcher
   - experiment: null

@@ -12,6 +12,7 @@ GOLD = "gold"
 Normalization = Literal["general", "squad", "trivia_qa"]
 # How a row's answer names one of its options.
 AnswerForm = Literal["text", "letter", "index0", "index1"]
+_NO_VALUES: Mapping[str, str] = {}  # shared, since most examples have none
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +30,8 @@ class Example:
     # The row behind `fields`. Rows share their `columns`, which takes less memory than a dict each.
     columns: tuple[str, ...] = field(default=(), compare=False, repr=False)
     cells: tuple[str | None, ...] = field(default=(), compare=False, repr=False)
+    # The text of each variable of a prompt file, as the row has it. `question` then joins them.
+    values: Mapping[str, str] = field(default_factory=lambda: _NO_VALUES, compare=False, repr=False)
 
     @property
     def fields(self) -> dict[str, str]:
@@ -51,6 +54,17 @@ class Demonstration:
     rationale: str | None = None
 
 
+@dataclass(frozen=True)
+class Variables:
+    """How the data fills the variables of prompt files."""
+
+    # By name: "question", "context" or "choices", or None for any other column.
+    roles: Mapping[str, str | None] = field(default_factory=dict)
+    known_by: tuple[str, ...] = ()  # the variables that tell examples apart
+    is_usual: bool = True  # the examples are those that a built-in format gets
+    columns: frozenset[str] = frozenset()  # the names that are a column, letter for letter
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """The pool that demonstrations come from, and the questions to evaluate."""
@@ -65,6 +79,7 @@ class Dataset:
     normalization: Normalization = "squad"
     notes: tuple[str, ...] = ()  # sentences on the columns that were read and the rows left out
     unknown_exclusions: tuple[str, ...] = ()  # the ids in `dataset.exclude` that it lacks
+    variables: Variables = field(default_factory=Variables)
 
     @cached_property
     def has_questions(self) -> bool:

@@ -15,4 +15,5 @@ labels: null  # the labels' words: [negative, positive] for 0 and 1, or {neg: ba
 answer_is: null  # how an answer names its choice: text, letter, index0 or index1; null infers it
 list_separator: null  # such as ";": splits the cell of choices, else of aliases, else of answers
 skip_bad_rows: false  # true leaves out and counts the rows that would be refused
+allow_blanks: false  # true sends a blank value of a prompt file's variable, and does not refuse it
 holdout: 0.2  # the share kept for demonstrations where there is no training data

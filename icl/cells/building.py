@@ -18,6 +18,7 @@ from icl.cells.trust import require_harmless, require_ours
 from icl.credentials import revealed
 from icl.data.source import Source
 from icl.errors import UserError, did_you_mean, require
+from icl.prompting.files.prompt_file import PromptFile
 from icl.prompting.formats import PromptFormat
 from icl.prompting.perturbation import Perturbation
 from icl.prompting.selection import Selection
@@ -68,6 +69,7 @@ def build(key: str, node: Mapping[str, Any]) -> Any:
     """An instance of the node's `_target_`, or else of the usual class for its key."""
     base, values = _KINDS[key], dict(node)
     target = _locate(values.pop("_target_"), key) if "_target_" in values else base
+    base = PromptFile if target is PromptFile and key == "prompt" else base
     require(
         isinstance(target, type) and issubclass(target, base) and not inspect.isabstract(target),
         f"{key}._target_ must name a complete subclass of {base.__module__}.{base.__name__}.",

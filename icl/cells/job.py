@@ -19,6 +19,7 @@ from icl.cells.settings import USUAL_SEEDS, JobSettings, require_metric_names
 from icl.credentials import hidden, revealed
 from icl.hashing import fingerprint
 from icl.prompting.builder import Prompt, PromptBuilder
+from icl.prompting.files.prompt_file import PromptFile
 from icl.prompting.perturbation import COMPONENTS
 from icl.prompting.perturbations.answers import gold
 from icl.prompting.window import Window
@@ -124,6 +125,8 @@ class Job:
             **_dotted("dataset", settings.dataset.settings()),
             **_dotted("prompt", settings.prompt.settings(model.is_chat())),
         }
+        if not self.dataset.variables.is_usual:
+            flat["dataset.variables"] = list(self.dataset.variables.known_by)
         if self.questions_per_seed:
             flat["questions_per_seed"] = self.questions_per_seed
         if settings.asking:
@@ -134,7 +137,9 @@ class Job:
             flat |= _dotted("perturbation", settings.perturbation.settings())
         for move in self.known_as.moves:
             flat = at_place(flat, move.current, revealed(move.recorded))
-        return Cell(fingerprint(flat), hidden(flat))
+        # A file is known by its content, whatever it is called.
+        nameless = {"prompt": "file"} if isinstance(settings.prompt, PromptFile) else {}
+        return Cell(fingerprint(flat | nameless), hidden(flat))
 
     @cached_property
     def builder(self) -> PromptBuilder:

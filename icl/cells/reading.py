@@ -22,6 +22,7 @@ from icl.data.source import Source
 from icl.errors import UserError, require
 from icl.hashing import fingerprint
 from icl.prompting.builder import PromptBuilder
+from icl.prompting.files.messages import is_dialogue
 from icl.reporting.text.notes import some
 from icl.storage.manifest import Grid, read_grids
 from icl.storage.places import data_place, find_working_dir, latest_place
@@ -113,8 +114,14 @@ def stored_builder(about: Provenance, dataset: Dataset, k: int = 0) -> PromptBui
         format=build("prompt", config["prompt"]),
         k=k,
         window=None,
-        chat="prompt.turns" in about.settings,  # only a chat model's cells have it
+        chat=_was_chat(about),
     )
+
+
+def _was_chat(about: Provenance) -> bool:
+    if "prompt.content" in about.settings:  # a file
+        return is_dialogue(about.example.prompt)
+    return "prompt.turns" in about.settings  # only a chat model's cells have it
 
 
 def _stored_task(about: Provenance) -> Task:

@@ -10,6 +10,7 @@ from icl.backends.base import Backend
 from icl.cells.scoring import RESERVED_FIELDS
 from icl.data.source import Source
 from icl.errors import require
+from icl.prompting.files.prompt_file import PromptFile
 from icl.prompting.formats import PromptFormat
 from icl.prompting.perturbation import Perturbation
 from icl.prompting.selection import Selection
@@ -29,7 +30,7 @@ class JobSettings:
     dataset: Source
     task: Task
     perturbation: Perturbation
-    prompt: PromptFormat
+    prompt: PromptFormat | PromptFile
     selection: Selection
     k: int
     seeds: tuple[int, ...] | None

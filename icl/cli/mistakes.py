@@ -18,6 +18,7 @@ _LAUNCHER_EXTRAS = {"joblib": "joblib", "submitit_slurm": "slurm", "submitit_loc
 _NAMES_ELSEWHERE = {
     "model": "model=hf model.name={0}",
     "dataset": "dataset=file dataset.eval={0}, or for the hub, dataset=hub dataset.name={0}",
+    "prompt": "prompt=file prompt.path={0}",
 }
 
 
@@ -48,7 +49,7 @@ def _explain(error: Exception) -> UserError:
         if group == "hydra/launcher" and option in _LAUNCHER_EXTRAS:
             return missing_extra(_LAUNCHER_EXTRAS[option], f"hydra/launcher={option}")
         kind, _, typed = error.missing_cfg_file.partition("/")
-        if kind in _NAMES_ELSEWHERE and ("/" in typed or (kind == "dataset" and "." in typed)):
+        if kind in _NAMES_ELSEWHERE and ("/" in typed or (kind != "model" and "." in typed)):
             fix = _NAMES_ELSEWHERE[kind].format(typed)
             return UserError(f"Unknown {kind} '{typed}': that is no preset. Write {fix}")
         options = [name for name in error.options or () if not name.startswith("_")]
@@ -70,6 +71,8 @@ def _explain(error: Exception) -> UserError:
 def _unknown_key(key: str, parent: object, missing: str) -> UserError:
     keys = [str(name) for name in parent] if isinstance(parent, DictConfig) else []
     known = [name for name in keys if not name.startswith("_") and name != "hydra"]
+    if key == "prompt.path":
+        return UserError("prompt.path needs prompt=file.")
     if "." not in key:
         return UserError(f"Unknown key {key}. {did_you_mean(missing, [*known, 'experiment'])}")
     if not known:

@@ -16,11 +16,21 @@ from icl.data.rows.examples import Examples, unlabelled_note
 from icl.data.rows.labels import Labels, no_label_marks
 from icl.data.rows.options import ReadOptions
 from icl.data.splits import hold_out, overlap, passages_in_order
+from icl.data.variables import no_such_variable
 from icl.errors import UserError, require
 from icl.hashing import fingerprint
-from icl.types import Dataset, Example, Normalization, Shape, added_setting, defining_fields
+from icl.types import (
+    Dataset,
+    Example,
+    Normalization,
+    Shape,
+    Variables,
+    added_setting,
+    defining_fields,
+)
 
 Splits = tuple[list[Example] | None, list[Example]]
+USUAL_HOLDOUT = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +42,7 @@ class Source(ReadOptions, ABC):
     use_context: bool = True
     exclude: tuple[str | int, ...] | str = ()
     no_answer: str = "unanswerable"
-    holdout: float = 0.2
+    holdout: float | None = USUAL_HOLDOUT  # None leaves it to the plan, for a prompt file
     normalization: Normalization | None = added_setting(None)
 
     def __post_init__(self) -> None:
@@ -40,7 +50,8 @@ class Source(ReadOptions, ABC):
         object.__setattr__(self, "language", language_code(self.language))
         if not isinstance(self.exclude, str):
             object.__setattr__(self, "exclude", tuple(self.exclude))
-        require(0 < self.holdout < 1, f"dataset.holdout is {self.holdout}. Give a share like 0.2.")
+        is_share = self.holdout is None or 0 <= self.holdout < 1
+        require(is_share, f"dataset.holdout is {self.holdout}. Give a share like 0.2.")
         is_one_line = self.no_answer.strip().splitlines() == [self.no_answer]
         require(is_one_line, "dataset.no_answer must be one line of text, such as unanswerable.")
 
@@ -73,6 +84,11 @@ class Source(ReadOptions, ABC):
         """What defines the cell, as plain JSON values. Options left unset are left out."""
         settings = defining_fields(self) | {"exclude": list(self._excluded())}
         del settings["shape"]  # it follows from the task, which is part of the cell
+        for key in (
+            "variables",
+            "possible_variables",
+        ):  # what counts is what the data makes of them
+            settings.pop(key, None)
         if self.columns:
             settings["columns"] = list(self.columns)
         if isinstance(self.labels, Labels):
@@ -128,13 +144,15 @@ def _load(source: Source, label: str | None, excluded: tuple[str, ...], _stamps:
     pool, questions = source.read()
     by_layout = questions.normalization if isinstance(questions, Examples) else "general"
     notes = _notes(questions, pool)
+    variables = _variables(source, questions, pool, name)
     ids = questions.all_ids if isinstance(questions, Examples) else [q.id for q in questions]
     unknown = sorted(set(excluded).difference(ids))
     has_labels = source.shape is Shape.CHOICE and not any(each.choices for each in questions)
     if has_labels:
         pool, questions = _labelled(pool, questions, name, notes)
     if pool is None:
-        pool, questions = hold_out(questions, source.holdout, has_labels)
+        share = USUAL_HOLDOUT if source.holdout is None else source.holdout
+        pool, questions = hold_out(questions, share, has_labels) if share else ([], questions)
     questions = [question for passage in passages_in_order(questions) for question in passage]
     if not source.use_context:
         require(
@@ -176,7 +194,23 @@ def _load(source: Source, label: str | None, excluded: tuple[str, ...], _stamps:
         normalization=source.normalization or source.official_normalization() or by_layout,
         notes=tuple(notes),
         unknown_exclusions=tuple(unknown),
+        variables=variables,
     )
+
+
+def _variables(
+    source: Source, questions: list[Example], pool: list[Example] | None, name: str
+) -> Variables:
+    if not isinstance(questions, Examples):  # a user's own source, whose examples have no row
+        for unknown in sorted(set(source.variables) - {"question", "context", "choices"}):
+            raise UserError(f"{name}: {no_such_variable(unknown, ['question', 'context'])}")
+        return Variables()
+    require(
+        not isinstance(pool, Examples) or pool.variables.roles == questions.variables.roles,
+        f"In {name}, the prompt's variables are other columns in the training data than in the "
+        "evaluation data. Give both the same columns.",
+    )
+    return questions.variables
 
 
 def _notes(questions: list[Example], pool: list[Example] | None) -> list[str]:

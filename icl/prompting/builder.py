@@ -4,12 +4,14 @@ import logging
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import accumulate, chain, groupby, islice
 
 from icl.data.twins import Twins, twins_in
 from icl.hashing import fingerprint
+from icl.prompting.files.format import FileFormat
+from icl.prompting.files.prompt_file import PromptFile
 from icl.prompting.formats import PromptFormat
 from icl.prompting.page import FormattedPage, OptionStyle
 from icl.prompting.perturbation import Loans, Perturbation
@@ -100,7 +102,7 @@ class PromptBuilder:
     dataset: Dataset
     selection: Selection
     perturbation: Perturbation
-    format: PromptFormat
+    format: PromptFormat | PromptFile
     k: int
     window: Window | None
     chat: bool = False
@@ -122,6 +124,9 @@ class PromptBuilder:
             for need in Need:
                 if need in needs and need not in offered:
                     return f"{name} does not apply to {dataset.name}, which {_LACKS[need]}."
+        changes = self.perturbation.changes()
+        if isinstance(self._format, FileFormat) and (why := self._format.why_unseen(changes)):
+            return f"{self.perturbation.name} does not apply to {self.format.name}: {why}"
         return self.perturbation.objection(dataset) or self.perturbation.why_labels_are_mixed()
 
     def check(self) -> None:
@@ -158,6 +163,13 @@ class PromptBuilder:
                     prompt = _Lineup(self, places, seed, words, barred).prompt(*asked)
                 prompts[index] = prompt
         return [prompts[index] for index in range(len(queries))]
+
+    def demonstration(self, example: Example) -> Demonstration:
+        """Of a prompt file's variables, a perturbation sees the question, if one is that."""
+        demo, roles = self.task.demonstration(example, self.dataset), self.dataset.variables.roles
+        asked = [text for name, text in example.values.items() if roles.get(name) == "question"]
+        is_joined = asked and demo.question == example.question
+        return replace(demo, question=asked[0].strip()) if is_joined else demo
 
     def page(
         self, shown: Sequence[Demonstration], words: Mapping[str, str] | None = None
@@ -224,12 +236,16 @@ class PromptBuilder:
         if self._is_lettered:
             return OptionStyle.LETTERED
         # A chat model cannot go on with the user's sentence, and a list of options asks for one.
-        can_fill = not (self.chat or self.format.lists_choices)
+        can_fill = isinstance(self.format, PromptFormat) and not (
+            self.chat or self.format.lists_choices
+        )
         is_filled = can_fill and fills_blanks(self.task, self.dataset)
         return OptionStyle.IN_THE_BLANK if is_filled else OptionStyle.AS_ANSWERS
 
     @cached_property
-    def _format(self) -> PromptFormat:
+    def _format(self) -> PromptFormat | FileFormat:
+        if isinstance(self.format, PromptFile):
+            return FileFormat(self.format, self.dataset, self.chat, draws=self.k > 0)
         return self.format.fitted(
             has_questions=self.dataset.has_questions,
             has_choices=Need.CHOICES in self._offered or self._is_lettered,
@@ -290,8 +306,8 @@ class _Lineup:
 
     @cached_property
     def _gold(self) -> list[Demonstration]:
-        task, dataset = self.builder.task, self.builder.dataset
-        return [task.demonstration(dataset.pool[place], dataset) for place in self.places]
+        builder = self.builder
+        return [builder.demonstration(builder.dataset.pool[place]) for place in self.places]
 
     @cached_property
     def _fewest_tokens(self) -> list[int]:

@@ -94,7 +94,7 @@ class PromptFormat:
         self, shown: Sequence[Demonstration], query: Example, answers: Sequence[str]
     ) -> list[Request]:
         """For each answer, a prompt that ends with it, and the query's input as the target."""
-        before = self._before_query(map(self._answer_first, shown))
+        before = self.channel_opening(shown)
         inputs, joint, answer = _split(self._template(query.context))
         first_label = _FIELD.split(inputs)[0]
         lead = (answer + joint + first_label).rstrip(" ")
@@ -103,6 +103,10 @@ class PromptFormat:
             Request(before + lead.replace(_ANSWER, each), target=target, generate=False)
             for each in answers
         ]
+
+    def channel_opening(self, shown: Sequence[Demonstration]) -> str:
+        """All before the query, with each demonstration's answer in front of its input."""
+        return self._before_query(map(self._answer_first, shown))
 
     def filled_requests(
         self, shown: Sequence[Demonstration], query: Example, options: Sequence[str]

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import TypeVar
 
+from icl.prompting.files.format import FileFormat
 from icl.prompting.formats import PromptFormat
 from icl.tasks.task import Arrangement, Task
 from icl.types import Demonstration, Example, Request
@@ -27,7 +28,7 @@ class FormattedPage:
     """The `Page` of icl/tasks/task.py, which says what each method asks for."""
 
     task: Task
-    format: PromptFormat
+    format: PromptFormat | FileFormat
     chat: bool
     demos: Sequence[Demonstration]
     words: Mapping[str, str]  # labels that the prompt calls by other words
@@ -35,12 +36,12 @@ class FormattedPage:
 
     def to_write(self, query: Example, target: str | None = None) -> Request:
         target = None if target is None else self._word(target)
-        return self.format.request(self._shown, self._renamed(query), self.chat, target)
+        return self.format.request(self.shown, self._renamed(query), self.chat, target)
 
     def to_score(self, query: Example, answers: Sequence[str]) -> list[Request]:
         words = [self._word(answer) for answer in answers]
-        if self.options is OptionStyle.IN_THE_BLANK:
-            return _with_endings(self.format.filled_requests(self._shown, query, words), "\n")
+        if self.options is OptionStyle.IN_THE_BLANK and isinstance(self.format, PromptFormat):
+            return _with_endings(self.format.filled_requests(self.shown, query, words), "\n")
         asked = self.to_write(query, target="")  # its target is the space before an answer, if any
         return _with_endings(
             [replace(asked, target=f"{asked.target}{word}", generate=False) for word in words],
@@ -49,7 +50,7 @@ class FormattedPage:
 
     def to_score_input(self, query: Example, answers: Sequence[str]) -> list[Request]:
         words = [self._word(answer) for answer in answers]
-        return self.format.channel_requests(self._shown, self._renamed(query), words)
+        return self.format.channel_requests(self.shown, self._renamed(query), words)
 
     def next_example(self, query: Example) -> tuple[str, ...]:
         return self.format.next_example(query, self.chat)
@@ -63,7 +64,7 @@ class FormattedPage:
         return self.to_write(query)
 
     @cached_property
-    def _shown(self) -> list[Demonstration]:
+    def shown(self) -> list[Demonstration]:
         """A demonstration whose answer was taken away stays without one."""
         return [
             replace(self._renamed(demo), answer=demo.answer and self.task.shown_answer(demo))

@@ -104,7 +104,9 @@ class Grid(Stored):
     @property
     def name(self) -> str:
         typed = self.invocation
-        return fingerprint(typed.overrides, typed.config_dirs, *typed.open_cells)[:12]
+        # The same command with an edited prompt file is another grid.
+        texts = sorted({spec.config["prompt"].get("text", "") for spec in self.specs} - {""})
+        return fingerprint(typed.overrides, typed.config_dirs, *typed.open_cells, *texts)[:12]
 
     def covers(self, other: "Grid") -> bool:
         if other.settle:  # its seeds follow from its results, and so do ours

@@ -7,7 +7,9 @@ from itertools import chain
 from icl.cells.audit import Audit
 from icl.cells.job import Assignment, Job
 from icl.prompting.builder import Prompt
-from icl.reporting.console import stdout
+from icl.prompting.files.parts import Part
+from icl.prompting.files.prompt_file import PromptFile
+from icl.reporting.console import show_table, stdout
 from icl.storage.records import Change, write_prompts
 from icl.sweep import terminal
 from icl.sweep.cost import Cost, Ledger
@@ -15,6 +17,7 @@ from icl.sweep.plan import Plan
 
 MOST_COUNTED = 20_000  # prompts that dry_run=cost builds; a larger sweep is estimated from so many
 FEWEST_PER_SEED = 20
+LONGEST_PART = 52  # characters that the list of parts shows
 LARGE_OUTPUT = 1e9  # bytes
 
 log = logging.getLogger(__name__)
@@ -38,6 +41,7 @@ def dry_run(plan: Plan, asked: Sequence[Assignment]) -> None:
         name: models[name].rough_seconds(round(cost.requests), round(cost.tokens_distinct))
         for name, cost in costs.items()
     }
+    _show_parts(asked)
     if writes:
         terminal.show_first_prompt(asked)
     terminal.show_costs(costs, seconds, share, plan.settings)
@@ -68,6 +72,30 @@ def warn_of_changed_data(plan: Plan, audit: Audit, asked: Sequence[Assignment]) 
             "The demonstrations are held out of the same file, so a row that joins them changes "
             "every draw. To keep answers as questions are added, set dataset.train=FILE."
         )
+
+
+def _show_parts(asked: Sequence[Assignment]) -> None:
+    """Of each prompt file, in the tokens of the first model that gets it."""
+    jobs = {job.settings.prompt.name: job for job, _ in reversed(asked)}
+    for job in reversed(jobs.values()):
+        if isinstance(file := job.settings.prompt, PromptFile):
+            tokens = file.part_tokens(job.settings.model.prompt_tokens)
+            rows = [
+                [str(p.number), f"{tokens[p.number]:,}", _remark(p, file), _start_of(p.text)]
+                for p in file.parts
+            ]
+            show_table(f"The parts of {file.name}", ["part", "tokens", "", "text"], rows)
+
+
+def _remark(part: Part, file: PromptFile) -> str:
+    if part.has_variable or part.number in file.keep:
+        return "variable" if part.has_variable else "keep"
+    return "example" if part.is_example else ""
+
+
+def _start_of(text: str) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= LONGEST_PART else f"{line[: LONGEST_PART - 1]}…"
 
 
 def _share_counted(left: Sequence[Assignment]) -> float:

@@ -10,6 +10,7 @@ from icl.backends.base import Backend
 from icl.cells.audit import Audit, Standing, audit, require_no_loss
 from icl.cells.building import settings_of
 from icl.cells.job import Assignment, Job
+from icl.cells.prompt_files import fitted_to_prompt_files, keep_copies
 from icl.cells.settings import JobSettings
 from icl.data.source import require_known_exclusions
 from icl.errors import NoRoom, UserError, did_you_mean, is_disk_full, require
@@ -72,8 +73,9 @@ def make_plan(
     for key in (*SWEEP_WIDE, strategy.key):
         is_shared = all(each.config.get(key) == first.config.get(key) for each in grid)
         require(is_shared, f"{key} is one for the whole sweep and cannot be swept.")
-    jobs, skipped = _applicable(grid, is_multirun)
     records = find_records(first.output_dir)
+    stored = list({record.about.cell_id: record.about for record in records}.values())
+    jobs, skipped = _applicable(fitted_to_prompt_files(grid, stored), is_multirun)
     jobs = fitted_to_servers(jobs, records, may_ask_servers)
     recogniser = Recogniser(records, known_moves(first.output_dir), may_ask_servers)
     jobs = _with_snapshots(recogniser.continued(jobs), records)
@@ -100,6 +102,7 @@ def prepare_to_run(plan: Plan, found: Audit, left: Sequence[Assignment]) -> None
     for own in group_by(jobs, lambda job: id(job.settings.model)).values():
         _check_model(own, [job for job in own if job.cell.id in busy], plan.records)
     update_records(plan.settings.output_dir, plan.records, found)
+    keep_copies(job.settings for job in jobs)
     count_earlier_spend(plan.settings.output_dir, list(jobs), plan.records)
 
 
@@ -222,7 +225,8 @@ def require_queries_fit(jobs: Sequence[Job]) -> None:
 
 def _what_sets_lengths(job: Job) -> tuple[object, ...]:
     settings, task = job.settings, fingerprint(job.task.settings())
-    return job.dataset, id(job.builder.window), settings.prompt, settings.limit, task
+    prompt = settings.prompt, settings.k > 0  # drawn demonstrations replace a file's own
+    return job.dataset, id(job.builder.window), prompt, settings.limit, task
 
 
 def _too_long(job: Job, limit: int | None) -> list[str]:

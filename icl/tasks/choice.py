@@ -120,7 +120,8 @@ class Choice(Task):
             return page.to_score_input(query, query.choices)
         inputs = [query]
         for text in CONTENT_FREE if self.method is Method.CALIBRATED else ():
-            inputs += [replace(query, question=text, context=query.context and text)]
+            free = replace(query, question=text, context=query.context and text)
+            inputs += [replace(free, values=dict.fromkeys(query.values, text))]
         return [request for each in inputs for request in page.to_score(each, query.choices)]
 
     def answer(self, question: Question, replies: Sequence[Completion]) -> Answer:

@@ -63,7 +63,8 @@ def doubt_about_labels(dataset: Dataset) -> str | None:
 
 
 def _distinct_answers(dataset: Dataset) -> tuple[str, ...]:
-    labels = sorted({answer for example in dataset.pool for answer in example.answers})
+    examples = dataset.pool or dataset.questions
+    labels = sorted({answer for example in examples for answer in example.answers})
     require(
         len(labels) <= MOST_LABELS,
         f"{dataset.name} has no choices, and {len(labels):,} distinct answers are too many for "

@@ -82,6 +82,7 @@ class Composer:
     """Jobs that choose the same options share one composition, into which their values are put."""
 
     compose: Callable[[list[str]], DictConfig] = compose
+    prompt_texts: dict[str, str] = field(default_factory=dict)  # by path; each is read once
     _composed: dict[tuple[str, ...], DictConfig] = field(default_factory=dict)
 
     def specs(self, grid: Sequence[Sequence[str]]) -> list[CellSpec]:
@@ -89,7 +90,7 @@ class Composer:
 
     def spec(self, overrides: Sequence[str]) -> CellSpec:
         config = self.config(overrides)
-        return to_spec(config, config.hydra)
+        return to_spec(config, config.hydra, self.prompt_texts)
 
     def config(self, overrides: Sequence[str]) -> DictConfig:
         """It is valid until the next call."""

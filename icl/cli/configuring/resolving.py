@@ -13,14 +13,18 @@ from omegaconf import DictConfig, OmegaConf
 
 from icl.cli.configuring.overrides import key_of
 from icl.credentials import hidden
+from icl.data.source import USUAL_HOLDOUT
 from icl.errors import require
 from icl.hashing import fingerprint
+from icl.prompting.files.messages import read_text
+from icl.prompting.files.prompt_file import PromptFile
 from icl.storage.search import recorded_study
 from icl.storage.spec import GROUPS, CellSpec
 
 _DEEPEST_PARTS = 8
+_PROMPT_FILE = f"{PromptFile.__module__}.{PromptFile.__name__}"
 _WITH_LINE_BREAKS = {"task.stop", "prompt.template", "prompt.closed_book", "prompt.separator"}
-_WITH_LINE_BREAKS |= {"prompt.instruction", "prompt.system"}
+_WITH_LINE_BREAKS |= {"prompt.instruction", "prompt.system", "prompt.answer"}
 _BRANCHES = {
     "wandb": "wandb.mode=offline",
     "report": "report.figures=false",
@@ -29,7 +33,10 @@ _BRANCHES = {
 }
 
 
-def to_spec(config: DictConfig, hydra_config: DictConfig) -> CellSpec:
+def to_spec(
+    config: DictConfig, hydra_config: DictConfig, prompt_texts: dict[str, str] | None = None
+) -> CellSpec:
+    """`prompt_texts` holds the prompt files that were read already, by path, and gains this one."""
     choices, overrides = hydra_config.runtime.choices, tuple(hydra_config.overrides.task)
     tree = {str(key): _resolved(config, key) for key in config if key != "hydra"}
     for key, example in _BRANCHES.items():
@@ -42,6 +49,8 @@ def to_spec(config: DictConfig, hydra_config: DictConfig) -> CellSpec:
     tree |= {group: _relabelled(group, tree, choices) for group in ("model", "dataset")}
     tree |= {group: _named(group, tree, choices) for group in ("task", "selection")}
     tree |= {"prompt": _prompt(config, tree, choices), "study": study_name(config)}
+    if tree["prompt"].get("_target_") == _PROMPT_FILE:
+        _read_prompt_file(tree, given, {} if prompt_texts is None else prompt_texts)
     tree["perturbation"] = with_parts(_named("perturbation", tree, choices))
     return CellSpec(config=hidden(tree), overrides=overrides)
 
@@ -117,6 +126,19 @@ def _prompt(config: DictConfig, tree: Mapping[str, Any], choices: DictConfig) ->
     return node | {"is_system_chosen": not is_usual}
 
 
+def _read_prompt_file(tree: dict[str, Any], given: set[str], texts: dict[str, str]) -> None:
+    """Its text joins the spec after Hydra is done, so that nothing in it is interpolated."""
+    node, dataset = tree["prompt"], tree["dataset"]
+    require(node.get("path") is not None, "prompt=file needs the file: prompt.path=PATH.")
+    path = str(node["path"])
+    node["text"] = texts[path] = texts[path] if path in texts else read_text(path)
+    node["name"] = Path(path).name if node["name"] == "file" else node["name"]
+    del node["is_system_chosen"]
+    has_no_pool = dataset.get("train", dataset.get("train_split", "")) is None
+    if has_no_pool and dataset.get("holdout") == USUAL_HOLDOUT and "dataset.holdout" not in given:
+        dataset["holdout"] = None  # the plan sees whether any cell draws demonstrations
+
+
 def _option(group: str, name: str) -> dict[str, Any]:
     """An option as its YAML has it, before any override."""
     return _load_option(group, name, _options_version(GlobalHydra.instance().config_loader()))
@@ -136,7 +158,8 @@ def _options_version(loader: ConfigLoader) -> str:
 def _load_option(group: str, name: str, version: str) -> dict[str, Any]:
     """Composing takes a tenth of a second, so an option is kept until some YAML is edited."""
     # An option may override the groups that config.yaml lists before its own, so they must exist.
-    before = {"dataset": ["+prompt=default", "+task=short_answer"], "task": ["+prompt=default"]}
-    overrides = [*before.get(group, ()), f"+{group}={name}"]
+    before = ["+k='4'", "+prompt=default", "+task=short_answer"]
+    count = {"prompt": 1, "task": 2, "dataset": 3}.get(group, 0)
+    overrides = [*before[:count], f"+{group}={name}"]
     option: Any = OmegaConf.to_container(hydra.compose(overrides=overrides))
     return dict(option.get(group, {}))

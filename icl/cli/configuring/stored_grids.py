@@ -173,6 +173,7 @@ class StoredGrids:
             for spec, job in ((spec, job) for spec in grid.specs for job in expand({}, own)):
                 typed = merged(spec.overrides, job)
                 if any(map(_needs_composing, job)):
+                    composer.prompt_texts = _kept_prompt(spec, job)
                     spec = _composed(composer, typed, [*grid.invocation.overrides, *own])
                 values = {
                     f"metrics.{name}": metrics.get(name, node)
@@ -226,6 +227,12 @@ def _composed(composer: Composer, overrides: Sequence[str], typed: Sequence[str]
     added = {key_of(text) for text in typed if text.startswith("+")}
     kept = [t for t in overrides if not _is_dotted(t) or key_of(t) in added or bare.has(key_of(t))]
     return composer.spec(kept)
+
+
+def _kept_prompt(spec: CellSpec, overrides: Sequence[str]) -> dict[str, str]:
+    """The study's copy of a prompt file stands, unless the file is named again."""
+    node, is_named = spec.config["prompt"], "prompt.path" in map(key_of, overrides)
+    return {str(node["path"]): node["text"]} if "text" in node and not is_named else {}
 
 
 def _plain_values(spec: CellSpec, overrides: Sequence[str], added: set[str]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from icl.data.rows.layout import columns_for, layout_of, options_apart
+from icl.data.rows.layout import columns_for, columns_named, layout_of, options_apart
 from icl.data.rows.limits import MAX_NESTED_FIELD, check_size
 from icl.data.rows.options import RawRows, ReadOptions
 from icl.errors import UserError, require
@@ -89,6 +89,8 @@ def _used(batch: Any, options: ReadOptions) -> list[str]:
     [row] = batch.slice(0, 1).to_pylist()
     layouts = [layout_of(row, each) for each in (options, replace(options, shape=Shape.CHOICE))]
     used = layouts[0].columns() | layouts[1].columns()
+    names = (*options.variables, *options.possible_variables)
+    used |= {path[0] for name in names for path in columns_named(name, row)}
     return [name for name in row if name in used or layouts[0].lacks(options)]
 
 

@@ -36,7 +36,12 @@ def delimited_rows(text: str, name: str, options: ReadOptions) -> RawRows:
     find = _named_columns if options.columns else _find_header
     skip, separator, header = find(top, name, options)
     quoted = separator != "\t" or _is_quoted(text, name, skip, len(header))
-    records = _records(text, name, skip, separator, quoted)
+    # A variable keeps its leading spaces, unless the file puts a space after each separator.
+    is_padded = f"{separator} " in top[max(skip - 1, 0)] or re.search(
+        rf'[{separator}] +"(?!")', text
+    )
+    keeps_spaces = options.has_variables and not is_padded
+    records = _records(text, name, skip, separator, quoted, keeps_spaces)
     return table_rows(name, header, _aligned(records, header, options))
 
 
@@ -110,12 +115,14 @@ def _is_quoted(text: str, name: str, skip: int, width: int) -> bool:
     return True
 
 
-def _records(text: str, name: str, skip: int, separator: str, quoted: bool) -> Records:
+def _records(
+    text: str, name: str, skip: int, separator: str, quoted: bool, keeps_spaces: bool = False
+) -> Records:
     reader = csv.reader(
         islice(_lines(text), skip, None),
         delimiter=separator,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-        skipinitialspace=True,
+        skipinitialspace=not keeps_spaces,
         strict=True,
     )
     line = skip + 1

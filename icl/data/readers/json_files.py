@@ -11,7 +11,7 @@ from icl.data.rows.chats import is_chat
 from icl.data.rows.layout import columns_for, has_input
 from icl.data.rows.limits import MAX_NESTING
 from icl.data.rows.options import RawRows, ReadOptions
-from icl.data.rows.values import plain_name
+from icl.data.rows.values import Number, plain_name
 from icl.errors import UserError, require
 
 _NEXT_BRACKET = re.compile(r'(?:[^"{}\[\]]++|"(?:[^"\\]++|\\.)*+")*+([{}\[\]])', re.DOTALL)
@@ -54,8 +54,8 @@ def json_values(text: str, name: str) -> Iterator[tuple[str, Any]]:
 
     decoder = json.JSONDecoder(
         object_pairs_hook=locate,
-        parse_int=str,
-        parse_float=str,
+        parse_int=Number,
+        parse_float=Number,
         parse_constant=lambda spelling: None if spelling == "NaN" else spelling,  # pandas' blank
         strict=False,
     )

@@ -7,6 +7,7 @@ from icl.data.rows.layout import columns_for, has_input, is_header, missing
 from icl.data.rows.limits import MAX_COLUMNS
 from icl.data.rows.options import RawRows, ReadOptions
 from icl.data.rows.values import plain_name
+from icl.data.variables import no_such_variable, no_variable
 from icl.errors import UserError, require
 from icl.types import Shape
 
@@ -67,6 +68,12 @@ def wrong_width(name: str, cells: Cells, names: Sequence[str]) -> UserError:
 
 
 def no_header(name: str, rows: Sequence[Cells], options: ReadOptions) -> UserError:
+    if options.has_variables:
+        first = next((cells for cells in rows if filled(cells) > 1), next(iter(rows), []))
+        wanted = next(iter(options.variables), None)
+        return UserError(
+            f"{name}: {no_such_variable(wanted, first) if wanted else no_variable(first)}"
+        )
     for cells in rows:
         words = [cell for cell in cells if len(cell.strip()) > 1]  # "A" may well be an answer
         if (

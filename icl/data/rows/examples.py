@@ -9,7 +9,7 @@ from icl.data.rows.labels import Labels, no_label_marks
 from icl.data.rows.options import RawRows, ReadOptions
 from icl.data.rows.row_reader import RowReader
 from icl.errors import UserError, require
-from icl.types import Example, Normalization, Shape
+from icl.types import Example, Normalization, Shape, Variables
 
 _SKIP = "dataset.skip_bad_rows=true leaves such rows out."
 
@@ -21,6 +21,7 @@ class Examples(list[Example]):
     normalization: Normalization = "general"  # SQuAD's own layout brings SQuAD's rules
     notes: tuple[str, ...] = ()  # sentences on the columns that were read and the rows left out
     all_ids: Sequence[str] = ()  # in the file's order, with those of the rows that have no label
+    variables = Variables()
 
 
 def to_examples(
@@ -48,6 +49,7 @@ def to_examples(
     found.normalization = "squad" if reader.is_squad else "general"
     found.notes = tuple(f"{found.name}: {note}" for note in [*reader.notes(), *file.notes])
     found.all_ids = all_ids
+    found.variables = reader.variables()
     return found
 
 

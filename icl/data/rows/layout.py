@@ -56,6 +56,7 @@ class Layout:
     names: tuple[str, ...]  # of all columns, with a role or without
     parts: dict[str, Part] = field(default_factory=dict)  # by role
     conventions: list[Convention] = field(default_factory=list)
+    variables: list[ColumnPath] = field(default_factory=list)  # of a prompt, and with no role
 
     def values(self, row: Row) -> dict[str, Any]:
         return {role: part.value(row) for role, part in self.parts.items()}
@@ -65,7 +66,8 @@ class Layout:
         return next((each.answer_is for each in self.conventions if each.answer_is), None)
 
     def columns(self) -> set[str]:
-        return {path[0] for part in self.parts.values() for path in part.paths}
+        paths = [path for part in self.parts.values() for path in part.paths]
+        return {path[0] for path in (*paths, *self.variables)}
 
     def path(self, role: str) -> ColumnPath:
         return self.parts[role].paths[0]
@@ -77,7 +79,8 @@ class Layout:
     def lacks(self, options: ReadOptions) -> str | None:
         """The first role that no row can do without, and that has no column."""
         is_document = options.shape is Shape.LONG_ANSWER and not options.question_column
-        if "question" not in self.parts and not (is_document and "context" in self.parts):
+        is_asked = "question" in self.parts or (is_document and "context" in self.parts)
+        if not (is_asked or options.has_variables):
             return "question"
         return None if "answer" in self.parts or options.answers_apart else "answer"
 
@@ -124,15 +127,22 @@ def layout_of(row: Row, options: ReadOptions) -> Layout:
 def columns_for(role: str, columns: Iterable[str], options: ReadOptions) -> list[ColumnPath]:
     """The paths that could hold a role, best first."""
     wanted, names = options.named(role), list(columns)
-    paths: list[ColumnPath]
     if wanted is None:
-        paths = [(name,) for name in _usual(role, names, options)]
-    elif wanted.endswith(".*"):  # as a whole, its plain name would be the column's own
-        paths = [tuple(wanted.split("."))]
-    else:
-        paths = list(dict.fromkeys([(wanted,), tuple(wanted.split("."))]))
+        return _present([(name,) for name in _usual(role, names, options)], names)
+    return columns_named(wanted, names)
+
+
+def columns_named(wanted: str, columns: Iterable[str]) -> list[ColumnPath]:
+    """The paths that a name could mean, best first."""
+    names, steps = list(columns), tuple(wanted.split("."))
     if wanted in names:
         return [(wanted,)]
+    # As a whole, the plain name of `a.*` would be the column's own.
+    paths = [steps] if wanted.endswith(".*") else [(wanted,), steps]
+    return _present(dict.fromkeys(paths), names)
+
+
+def _present(paths: Iterable[ColumnPath], names: Sequence[str]) -> list[ColumnPath]:
     return [
         (name, *steps)
         for first, *steps in paths
@@ -168,7 +178,11 @@ def options_apart(columns: Iterable[str], options: ReadOptions) -> list[str]:
 
 
 def has_input(columns: Iterable[str], options: ReadOptions) -> bool:
-    """Whether there is something to ask: a question, or a document to write about."""
+    """Whether there is something to ask: a question, a document, or a prompt's variable."""
+    if any(columns_named(name, columns) for name in options.variables):
+        return True
+    if options.possible_variables and not set(options.possible_variables).isdisjoint(columns):
+        return True
     if columns_for("question", columns, options):
         return True
     is_optional = options.shape is Shape.LONG_ANSWER and not options.question_column
@@ -282,7 +296,9 @@ def described(layouts: Collection[Layout], options: ReadOptions) -> str:
         for role, part in layout.parts.items():
             read[role] += [".".join(path) for path in part.paths]
     uses = (f"{_SAID.get(role, role)} {_quoted(names)}" for role, names in read.items() if names)
-    said = f"columns used: {'; '.join(uses)}."
+    variables = [".".join(path) for layout in layouts for path in layout.variables]
+    further = [f"variables {_quoted(variables)}"] if variables else []
+    said = f"columns used: {'; '.join([*uses, *further])}."
     used = {name for layout in layouts for name in layout.columns()}
     if unused := [
         name for layout in layouts for name in layout.names if name not in used and name.strip()

@@ -33,6 +33,10 @@ class ReadOptions:
     skip_bad_rows: bool = False
     shape: Shape = Shape.SHORT_ANSWER  # set by the task
     answers_apart: bool = added_setting(False)  # set where a second file holds the answers
+    # Set by prompt files. The possible ones are variables only where a column has that very name.
+    variables: tuple[str, ...] = added_setting(())
+    possible_variables: tuple[str, ...] = added_setting(())
+    allow_blanks: bool = added_setting(False)  # in the variables
 
     def __post_init__(self) -> None:
         if self.labels is not None:
@@ -44,6 +48,10 @@ class ReadOptions:
             )
             object.__setattr__(self, "columns", tuple(self.columns))
         require(self.list_separator != "", "dataset.list_separator is empty. Give one such as ';'.")
+
+    @property
+    def has_variables(self) -> bool:
+        return bool(self.variables or self.possible_variables)
 
     def named(self, role: str) -> str | None:
         name: str | None = getattr(self, f"{role}_column")

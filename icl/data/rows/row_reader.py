@@ -28,6 +28,7 @@ from icl.data.rows.values import (
     Merged,
     Restyled,
     Unusable,
+    as_json,
     field_text,
     looks_nested,
     parse_cell,
@@ -36,8 +37,9 @@ from icl.data.rows.values import (
     spelling,
     step_into,
 )
+from icl.data.variables import RowVariables, fit_variables
 from icl.errors import UserError, require
-from icl.types import Example, Shape
+from icl.types import Example, Shape, Variables
 
 _ROWS_LOOKED_AT = 50  # for SQuAD's layout, which an unanswerable row may not show
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -51,6 +53,7 @@ class RowReader:
     def __init__(self, options: ReadOptions, is_table: bool, need_passages: bool) -> None:
         self._options, self._is_table, self._need_passages = options, is_table, need_passages
         self._layouts: dict[tuple[str, ...], Layout] = {}
+        self._variables: dict[tuple[str, ...], RowVariables] = {}
         self._ids: set[str] = set()
         self._repeats: Counter[str] = Counter()
         self._passages: dict[str, str] = {}  # so that questions on one passage share one string
@@ -65,7 +68,11 @@ class RowReader:
         values = layout.values(row)
         if self._options.answers_apart:
             values["answer"] = row[ANSWER_APART]
-        question, context = self._input(values, layout)
+        texts: Mapping[str, str] = {}
+        if variables := self._variables.get(tuple(row)):
+            question, context, texts = self._filled(variables, row, values, layout)
+        else:
+            question, context = self._input(values, layout)
         answers, rationale = self._answers(values, layout), None
         if self._options.shape is Shape.REASONING or "rationale" in values:
             answers, rationale = self._solution(answers, values.get("rationale"), layout)
@@ -77,7 +84,32 @@ class RowReader:
         example = Example(
             name, question, answers, context, (), rationale, columns=layout.names, cells=cells
         )
-        return example, choices
+        return replace(example, values=texts) if texts else example, choices
+
+    def variables(self) -> Variables:
+        return next((each.found for each in self._variables.values()), Variables())
+
+    def _filled(
+        self, variables: RowVariables, row: Row, values: Mapping[str, Any], layout: Layout
+    ) -> tuple[str, str | None, dict[str, str]]:
+        """The question joins all that is asked, so that rows which differ in any of it differ."""
+        question, context = self._text(values.get("question"), "question"), None
+        if "context" in values:
+            context = self._passage(values["context"], layout.path("context"))
+        inputs = {"question": question, "context": context or ""}
+        texts = {name: inputs[name] for name in inputs if variables.found.roles.get(name) == name}
+        for name, cell in variables.cells(row):
+            text = as_json(cell) if isinstance(cell, list | dict | tuple) else cell
+            stripped = self._text(text, f"value of {{{{{name}}}}}")  # refuses what is unusable
+            texts[name] = self._recent(str(text) if isinstance(text, str) else stripped)
+        for name, text in texts.items():
+            require(
+                bool(text.strip()) or self._options.allow_blanks,
+                f"the value of {{{{{name}}}}} is blank. Fill it in, or send it blank with "
+                "dataset.allow_blanks=true.",
+            )
+        asked = [question, *(texts[name].strip() for name in variables.others())]
+        return "\n".join(filter(None, asked)), context, texts
 
     def _cells(self, row: Row, layout: Layout, own: Iterable[str | None]) -> tuple[str | None, ...]:
         """The row as text. A cell that the example or a recent row holds too is not copied."""
@@ -98,7 +130,12 @@ class RowReader:
         named = (role for role in USUAL_NAMES if options.named(role) and role not in layout.parts)
         if role := layout.lacks(options) or (None if self._layouts else next(named, None)):
             raise UserError(missing(role, row, options))
-        if self._need_passages and "choices" not in layout.parts and not options.answer_column:
+        if options.has_variables:
+            variables = fit_variables(layout, row, options, self._need_passages)
+            if lacking := sorted(self.variables().columns - variables.found.columns):
+                raise UserError(f"it has no {lacking[0]!r}, which the prompt shows. Add it.")
+            self._variables[keys] = variables
+        elif self._need_passages and "choices" not in layout.parts and not options.answer_column:
             self._refuse_unseen_options(row, layout)
         for convention in layout.conventions:
             if convention.note:

@@ -33,6 +33,10 @@ class Merged(str):
     """The text of a cell that is merged with the one above it."""
 
 
+class Number(str):
+    """A number in JSON, in the file's own spelling."""
+
+
 class Unusable(str):
     """A cell that is refused if its column is read."""
 
@@ -71,6 +75,19 @@ def field_text(value: Any) -> str | None:
     except TypeError:  # it holds bytes, or something else that JSON cannot write
         return None
     return text if len(text) <= MAX_NESTED_FIELD else None
+
+
+def as_json(value: Any) -> str:
+    """A list or a dictionary as JSON, with the numbers that its file had."""
+    if isinstance(value, dict):
+        pairs = (f"{_JSON.encode(str(key))}: {as_json(part)}" for key, part in value.items())
+        return "{" + ", ".join(pairs) + "}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(as_json, value))}]"
+    if isinstance(value, Number):
+        return value
+    is_json = isinstance(value, str | int | float | None)
+    return _JSON.encode(value if is_json else spelling(value, "variable"))
 
 
 def loose(label: str) -> str:
