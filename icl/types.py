@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 NO_DEMOS = "no_demos"
 GOLD = "gold"
+LABELLED = "dataset.labelled"  # a cell has this setting, as false, where its data has no answers
 # How short answers are compared: by a benchmark's official script, or by our rules for any text.
 Normalization = Literal["general", "squad", "trivia_qa"]
 # How a row's answer names one of its options.
@@ -21,7 +22,7 @@ class Example:
 
     id: str
     question: str
-    answers: tuple[str, ...]  # empty only when the question is marked unanswerable
+    answers: tuple[str, ...]  # empty where it is marked unanswerable, or the data is unlabelled
     context: str | None = None
     choices: tuple[str, ...] = ()  # its labels or options, of which `answers` holds the right one
     rationale: str | None = None  # the steps that lead to the answer, without the answer's own line
@@ -80,6 +81,7 @@ class Dataset:
     notes: tuple[str, ...] = ()  # sentences on the columns that were read and the rows left out
     unknown_exclusions: tuple[str, ...] = ()  # the ids in `dataset.exclude` that it lacks
     variables: Variables = field(default_factory=Variables)
+    is_labelled: bool = True  # if not, no question has `answers`, though the pool's examples do
 
     @cached_property
     def has_questions(self) -> bool:

@@ -1,15 +1,17 @@
 """All that a study shows, worked out once for the terminal, the tables and the page."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from icl.analysis.agreement.scores import with_agreement
 from icl.analysis.cells import CellResult, Panel, Study, fitting, group_by
 from icl.analysis.comparisons import Comparison, Kind, Variants
 from icl.analysis.design import Design
 from icl.analysis.differences import judge
 from icl.analysis.notes import Remark, WouldSettle
 from icl.analysis.options import ReportOptions
+from icl.analysis.pairing import Pair
 from icl.errors import did_you_mean, require
 from icl.stats.looks import LOOKS
 from icl.stats.verdicts import Verdict
@@ -20,8 +22,11 @@ from icl.tasks.measure import Measure
 class Analysis:
     study: Study
     options: ReportOptions
+    _stored: Study = field(init=False, repr=False)  # without agreement, which the options decide
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "_stored", self.study)
+        object.__setattr__(self, "study", with_agreement(self.study, self.options))
         names, wanted = [measure.name for measure in self.study.measures], self.options.measure
         require(
             wanted is None or wanted in names,
@@ -45,7 +50,13 @@ class Analysis:
         return self._judged(self.design.between_variants())
 
     def compare(self, cell: CellResult, baseline: CellResult) -> list[Comparison]:
-        return self._judged(self.design.of_two_cells(cell, baseline))
+        design = self.design
+        if self.study.has_agreement and not Pair(cell, baseline).has_reference:
+            options = replace(self.options, reference=f"cell_id={baseline.about.cell_id}")
+            design = Design(with_agreement(self._stored, options), options)
+            places = map(self.study.cells.index, (cell, baseline))
+            cell, baseline = (design.study.cells[place] for place in places)
+        return self._judged(design.of_two_cells(cell, baseline))
 
     @cached_property
     def open_comparisons(self) -> list[Comparison]:

@@ -64,10 +64,13 @@ class LoadedRecord(Record):
 
     seed_number: int
     sources: str  # equal for two records that asked one model the same, and read it the same way
+    asked: Answers  # one entry for each line, with no scores
     answers: dict[Measure, Answers]  # of all that was asked, answered or not
     mistakes: Counter[str]  # how many wrong answers failed in each way
     predicted: Counter[str]  # how often each prediction was made, where there are choices
     choices: Sequence[str]  # of its first answered question
+    # The ids of the lines that agreement leaves out, as the reference's holds no answer either.
+    both_empty: frozenset[str] = frozenset()
 
 
 @dataclass
@@ -174,14 +177,16 @@ def load_record(record: Record, numbering: Numbering) -> LoadedRecord:
     is_control_cut = np.array([row.control and row.control.is_cut for row in rows], dtype=bool)
     has_control = np.array([row.control is not None for row in rows], dtype=bool)
     is_idle = np.array([row.is_idle for row in rows], dtype=bool)
+    no_scores = np.broadcast_to(np.nan, len(rows))
+    asked = Answers(
+        *(keys, passages, originals, shown, no_scores, no_scores, has_control),
+        *(is_idle, is_unanswered, is_cut, is_control_cut),
+    )
     answers = {}
     for measure in measures_of(record):
         scores = _scores(measure, rows, of_controls=False)
         controls = _scores(measure, rows, of_controls=True) if has_control.any() else scores
-        answers[measure] = Answers(
-            *(keys, passages, originals, shown, scores, controls, has_control),
-            *(is_idle, is_unanswered, is_cut, is_control_cut),
-        )
+        answers[measure] = asked._replace(scores=scores, controls=controls)
 
     names, rows = record.totals.measures, [row for row in rows if row.prediction is not None]
     choices = next((row.further.get("choices", ()) for row in rows), ())
@@ -198,6 +203,7 @@ def load_record(record: Record, numbering: Numbering) -> LoadedRecord:
         record.mended_lines,
         seed_number=seed_number,
         sources=sources,
+        asked=asked,
         answers=answers,
         mistakes=mistakes,
         predicted=predicted,

@@ -1,6 +1,5 @@
 """A study's records, gathered into cells, and its cells into panels that can be paired."""
 
-import json
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -13,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from icl.analysis.answers import Answers, LoadedRecord, as_numbers, joined, questions_of, seeds_of
-from icl.analysis.labels import CellSettings, Label, assignment
+from icl.analysis.labels import CellSettings, Label, has_settings
 from icl.analysis.notes import Concern, Gap, Loss, Lost, Note, Remark
 from icl.analysis.options import margin_key, parse_selector
 from icl.errors import did_you_mean, require
@@ -22,7 +21,7 @@ from icl.stats.looks import allowing_for_looks
 from icl.storage.manifest import Grid, Stop
 from icl.storage.schema import Provenance, Totals
 from icl.tasks.measure import Measure
-from icl.types import GOLD
+from icl.types import GOLD, Cell
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -36,6 +35,8 @@ class CellResult:
     is_sequential: bool = False  # its number of seeds depended on its results
     is_pilot: bool = False
     stopped: Stop | None = None
+    reference: "CellResult | None" = field(default=None, repr=False)  # of its agreement
+    is_asked_twice: bool = False  # it is a reference, and its agreement is with a second asking
 
     def __str__(self) -> str:
         return f"{self.label.panel}, {self.label.perturbation} k={self.k}"
@@ -104,7 +105,11 @@ class CellResult:
 
     @cached_property
     def questions_asked(self) -> int:
-        return max(len(own.by_question().keys) for own in self.answers.values())
+        return len(self.asked.by_question().keys)
+
+    @cached_property
+    def asked(self) -> Answers:
+        return joined([record.asked for record in self.records.values()])
 
     @cached_property
     def is_sampled(self) -> bool:
@@ -127,15 +132,18 @@ class CellResult:
         }
 
     @property
+    def both_empty(self) -> int:
+        return len({name for record in self.records.values() for name in record.both_empty})
+
+    @property
     def losses(self) -> list[Lost]:
         return [Lost(loss, (share,)) for loss, share in self.lost.items() if share]
 
     @cached_property
     def size(self) -> tuple[int, int]:
         """How many questions were answered, and how many of them are copies of another."""
-        own = (answers.answered().by_question() for answers in self.answers.values())
-        sizes = ((len(x.keys), len(x.keys) - len(np.unique(x.originals))) for x in own)
-        return max(sizes, default=(0, 0))
+        own = self.asked.answered().by_question()
+        return len(own.keys), len(own.keys) - len(np.unique(own.originals))
 
     @cached_property
     def golds(self) -> list[str]:
@@ -197,19 +205,7 @@ class CellResult:
         return {measure: value for measure, value in found.items() if value}
 
     def fits(self, wanted: Mapping[str, str]) -> bool:
-        """Whether it has these settings, with their values as a user types them."""
-        return all(self._has(key, text) for key, text in wanted.items())
-
-    def _has(self, key: str, text: str) -> bool:
-        if key == "cell_id":
-            return self.about.cell_id.startswith(text)
-        if key not in self.settings:
-            return False
-        value = self.settings[key]
-        try:
-            return bool(value == text or value == json.loads(text))
-        except ValueError:
-            return assignment(key, value) == f"{key}={text}"
+        return has_settings(Cell(self.about.cell_id, self.settings), wanted)
 
     def seeds(self, measure: Measure) -> list[int]:
         return [seed for seed, record in self.records.items() if measure in record.answers]
@@ -281,6 +277,7 @@ class Study:
     grids: list[Grid]  # the manifest, oldest first
     gaps: list[Gap]
     concerns: list[Concern]
+    has_agreement: bool = False  # `with_agreement` has added that measure
 
     def first_margin(self, measure: Measure) -> float:
         """The margin that it began with; where that is in doubt, the smallest."""

@@ -16,6 +16,7 @@ from icl.analysis.comparisons import GROUPS, SMALLER_K, Comparison, Kind, Varian
 from icl.analysis.labels import assignment, group_of, without
 from icl.analysis.options import ReportOptions, parse_selector
 from icl.analysis.pairing import Pair
+from icl.tasks.agreement import AGREEMENT
 from icl.tasks.measure import Measure
 from icl.types import GOLD, NO_DEMOS
 
@@ -52,7 +53,7 @@ class Design:
         own = (panel for panel in self.study.panels if baseline in panel.all_cells)
         panel = next(own, Panel([cell], None))
         for measure in self.study.measures:
-            if _measured([pair], measure):
+            if _comparable([pair], measure):
                 yield Comparison(
                     kind=Kind.MAIN if pair.matched else Kind.VARIANTS,
                     panel=panel,
@@ -77,7 +78,10 @@ class Design:
         """The reference is the variant that the options name, or else the one typed first."""
         wanted = parse_selector(self.options.reference or "")
         is_named = any(cell.fits(wanted) for cell in panel.all_cells)
-        return not is_named, self._typed[_apart_from(panel.any_cell, "questions_per_seed")]
+        return not is_named, self.place_of(panel.any_cell)
+
+    def place_of(self, cell: CellResult) -> int:
+        return self._typed[_apart_from(cell, "questions_per_seed")]
 
     @cached_property
     def _typed(self) -> dict[str, int]:
@@ -103,7 +107,7 @@ class Design:
             }
             kinds = {NO_DEMOS: Kind.NO_DEMOS, SMALLER_K: Kind.K} | {main: Kind.MAIN}
             for baseline, candidates in by_baseline.items():
-                if pairs := _measured(candidates, measure):
+                if pairs := _comparable(candidates, measure):
                     yield Comparison(
                         kind=kinds[baseline],
                         panel=panel,
@@ -113,7 +117,7 @@ class Design:
                         margin=self.options.margin_of(measure),
                         family=(settings["model"], settings["dataset"], baseline, measure),
                         pairs=pairs,
-                        ks=[cell.k for cell in series],
+                        ks=[] if measure is AGREEMENT else [cell.k for cell in series],
                         gold_gains=gains if baseline == GOLD else {},
                     )
 
@@ -138,7 +142,7 @@ class Design:
                 and (other := _against(main, pair.baseline, theirs))
             ]
             for baseline, candidates in ((None, scores), (main, effects)):
-                if pairs := _measured(candidates, measure):
+                if pairs := _comparable(candidates, measure):
                     yield Comparison(
                         kind=Kind.VARIANTS,
                         panel=ours,
@@ -148,7 +152,7 @@ class Design:
                         margin=self.options.margin_of(measure),
                         family=(*variants.panels.values(), baseline, measure),
                         pairs=pairs,
-                        ks=ks,
+                        ks=[] if measure is AGREEMENT else ks,
                         variants=variants,
                         variant=variant,
                         reference=reference,
@@ -189,6 +193,14 @@ def _against(baseline: str, cell: CellResult, panel: Panel) -> Pair | None:
 
 def _measured(pairs: Sequence[Pair | None], measure: Measure) -> list[Pair]:
     return [pair for pair in pairs if pair and all(cell.seeds(measure) for cell in pair.cells)]
+
+
+def _comparable(pairs: Sequence[Pair | None], measure: Measure) -> list[Pair]:
+    """Two cells that are equally far from the reference need not agree with each other."""
+    measured = _measured(pairs, measure)
+    if measure is not AGREEMENT:
+        return measured
+    return [pair for pair in measured if pair.has_reference]
 
 
 def _is_gold_of(gold: CellResult, cell: CellResult) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 from icl.analysis.advice import advise
 from icl.analysis.cells import CellResult, estimate_over, group_by
 from icl.analysis.notes import (
+    BothEmpty,
     FewClusters,
     Lack,
     LeftOut,
@@ -35,6 +36,7 @@ from icl.stats.forecast import (
     is_bound_by_unknown_answers,
 )
 from icl.stats.verdicts import Branch, Verdict, decide
+from icl.tasks.agreement import AGREEMENT
 from icl.tasks.measure import Measure
 
 FEW_CLUSTERS = 10
@@ -194,6 +196,8 @@ def _difference(
     pairs: Sequence[Pair], measure: Measure, paired: PairedAnswers, prompts: int
 ) -> Difference:
     result = Difference(pairs, losses=tuple(loss for loss in Loss if loss in paired.losses))
+    if measure is AGREEMENT and (empty := sum(cell.both_empty for cell in result.cells)):
+        result.notes.append(BothEmpty(empty))
     low, high = measure.range
     widest = (high - low) * len(pairs[0].cells) / 2
 

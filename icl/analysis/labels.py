@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from icl.hashing import fingerprint
-from icl.types import GOLD, NO_DEMOS
+from icl.types import GOLD, NO_DEMOS, Cell
 
 CellSettings = Mapping[str, Any]
 
@@ -52,6 +52,23 @@ def without(settings: CellSettings, *groups: str) -> str:
     """A key that is equal for cells that differ only in these groups, or in these dotted keys."""
     kept = {k: v for k, v in settings.items() if k not in groups and group_of(k) not in groups}
     return json.dumps(kept, sort_keys=True)
+
+
+def has_settings(cell: Cell, wanted: Mapping[str, str]) -> bool:
+    """Whether it has these settings, with their values as a user types them."""
+
+    def has(key: str, text: str) -> bool:
+        if key == "cell_id":
+            return cell.id.startswith(text)
+        if key not in cell.settings:
+            return False
+        value = cell.settings[key]
+        try:
+            return bool(value == text or value == json.loads(text))
+        except ValueError:
+            return assignment(key, value) == f"{key}={text}"
+
+    return all(has(key, text) for key, text in wanted.items())
 
 
 def perturbation_order(name: str) -> tuple[int, str]:

@@ -52,6 +52,13 @@ class OnOtherPrompts:
 
 
 @dataclass(frozen=True)
+class BothEmpty:
+    """So many questions are left out of agreement, as neither cell's reply holds an answer."""
+
+    questions: int
+
+
+@dataclass(frozen=True)
 class Shown:
     """The mean number of demonstrations behind a difference, in the cells with this k."""
 
@@ -157,6 +164,7 @@ Note = (
     | OnCommonSeeds
     | OnChangedPrompts
     | OnOtherPrompts
+    | BothEmpty
     | Shown
     | FewClusters
     | LeftOut

@@ -77,6 +77,12 @@ class Pair:
     def cells(self) -> tuple[CellResult, ...]:
         return self.cell, self.baseline, *(self.minus.cells if self.minus else ())
 
+    @property
+    def has_reference(self) -> bool:
+        """Whether one of its two cells is what the other's agreement is with."""
+        cell, baseline = self.cell, self.baseline
+        return not self.minus and (cell.reference is baseline or baseline.reference is cell)
+
     def records(self, measure: Measure) -> dict[int, tuple[LoadedRecord, LoadedRecord]]:
         """The cell's and the baseline's, for the seeds that all of the cells have."""
         own = self._own_records(measure)

@@ -81,6 +81,10 @@ class Backend(ABC):
         name = vars(kind).get("stored_as") or f"{kind.__module__}.{kind.__qualname__}"
         return {"backend": name, **self.settings()}
 
+    def repeats_itself(self) -> bool:
+        """Whether a prompt is known to get the same reply each time. Few servers promise that."""
+        return False
+
     def likelihood_identity(self) -> dict[str, Any]:
         """What can change a log-probability though not a text, beside `identity`."""
         return {}

@@ -34,9 +34,10 @@ from icl.storage.schema import (
     Provenance,
     Stored,
 )
+from icl.tasks.agreement import AGREEMENT
 from icl.tasks.measure import LOGPROB, Measure, Metric, users_measure
 from icl.tasks.task import Task
-from icl.types import GOLD, NO_DEMOS, Cell, Dataset, Example, defining_fields
+from icl.types import GOLD, LABELLED, NO_DEMOS, Cell, Dataset, Example, defining_fields
 from icl.user_code import code_fingerprint
 
 CHARACTERS_AT_ONCE = 16_000_000  # of prompts in memory, however many demonstrations they have
@@ -64,7 +65,8 @@ class Job:
 
     @cached_property
     def dataset(self) -> Dataset:
-        return self.settings.dataset.load(self.settings.task.shape)
+        settings = self.settings
+        return settings.dataset.load(settings.task.shape, not settings.measures_agreement)
 
     @cached_property
     def questions(self) -> Sequence[Example]:
@@ -91,6 +93,11 @@ class Job:
         own = [users_measure(name, metric) for name, metric in self.settings.metrics.items()]
         logprob = [LOGPROB] if self.settings.logprob else []
         return [*self.task.measures(self.dataset), *logprob, *own]
+
+    @property
+    def measure_names(self) -> list[str]:
+        """Those that its records store, and agreement, which any two cells have."""
+        return list(dict.fromkeys([*(measure.name for measure in self.measures), AGREEMENT.name]))
 
     @cached_property
     def model_identity(self) -> dict[str, Any]:
@@ -127,6 +134,8 @@ class Job:
         }
         if not self.dataset.variables.is_usual:
             flat["dataset.variables"] = list(self.dataset.variables.known_by)
+        if not self.dataset.is_labelled:
+            flat[LABELLED] = False
         if self.questions_per_seed:
             flat["questions_per_seed"] = self.questions_per_seed
         if settings.asking:
@@ -224,6 +233,7 @@ class Job:
         """What all seeds of the cell have in common."""
         settings, open_book = self.settings, self.dataset.open_book
         keeps = settings.perturbation.keeps(open_book)
+        main = self.task.main_measure(self.dataset) if self.dataset.is_labelled else AGREEMENT
         return {
             "format_version": FORMAT_VERSION,
             **{key: self.cell.settings[key] for key in ("model", "dataset", "perturbation", "k")},
@@ -242,7 +252,7 @@ class Job:
             "open_book": open_book,
             "keeps": keeps if settings.k else dict.fromkeys(COMPONENTS, "no"),
             "measures": [facts_of(measure) for measure in self.measures],
-            "main_measure": self.task.main_measure(self.dataset).name,
+            "main_measure": main.name,
             "settle": settings.settle,
             "likelihood_identity": settings.model.likelihood_identity(),
             **self.checked_against(),

@@ -30,7 +30,7 @@ from icl.storage.records import Change, DamagedRecord, Record, study_folder
 from icl.storage.schema import RULES, Provenance
 from icl.storage.search import search
 from icl.tasks.task import Task
-from icl.types import Dataset, Example
+from icl.types import LABELLED, Dataset, Example
 
 _ANY_SELECTION = {"name": "random", "_target_": "icl.prompting.selection.RandomSelection"}
 
@@ -84,7 +84,7 @@ def find_data(about: Provenance, folder: Path, grids: Sequence[Grid]) -> Dataset
     for source in _sources(about, folder, grids):
         with suppress(UserError):
             if source.files() or not (is_guarded.get() and isinstance(source, Hub)):
-                return source.load(_stored_task(about).shape)
+                return source.load(_stored_task(about).shape, LABELLED not in about.settings)
     return None
 
 
@@ -97,9 +97,10 @@ def stored_questions(records: Sequence[Record]) -> Dataset:
     source = _stored_source(about)
     rules = source.normalization or source.official_normalization() or about.normalization
     asked = list(questions.values())
-    return Dataset(
+    dataset = Dataset(
         about.dataset, [], asked, "", False, source.language, source.no_answer, rules or "squad"
     )
+    return replace(dataset, is_labelled=LABELLED not in about.settings)
 
 
 def stored_builder(about: Provenance, dataset: Dataset, k: int = 0) -> PromptBuilder:

@@ -15,6 +15,7 @@ from icl.prompting.formats import PromptFormat
 from icl.prompting.perturbation import Perturbation
 from icl.prompting.selection import Selection
 from icl.storage.spec import CellSpec
+from icl.tasks.agreement import AGREEMENT
 from icl.tasks.measure import Measure, Metric
 from icl.tasks.task import Task
 from icl.tracking.options import WandbOptions
@@ -55,6 +56,12 @@ class JobSettings:
     @property
     def config(self) -> Mapping[str, Any]:
         return self.spec.config
+
+    @property
+    def measures_agreement(self) -> bool:
+        """Whether agreement leads the report or a strategy. The data then needs no answers."""
+        named = self.report.measure, self.settle, self.config.get("trim")
+        return AGREEMENT.name in named and AGREEMENT.name not in self.metrics
 
     def __post_init__(self) -> None:
         require(

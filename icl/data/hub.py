@@ -2,7 +2,7 @@
 
 import logging
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +58,8 @@ class Hub(Source):
 
     def read(self) -> Splits:
         questions = self._examples(self.eval_split)
-        return self._examples(self.train_split) if self.train_split else None, questions
+        labelled = replace(self, needs_answers=True)
+        return labelled._examples(self.train_split) if self.train_split else None, questions
 
     def _config(self) -> str | None:
         return self.config and self.config.replace("{language}", self.language)

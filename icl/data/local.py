@@ -36,7 +36,7 @@ class Files(Source):
         path, answers = paths.get("train", paths["eval"]), paths.get("train_answers")
         # `sheet` names the evaluated sheet, and that of a training file too if this is another.
         is_free = self.sheet is None or paths.get("train") == paths["eval"]
-        options = replace(self, answers_apart=bool(answers))
+        options = replace(self, answers_apart=bool(answers), needs_answers=True)
         sheet = training_sheet(path, options) if is_free else None
         if sheet is None and not self.train:
             return None, questions
@@ -83,5 +83,7 @@ class Sample(Source):
 
 def read_files(source: Source) -> Splits:
     """Read a source's evaluation file, and then its training file if it has one."""
-    questions, *pool = (read_examples(path, source, source.use_context) for path in source.files())
-    return pool[0] if pool else None, questions
+    path, *training = source.files()
+    questions = read_examples(path, source, source.use_context)
+    labelled = replace(source, needs_answers=True)
+    return read_examples(training[0], labelled, source.use_context) if training else None, questions

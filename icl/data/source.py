@@ -75,10 +75,11 @@ class Source(ReadOptions, ABC):
         """Where the data is really read from, whatever its label."""
         return ", ".join(map(str, self.files())) or self.real_name()
 
-    def load(self, shape: Shape = Shape.SHORT_ANSWER) -> Dataset:
+    def load(self, shape: Shape = Shape.SHORT_ANSWER, needs_answers: bool = True) -> Dataset:
         """The dataset. It is read once per process, and again if one of its files changes."""
         stamps = tuple((path, file_stamp(path)) for path in self.files())
-        return _load(replace(self, shape=shape), self.label, self._excluded(), stamps)
+        source = replace(self, shape=shape, needs_answers=needs_answers)
+        return _load(source, self.label, self._excluded(), stamps)
 
     def settings(self) -> dict[str, Any]:
         """What defines the cell, as plain JSON values. Options left unset are left out."""
@@ -89,6 +90,7 @@ class Source(ReadOptions, ABC):
             "possible_variables",
         ):  # what counts is what the data makes of them
             settings.pop(key, None)
+        del settings["needs_answers"]  # what counts is whether the data has them
         if self.columns:
             settings["columns"] = list(self.columns)
         if isinstance(self.labels, Labels):
@@ -148,7 +150,10 @@ def _load(source: Source, label: str | None, excluded: tuple[str, ...], _stamps:
     ids = questions.all_ids if isinstance(questions, Examples) else [q.id for q in questions]
     unknown = sorted(set(excluded).difference(ids))
     has_labels = source.shape is Shape.CHOICE and not any(each.choices for each in questions)
-    if has_labels:
+    is_labelled = not isinstance(questions, Examples) or questions.is_labelled
+    if not is_labelled:
+        pool = pool or []  # a row without an answer cannot be a demonstration
+    elif has_labels:
         pool, questions = _labelled(pool, questions, name, notes)
     if pool is None:
         share = USUAL_HOLDOUT if source.holdout is None else source.holdout
@@ -171,7 +176,8 @@ def _load(source: Source, label: str | None, excluded: tuple[str, ...], _stamps:
         )
         leaked = {leak.id for leak in leaks}
         pool = [example for example in pool if example.id not in leaked]
-    has_unanswerable = not all(each.answers for part in (pool, questions) for each in part)
+    labelled = (pool, questions) if is_labelled else (pool,)
+    has_unanswerable = not all(each.answers for part in labelled for each in part)
     if held := sorted(set(excluded).difference(unknown, (each.id for each in questions))):
         notes.append(
             f"{name}: dataset.exclude names {held!r:.200}, which are not evaluated anyway."
@@ -195,6 +201,7 @@ def _load(source: Source, label: str | None, excluded: tuple[str, ...], _stamps:
         notes=tuple(notes),
         unknown_exclusions=tuple(unknown),
         variables=variables,
+        is_labelled=is_labelled,
     )
 
 

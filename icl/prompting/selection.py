@@ -39,6 +39,11 @@ class Selection(ABC):
     def check(self, dataset: Dataset, k: int) -> None:
         """Raise `UserError` for a mistake that can be seen before the sweep starts."""
         require(
+            dataset.is_labelled or bool(dataset.pool),
+            f"{dataset.name} has no answers, so its rows cannot be the demonstrations of k={k}. "
+            "Set k=0, or name examples that have answers with dataset.train=FILE.",
+        )
+        require(
             k <= len(dataset.pool),
             f"k={k} is more than the {len(dataset.pool)} examples in the pool of {dataset.name}.",
         )

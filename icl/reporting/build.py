@@ -47,6 +47,7 @@ def write_report(
 ) -> Report:
     """Write the tables, figures and page. `failures` describes cells that did not finish."""
     analysis = Analysis(study, options)
+    study = analysis.study
     homes = [home.resolve() for home in homes_of(study.cells)]
     folder = ReportFolder(out_dir, is_study=out_dir.resolve() in homes)
     results, cells = results_frame(study), cells_table(analysis)

@@ -95,7 +95,7 @@ def _flips(pair: Pair, measure: Measure, most_answers: int) -> Flips:
         return ours, theirs if pair.baseline.k else pair.baseline.holders[measure][question]
 
     needed = [(int(seeds[e]), int(questions[i])) for i, own in entries.items() for e in own]
-    lines = _read([(record, q) for seed, q in needed for record in records_of(seed, q)], measure)
+    lines = _read([(record, q) for seed, q in needed for record in records_of(seed, q)])
 
     kept = []
     for index, own in entries.items():
@@ -107,7 +107,7 @@ def _flips(pair: Pair, measure: Measure, most_answers: int) -> Flips:
             before: Control | Prediction = control or other
             texts = _shorten(before.prediction or ""), _shorten(after.prediction or "")
             sides = ours, None if control else theirs
-            was_right = bool(before.further[measure.name])
+            was_right = bool(before.further.get(measure.name, changes[entry] <= 0))
             seed = ours.about.seed
             change, replies = float(changes[entry]), _replies(before, after)
             outcomes.append(Outcome(seed, change, *texts, replies, was_right, *sides))
@@ -136,16 +136,14 @@ def _ranked(net: Floats, flips: Floats) -> Ints:
     return order[np.argsort(turns, kind="stable")]
 
 
-def _read(
-    needed: Sequence[tuple[LoadedRecord, int]], measure: Measure
-) -> dict[tuple[int, int], Prediction]:
+def _read(needed: Sequence[tuple[LoadedRecord, int]]) -> dict[tuple[int, int], Prediction]:
     """By record and question. They are read again, as a whole study's text is too much to keep."""
     records, questions = {id(record): record for record, _ in needed}, defaultdict(set)
     for record, question in needed:
         questions[id(record)].add(question)
 
     def lines(key: int) -> Iterator[tuple[tuple[int, int], Prediction]]:
-        own = questions_of(records[key].answers[measure].answered().keys)
+        own = questions_of(records[key].asked.answered().keys)
         places = np.flatnonzero(np.isin(own, list(questions[key]))).tolist()
         for place, line in records[key].answered_at(places).items():
             yield (key, int(own[place])), line

@@ -15,6 +15,7 @@ from icl.storage.snapshots import of_older_snapshots
 from icl.sweep import terminal
 from icl.sweep.plan import Plan
 from icl.sweep.rounds import Tally
+from icl.tasks.agreement import AGREEMENT
 from icl.tracking.runs import Tracker
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def finish(plans: Sequence[Plan], tally: Tally, tracker: Tracker) -> "Report | N
     failures = describe_failures(tally)
     if contents.records:
         study, options = contents.study(), settings.report
-        if options.measure not in [measure.name for measure in study.measures]:
+        if options.measure not in [measure.name for measure in (*study.measures, AGREEMENT)]:
             options = replace(options, measure=None)  # no cell that has it has finished
         terminal.note("Writing the report ...")
         report = write_report(study, settings.output_dir, options, failures)

@@ -168,6 +168,10 @@ def _series(assignment: Assignment) -> str:
 def _check(job: Job) -> None:
     model, seed = job.settings.model, job.asked_seeds()[0]
     require(
+        job.dataset.is_labelled or not job.settings.logprob,
+        f"logprob=true measures the right answer, and {job.dataset.name} has none. Remove it.",
+    )
+    require(
         model.gives_logprob() or not job.settings.logprob,
         f"{model.name} cannot give log-probabilities through its backend. Set logprob=false.",
     )
@@ -176,7 +180,7 @@ def _check(job: Job) -> None:
 
 
 def _check_leading_measure(jobs: Sequence[Job], settings: JobSettings) -> None:
-    names = list({measure.name for job in jobs for measure in job.measures})
+    names = list({name for job in jobs for name in job.measure_names})
     wanted = settings.report.measure
     require(
         wanted is None or wanted in names or not jobs,

@@ -56,6 +56,11 @@ class Choice(Task):
     def fitted(self, dataset: Dataset, model: Model) -> Self:
         """Settings that the method does not use go back to their defaults, so as to be one cell."""
         labels_of(dataset)
+        require(
+            bool(choices_of(dataset.questions[0], dataset)),
+            f"{dataset.name} has no answers to take the labels from. Name them, as in "
+            "dataset.labels=[negative,positive], or use task=short_answer.",
+        )
         task = super().fitted(dataset, model)
         if self.method is Method.DIRECT and not model.gives_logprob():
             log.warning(
@@ -95,7 +100,7 @@ class Choice(Task):
 
     def measures(self, dataset: Dataset) -> Sequence[Measure]:
         has_classes = labels_of(dataset) and all(len(q.answers) == 1 for q in dataset.questions)
-        return [each for each in self.scored_by if has_classes or each is not MACRO_F1]
+        return [each for each in super().measures(dataset) if has_classes or each is not MACRO_F1]
 
     @property
     def arrangement(self) -> Arrangement:
@@ -139,7 +144,8 @@ class Choice(Task):
         scores = details["choice_scores"] = self._scores(question.requests, replies, len(choices))
         place = scores.index(max(scores))
         # The line's `raw` is the chosen word, and its `logprob` that of the right choice.
-        reply = replace(replies[choices.index(example.answers[0])], text=words[place])
+        right = choices.index(example.answers[0]) if example.answers else place
+        reply = replace(replies[right], text=words[place])
         return Answer(example, dataset, choices[place], reply, details)
 
     def answer_again(
@@ -159,11 +165,15 @@ class Choice(Task):
 
     def facts(self, rows: Sequence[Line], dataset: Dataset) -> dict[str, Any]:
         """The method, and the accuracy of guessing and of always giving the commonest label."""
-        chance = fmean(len(row.answers) / len(row.further["choices"]) for row in rows)
-        facts = {"method": self.method.value, "chance": 100 * chance}
+        facts: dict[str, Any] = {"method": self.method.value}
+        if dataset.is_labelled:
+            chance = fmean(len(row.answers) / len(row.further["choices"]) for row in rows)
+            facts["chance"] = 100 * chance
         if self.method is Method.GENERATE:
             facts["unnamed"] = _unnamed(rows)
-        if labels_of(dataset):
+        if labels_of(dataset) and not dataset.is_labelled:
+            facts["labels"] = len(labels_of(dataset))
+        elif labels_of(dataset):
             golds = Counter(answer for row in rows for answer in row.answers)
             facts["majority"] = 100 * max(golds.values()) / len(rows)
         return facts

@@ -29,7 +29,7 @@ def labels_of(dataset: Dataset) -> tuple[str, ...]:
         labels = first if all(set(each.choices) == set(first) for each in examples) else ()
     else:
         labels = _distinct_answers(dataset)
-    for example in examples:
+    for example in examples if dataset.is_labelled else dataset.pool:
         choices = example.choices or labels
         if len(choices) < 2 or not example.answers or not set(example.answers) <= set(choices):
             raise UserError(
@@ -44,7 +44,7 @@ def labels_of(dataset: Dataset) -> tuple[str, ...]:
 def doubt_about_labels(dataset: Dataset) -> str | None:
     """A sentence, if labels that were taken from the answers look as if they were not meant."""
     labels = labels_of(dataset)
-    if dataset.questions[0].choices:
+    if dataset.questions[0].choices or not labels:
         return None
     examples = [*dataset.pool, *dataset.questions]
     counts = Counter(answer for example in examples for answer in example.answers)

@@ -72,7 +72,12 @@ class Reasoning(Task):
         reply, marks = whole_reply(text, replace(request, label="")), self._marks(request)
         if example.choices:
             return marked_words(reply, marks)
-        return final_answer(reply, example.answers[0] if example.answers else "", marks)
+        if example.answers:
+            return final_answer(reply, example.answers[0], marks)
+        # No gold answer says what kind is wanted. An unmarked one is a number if it can be.
+        words = final_answer(reply, "", marks)
+        is_number = not list(marks.find(reply)) and any(map(str.isdigit, words))
+        return final_answer(reply, "0", marks) if is_number else words
 
     def answer_again(
         self, question: Question, reply: Completion, stored: Mapping[str, Any]

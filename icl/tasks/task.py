@@ -128,7 +128,7 @@ class Task:
 
     def measures(self, dataset: Dataset) -> Sequence[Measure]:
         """Those of `scored_by` that apply to the data."""
-        return self.scored_by
+        return self.scored_by if dataset.is_labelled else ()
 
     def main_measure(self, dataset: Dataset) -> Measure:
         """The one that leads the report."""

@@ -75,6 +75,9 @@ class HuggingFaceBackend(Backend):
     def identity(self) -> dict[str, Any]:
         return dict(self._identity)
 
+    def repeats_itself(self) -> bool:
+        return True
+
     def likelihood_identity(self) -> dict[str, Any]:
         """Earlier versions rounded a half-precision model's logits before they scored them."""
         return {} if self._dtype == "float32" else {"logits": "float32"}

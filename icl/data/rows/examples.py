@@ -22,6 +22,7 @@ class Examples(list[Example]):
     notes: tuple[str, ...] = ()  # sentences on the columns that were read and the rows left out
     all_ids: Sequence[str] = ()  # in the file's order, with those of the rows that have no label
     variables = Variables()
+    is_labelled = True
 
 
 def to_examples(
@@ -35,7 +36,9 @@ def to_examples(
         except UserError as error:
             file.refuse(where, error)
     all_ids = [example.id for example in file.examples]
-    if options.shape is Shape.CHOICE:
+    if reader.unlabelled:
+        file.forget_answers()
+    elif options.shape is Shape.CHOICE:
         file.leave_out_unlabelled()
     file.name_labels()
     file.choose()
@@ -50,6 +53,7 @@ def to_examples(
     found.notes = tuple(f"{found.name}: {note}" for note in [*reader.notes(), *file.notes])
     found.all_ids = all_ids
     found.variables = reader.variables()
+    found.is_labelled = not reader.unlabelled
     return found
 
 
@@ -79,6 +83,16 @@ class _File:
         hint = f" {_SKIP}" if self.examples else ""
         require(self._options.skip_bad_rows, f"{where}: {error}{hint}")
         self.faults.append(f"{where}: {error}")
+
+    def forget_answers(self) -> None:
+        """A score on the rows that happen to have an answer would pass for a score on all."""
+        if labelled := sum(bool(example.answers) for example in self.examples):
+            self.notes.append(
+                f"only {labelled} of {len(self.examples)} rows have an answer, so all are asked "
+                "and none is scored against its answer. To ask and score those alone, set "
+                "dataset.skip_bad_rows=true."
+            )
+        self.examples = [replace(example, answers=()) for example in self.examples]
 
     def leave_out_unlabelled(self) -> None:
         marks = no_label_marks(self.examples, self._labels, has_options=bool(self._offered))

@@ -82,7 +82,8 @@ class Layout:
         is_asked = "question" in self.parts or (is_document and "context" in self.parts)
         if not (is_asked or options.has_variables):
             return "question"
-        return None if "answer" in self.parts or options.answers_apart else "answer"
+        has_answers = "answer" in self.parts or options.answers_apart
+        return "answer" if options.needs_answers and not has_answers else None
 
 
 def with_stem_lifted(row: Row, options: ReadOptions) -> Row:
@@ -273,7 +274,8 @@ def missing(role: str, row: Row, options: ReadOptions) -> str:
     if role == "answer" and not options.answer_column:
         fix += (
             " If the answers are in a file of their own, one a line, set dataset.eval_answers=FILE,"
-            " and dataset.train_answers=FILE for a training file."
+            " and dataset.train_answers=FILE for a training file. With no answers at all, measure"
+            " what a change does to the predictions: report.measure=agreement."
         )
     if offered and options.shape is not Shape.CHOICE:
         fix += " Options are read by task=choice."

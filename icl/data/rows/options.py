@@ -32,6 +32,7 @@ class ReadOptions:
     sheet: str | int | None = None
     skip_bad_rows: bool = False
     shape: Shape = Shape.SHORT_ANSWER  # set by the task
+    needs_answers: bool = True  # false where the study measures agreement
     answers_apart: bool = added_setting(False)  # set where a second file holds the answers
     # Set by prompt files. The possible ones are variables only where a column has that very name.
     variables: tuple[str, ...] = added_setting(())

@@ -60,6 +60,7 @@ class RowReader:
         self._recent = lru_cache(maxsize=4096)(lambda text: text)
         self._notes: dict[str, str] = {}  # the first on each topic
         self.is_squad = False  # whether the rows have SQuAD's own layout
+        self.unlabelled = 0  # how many rows have no answer, where they need none
 
     def read(self, row: Row) -> tuple[Example, Options | None]:
         """The example, and its own options. Which of them it answers takes the whole file."""
@@ -227,6 +228,9 @@ class RowReader:
         return text.split(separator) if role == layout.split_role() else text
 
     def _answers(self, values: Mapping[str, Any], layout: Layout) -> tuple[str, ...]:
+        if "answer" not in values:
+            self.unlabelled += 1
+            return ()
         path = ("answer",) if self._options.answers_apart else layout.path("answer")
         value = self._listed(values["answer"], "answer", "".join(path), layout)
         if len(path) == 1 and has_parts(value):
@@ -245,6 +249,9 @@ class RowReader:
         elif not texts and (isinstance(value, dict) or plain_name("".join(path)) == "answerstext"):
             return ()  # SQuAD 2.0's own mark: nothing in answers.text
         if not any(texts):
+            if not (self._options.needs_answers or self._options.skip_bad_rows):
+                self.unlabelled += 1
+                return ()
             may_abstain = self._options.shape is Shape.SHORT_ANSWER
             other_way = "set is_impossible to true" if may_abstain else "remove the row"
             is_unlabelled = self._options.shape is Shape.CHOICE  # it is left out, and counted
@@ -266,7 +273,7 @@ class RowReader:
         require(all(finals), "the final answer is blank. Write it after the ####.")
         rationale = next((text for text, final in solutions if final is not None), "")
         has_own = "rationale" in layout.parts and (
-            self._options.answers_apart or layout.path("rationale") != layout.path("answer")
+            "answer" not in layout.parts or layout.path("rationale") != layout.path("answer")
         )
         if has_own:
             if self._is_table and isinstance(steps, str):
@@ -305,7 +312,7 @@ class RowReader:
             shuffles=any(convention.shuffles for convention in layout.conventions),
         )
         require(len(set(options.texts) - {""}) > 1, "it has fewer than two choices. Add more.")
-        if isinstance(marks := values["answer"], Places):
+        if isinstance(marks := values.get("answer"), Places):
             require(
                 marks.out_of == len(texts),
                 f"it has {len(texts)} choices and {marks.out_of} marks. Give each choice one. If "

@@ -50,7 +50,7 @@ def _sample(cells: Sequence[CellResult]) -> str:
 
 def has_labels(cell: CellResult) -> bool:
     """Whether all questions have the same choices, so that their shares mean something."""
-    return _fact(cell, "majority") is not None
+    return _fact(cell, "majority") is not None or bool(_fact(cell, "labels"))
 
 
 def _fact(cell: CellResult, name: str) -> object:

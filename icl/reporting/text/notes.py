@@ -6,6 +6,7 @@ from typing import assert_never
 
 from icl.analysis.cells import group_by
 from icl.analysis.notes import (
+    BothEmpty,
     Concern,
     Copies,
     DamagedManifest,
@@ -161,6 +162,8 @@ def _note(note: Note) -> str:
             return f"on the {changed:,} of {prompts:,} prompts that it could change"
         case OnOtherPrompts(other, prompts):
             return f"on the {other:,} of {prompts:,} prompts that differ"
+        case BothEmpty(questions):
+            return f"without {count(questions, 'question')} that both left empty"
         case Shown(k, fewest, most):
             return f"k={k} showed {span([f'{round(each, 2):g}' for each in (fewest, most)])}"
         case FewClusters(effective, clusters):

@@ -13,6 +13,7 @@ from icl.analysis.pairing import Pair
 from icl.reporting.text.captions import gold_labels, has_labels, predicted
 from icl.reporting.text.next_step import missing_baselines
 from icl.reporting.text.notes import LOSSES, say, shown_by_k, without_ks
+from icl.reporting.text.predictions import about_agreement
 from icl.reporting.text.quantities import (
     BASELINES,
     count,
@@ -175,6 +176,7 @@ def between_sentence(alike: Sequence[Comparison]) -> str:
 
 def cautions(panel: Panel, comparisons: Sequence[Comparison], margin: float) -> Iterator[str]:
     """`comparisons` are the panel's own, in one measure."""
+    yield from about_agreement(panel)
     if "gold" in missing_baselines(panel):
         yield "No gold cell has these settings and questions, so nothing is compared with gold."
     if "k=0" in missing_baselines(panel):

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
 
+from icl.analysis.agreement.references import is_asking_of
+from icl.analysis.agreement.scores import with_agreement
 from icl.analysis.analysis import Analysis
 from icl.analysis.cells import CellResult
 from icl.analysis.comparisons import GROUPS, Comparison, Kind
@@ -18,6 +20,7 @@ from icl.stats.verdicts import Verdict
 from icl.storage.manifest import Stop
 from icl.storage.schema import Provenance
 from icl.sweep.cost import is_priced
+from icl.sweep.strategies.second_asking import with_second_askings
 from icl.sweep.strategies.strategy import Round, SoFar, Strategy
 
 
@@ -32,7 +35,7 @@ class Settle(Strategy):
             "settle needs something to compare: a k above 0, or two models, prompts or methods.",
         )
         for job in typed:
-            names = [each.name for each in job.measures]
+            names = job.measure_names
             require(
                 measure in names,
                 f"settle={measure} is no measure of {job.dataset.name}. "
@@ -46,7 +49,8 @@ class Settle(Strategy):
         # A headline is the mean over k, so it cannot be settled on some of them.
         series = {without(job.cell.settings, "k"): job for job in jobs}
         earlier = {(without(about.settings, "k"), about.k) for about in recorded}
-        return jobs + [series[key].at_k(k) for key, k in sorted(earlier) if key in series]
+        jobs += [series[key].at_k(k) for key, k in sorted(earlier) if key in series]
+        return with_second_askings(jobs, recorded)
 
     def next_round(self, so_far: SoFar) -> Round:
         jobs = {job.cell.id: job for job, _ in so_far.typed}
@@ -71,6 +75,7 @@ class _Look:
     def pursued(self) -> list[Comparison]:
         """The main comparisons and those of `settle_also`, where this grid holds their cells."""
         settings, study = self.settings, self.so_far.results()
+        study = with_agreement(study, replace(settings.report, measure=settings.settle))
         kinds = {Kind.MAIN, *settings.settle_also}
         if not any(job.settings.k for job in self.jobs.values()):
             kinds.add(Kind.VARIANTS)  # without demonstrations there is nothing else to compare
@@ -108,6 +113,9 @@ class _Look:
             for cell in cells:
                 seeds = max(look, _level(comparison)) if cell.k else look
                 wanted[_id(cell)] = max(wanted[_id(cell)], min(seeds, self.settings.max_seeds))
+        for again in (job.cell for job in self.jobs.values() if job.settings.asking):
+            firsts = (key for key, job in self.jobs.items() if is_asking_of(again, job.cell))
+            wanted[again.id] = max(wanted[key] for key in (again.id, *firsts))
         if wanted == now:
             # The report will also see the seeds that an earlier sweep left, so look at those too.
             return {cell: max(seeds, self._on_disk(cell)) for cell, seeds in now.items()}

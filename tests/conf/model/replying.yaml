@@ -1,0 +1,3 @@
+_target_: tests.replying.Replying
+name: replying
+chat: true
