@@ -7,6 +7,8 @@ base_url: null  # such as http://127.0.0.1:8000/v1; null is OPENAI_BASE_URL, or 
 api_key_env: null  # the variable with the key; null is OPENAI_API_KEY for OpenAI, no key elsewhere
 revision: null  # any tag; change it when the weights behind the name change, to ask afresh
 max_new_tokens: ${oc.select:task.budget,32}  # the task sets it; reasoning counts towards it
+temperature: 0  # 0 is greedy; above it, each seed is a new sample
+top_p: 1  # sample among the likeliest tokens that together have this probability
 window: null  # the context length; when set, demonstrations are dropped to fit
 tokenizer: null  # a hub name or folder, for exact token counts; null is a cautious estimate
 extra: {}  # more request parameters: +model.extra.seed=0; a null leaves one of ours out

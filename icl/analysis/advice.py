@@ -18,9 +18,9 @@ def advise(
     if not found.tests:
         return [Remark.ONE_PASSAGE]
     size, available = cells[0].questions_per_seed, _available(found, cells)
-    is_drawn = any(cell.is_drawn for cell in cells)
+    needs_seeds = any(cell.gains_from_seeds for cell in cells)
     sizes = [size or BLOCK, *(larger for larger in (40, 160) if larger > (size or BLOCK))]
-    if is_drawn:
+    if needs_seeds:
         enough = smallest_size(found, distance, family, available, sizes, measure.scale)
     else:
         enough = fewest_questions(found, distance, family, available, sizes[0])
@@ -32,7 +32,7 @@ def advise(
         # A small sample's mean and spread may be far from the truth, so it cannot show that
         # settling on all of the questions would fail.
         seeds = next_look(max(int(min(2 * available / sizes[0], LOOKS[-1])), settled_seeds))
-        if not is_drawn:
+        if not needs_seeds:
             seeds = math.ceil(min(available / sizes[0], LOOKS[-1]))
         return [replace(_priced(Size(seeds, sizes[0]), cells, available), is_a_guess=True)]
     if found.is_partial:
@@ -54,7 +54,7 @@ def _priced(size: Size, cells: Sequence[CellResult], available: float) -> WouldS
     for cell in cells:
         done = sum(each.n + each.unanswered for each in cell.totals)
         wanted = size.seeds * size.questions_per_seed
-        wanted = wanted if cell.is_drawn else int(min(wanted, available))
+        wanted = wanted if cell.gains_from_seeds else int(min(wanted, available))
         kept = done if cell.questions_per_seed == size.questions_per_seed else 0
         more = max(wanted - kept, 0)
         read = more / done * sum(each.tokens_prompt for each in cell.totals)
@@ -68,7 +68,7 @@ def _priced(size: Size, cells: Sequence[CellResult], available: float) -> WouldS
         prices = model.get("price_in") or 0, model.get("price_out") or 0
         money += (read * prices[0] + written * prices[1]) / 1e6
     known_seconds = None if math.isnan(seconds) else seconds
-    is_drawn = any(cell.is_drawn for cell in cells)
+    needs_seeds = any(cell.gains_from_seeds for cell in cells)
     return WouldSettle(
-        *size, answers, round(tokens), known_seconds, money or None, is_drawn=is_drawn
+        *size, answers, round(tokens), known_seconds, money or None, is_drawn=needs_seeds
     )

@@ -16,7 +16,7 @@ from icl.analysis.labels import CellSettings, Label, has_settings
 from icl.analysis.notes import Concern, Gap, Loss, Lost, Note, Remark
 from icl.analysis.options import margin_key, parse_selector
 from icl.errors import did_you_mean, require
-from icl.stats.estimate import Estimate, Sample, estimate
+from icl.stats.estimate import Estimate, Sample, counting_repeats, estimate
 from icl.stats.looks import allowing_for_looks
 from icl.storage.manifest import Grid, Stop
 from icl.storage.schema import Provenance, Totals
@@ -94,7 +94,7 @@ class CellResult:
         """False where the seed is known to make no difference to a question's prompt."""
         if self.k == 0 or len(self.records) == 1:
             return self.k > 0
-        if len({record.sources for record in self.records.values()}) == 1:
+        if len({record.about.prompts_fingerprint for record in self.records.values()}) == 1:
             return False
         # Blocks differ in their questions, so the settings have to say if demonstrations do too.
         settings = self.settings
@@ -102,6 +102,16 @@ class CellResult:
         if not (self.questions_per_seed and is_fixed) or settings["selection.order"] == "shuffled":
             return True
         return len({_perturbed_head(record.about) for record in self.records.values()}) > 1
+
+    @cached_property
+    def is_repeated(self) -> bool:
+        """Whether each seed is a new sample, also of the same prompt."""
+        return any(record.about.is_repeat for record in self.records.values())
+
+    @property
+    def gains_from_seeds(self) -> bool:
+        """Whether another seed says something new about a question that it was already asked."""
+        return self.is_drawn or self.is_repeated
 
     @cached_property
     def questions_asked(self) -> int:
@@ -170,7 +180,7 @@ class CellResult:
             Remark.SHORT: self.is_short,
             Remark.CHANGED_NOTHING: self.changed_nothing,
             Remark.ONE_DRAW: len(self.records) == 1 and self.is_drawn,
-            Remark.SAME_FOR_EVERY_SEED: not self.is_drawn and self.k > 0,
+            Remark.SAME_FOR_EVERY_SEED: not self.gains_from_seeds and self.k > 0,
             Remark.PILOT: self.is_pilot,
         }
         return [*(flag for flag, is_so in holds.items() if is_so), *self.losses]
@@ -191,6 +201,13 @@ class CellResult:
             pairs = zip(questions_of(keys).tolist(), seeds_of(keys).tolist(), strict=True)
             holders[measure] = {question: records[seed] for question, seed in pairs}
         return holders
+
+    def holder(self, measure: Measure, seed: int, question: int) -> LoadedRecord | None:
+        """Without demonstrations: the record whose answer to a question stands for this seed."""
+        own = self.records.get(seed) if self.is_repeated else None
+        if own and measure in own.answers and question in questions_of(own.answers[measure].keys):
+            return own
+        return self.holders[measure].get(question)
 
     @cached_property
     def scores(self) -> dict[Measure, Estimate]:
@@ -320,17 +337,20 @@ def estimate_over(
     """The estimate from a sample of these cells' answers, as their design requires."""
     if not len(sample.values):
         return None
-    if not any(cell.is_drawn for cell in cells):
-        sample = sample.as_one_draw()
+    has_one_prompt = not any(cell.is_drawn for cell in cells)
     unseen = 0.0
     if measure.unseen_variance:
         # A class that was not asked is at least as uncertain as one that was asked once.
         golds = ([*cell.golds, *sorted(cell.classes - set(cell.golds))] for cell in cells)
         unseen = measure.scale**2 * max(map(measure.unseen_variance, filter(None, golds)))
-    found = estimate(sample, measure.scale, unseen)
+    found = estimate(sample.as_one_draw() if has_one_prompt else sample, measure.scale, unseen)
     assert found is not None
     if any(cell.is_sequential for cell in cells):
         found = allowing_for_looks(found, measure.scale)
+    if has_one_prompt:
+        if not any(cell.is_repeated for cell in cells):
+            return replace(found, bounds=bounds)
+        found = counting_repeats(found, sample)
     # A reused answer is in its question's cluster, so it adds no certainty. Only the count is off.
     numbers = {seed: record.seed_number for cell in cells for seed, record in cell.records.items()}
     same = {numbers[seed]: numbers[earlier] for seed, earlier in repeated_seeds(cells).items()}

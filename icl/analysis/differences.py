@@ -171,7 +171,7 @@ def judge(
             each.is_hopeless = True
         elif each.verdict is Verdict.INCONCLUSIVE:
             distance = distance_to_decide(found, margin)
-            if any(cell.is_drawn for cell in each.cells):
+            if any(cell.gains_from_seeds for cell in each.cells):
                 each.is_hopeless = has_used_up_its_questions(found, distance)
             else:
                 each.is_hopeless = _have_asked_all(each.cells)

@@ -127,5 +127,5 @@ def _missing(
 
 def _server_concerns(records: Sequence[Record]) -> Iterator[Concern]:
     for model, own in group_by(records, lambda record: record.about.model).items():
-        if any(record.totals.sampled for record in own):
+        if any(record.totals.sampled and not record.about.is_repeat for record in own):
             yield Sampled(model)

@@ -9,7 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icl.analysis.answers import Answers, LoadedRecord, Scores, as_numbers, questions_of, seeds_of
+from icl.analysis.answers import (
+    Answers,
+    LoadedRecord,
+    Scores,
+    as_numbers,
+    joined,
+    questions_of,
+    seeds_of,
+)
 from icl.analysis.cells import CellResult
 from icl.analysis.labels import without
 from icl.analysis.notes import Loss
@@ -105,12 +113,18 @@ class Pair:
         own = self._own_differences(measure)
         return own.minus(self.minus.differences(measure)) if self.minus else own
 
+    @property
+    def _serving_cell(self) -> CellResult | None:
+        """The one without demonstrations. Of two, a greedy one, so that no repeat goes unused."""
+        zero_shot = (cell for cell in (self.baseline, self.cell) if cell.k == 0)
+        return min(zero_shot, key=lambda cell: cell.is_repeated, default=None)
+
     def _own_records(self, measure: Measure) -> dict[int, tuple[LoadedRecord, LoadedRecord]]:
         """A cell without demonstrations serves every seed whose questions it was asked."""
         ours, theirs = ({s: c.records[s] for s in c.seeds(measure)} for c in self.cells[:2])
-        if theirs and self.baseline.k == 0:
+        if theirs and self._serving_cell is self.baseline:
             theirs = _serving(ours, self.baseline, measure)
-        elif ours and self.cell.k == 0:
+        elif ours and self._serving_cell is self.cell:
             ours = _serving(theirs, self.cell, measure)
         return {seed: (ours[seed], theirs[seed]) for seed in sorted(ours) if seed in theirs}
 
@@ -178,15 +192,11 @@ class Pair:
 
     def _aligned(self, measure: Measure) -> tuple[Ints, Answers, Answers]:
         ours, theirs = self.cell.answers[measure], self.baseline.answers[measure]
-        if self.baseline.k == 0:
-            theirs = theirs.by_question()
-            here, there = _matches(questions_of(ours.keys), theirs.keys)
-        elif self.cell.k == 0:
-            ours = ours.by_question()
-            there, here = _matches(questions_of(theirs.keys), ours.keys)
-            return theirs.keys[there], ours.take(here), theirs.take(there)
-        else:
-            here, there = _matches(ours.keys, theirs.keys)
+        if self._serving_cell is self.baseline:
+            theirs = _served(ours.keys, self.baseline, measure)
+        elif self._serving_cell is self.cell:
+            ours = _served(theirs.keys, self.cell, measure)
+        here, there = _matches(ours.keys, theirs.keys)
         return ours.keys[here], ours.take(here), theirs.take(there)
 
 
@@ -257,12 +267,25 @@ def _where(mask: Bools, these: Scores, others: Scores) -> Scores:
     return np.where(mask, these.T, others.T).T
 
 
+def _served(keys: Ints, zero_shot: CellResult, measure: Measure) -> Answers:
+    """Its answer for each key: that seed's own sample, or else the question's first."""
+    every = zero_shot.answers[measure]
+    firsts = every.by_question()
+    here, there = _matches(questions_of(keys), firsts.keys)
+    served = firsts.take(there)._replace(keys=keys[here])
+    if not zero_shot.is_repeated:
+        return served
+    own = every.take(np.isin(every.keys, keys))
+    return joined([own, served.take(~np.isin(served.keys, own.keys))])
+
+
 def _serving(
     seeded: dict[int, LoadedRecord], zero_shot: CellResult, measure: Measure
 ) -> dict[int, LoadedRecord]:
-    holders, serving = zero_shot.holders[measure], {}
+    serving = {}
     for seed, record in seeded.items():
-        found = map(holders.get, map(int, questions_of(record.answers[measure].keys)))
+        questions = map(int, questions_of(record.answers[measure].keys))
+        found = (zero_shot.holder(measure, seed, question) for question in questions)
         if holder := next(filter(None, found), None):
             serving[seed] = holder
     return serving

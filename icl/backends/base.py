@@ -11,7 +11,7 @@ from icl.credentials import hidden
 from icl.errors import require
 from icl.hashing import fingerprint
 from icl.tasks.replies.extraction import spent_on_reasoning, was_ended_too_soon
-from icl.types import Completion, Failure, Request, defining_fields
+from icl.types import Completion, Failure, Request, added_setting, defining_fields
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +40,7 @@ class Backend(ABC):
     def complete(
         self, requests: Sequence[Request]
     ) -> Iterator[tuple[Request, Completion | Failure]]:
-        """Answer distinct requests greedily, each as it arrives, in any order.
+        """Answer distinct requests, each as it arrives, in any order.
 
         Raises `ModelError` for a fault that the model's other cells would meet too.
         """
@@ -132,6 +132,10 @@ class Backend(ABC):
     def is_chat(self) -> bool:
         return False
 
+    def is_sampling(self) -> bool:
+        """Whether it draws its answers. Each seed then asks for its own `Request.sample`."""
+        return False
+
     def gives_logprob(self) -> bool:
         """It follows from the settings alone, so it is the same in every run of a study."""
         return False
@@ -159,3 +163,21 @@ class Backend(ABC):
     def rough_seconds(self, requests: int, tokens: int) -> float | None:
         """About how long so many requests take, with so many tokens in all; None if unknown."""
         return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SamplingBackend(Backend):
+    """A backend that is greedy at temperature 0, and samples above it."""
+
+    temperature: float = added_setting(0.0)
+    top_p: float = added_setting(1.0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.temperature >= 0, "model.temperature must be 0, for greedy answers, or more.")
+        require(0 < self.top_p <= 1, "model.top_p must be above 0, and at most 1.")
+        if not self.is_sampling():  # the likeliest token is always kept, so it is the same cell
+            object.__setattr__(self, "top_p", 1.0)
+
+    def is_sampling(self) -> bool:
+        return self.temperature > 0

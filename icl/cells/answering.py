@@ -64,6 +64,7 @@ class Answerer:
     cache: PredictionCache
     purse: Purse
     snapshot: str | None  # what the server last said that it answers with
+    is_worth_caching: Callable[[Request, Completion], bool] = lambda request, reply: True
     _known: dict[str, Completion] = field(default_factory=dict)
 
     @classmethod
@@ -129,18 +130,19 @@ class Answerer:
             if not (key := missing.pop(request, "")):
                 continue
             if isinstance(reply, Completion):
-                reply = self._keep(key, reply)
+                reply = self._keep(key, request, reply)
             yield request, reply
         for request in missing:
             yield request, Failure("the backend gave no answer")
 
-    def _keep(self, key: str, reply: Completion) -> Completion:
+    def _keep(self, key: str, request: Request, reply: Completion) -> Completion:
         if reply.served_by:
             if is_other_snapshot(reply.served_by, self.snapshot):
                 self._known.clear()
             reply, self.snapshot = replace(reply, answered_at=time.time()), reply.served_by
         self._known[key] = replace(reply, tokens_computed=0)
-        if reply.finish != "refused":  # a filter may decide otherwise next time
+        # A filter may decide otherwise next time.
+        if reply.finish != "refused" and self.is_worth_caching(request, reply):
             self.cache.put(key, reply)
         return reply
 

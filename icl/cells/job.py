@@ -189,13 +189,22 @@ class Job:
     def continued(self, **changes: Any) -> "Job":
         return replace(self, known_as=self.known_as.model_copy(update=changes))
 
+    @cached_property
+    def is_repeated(self) -> bool:
+        """Whether each seed is a new sample. It is not where the task only scores its choices."""
+        is_sampling = self.settings.model.is_sampling()
+        return is_sampling and self.builder.request([], self.questions[0]).generate
+
+    def _repeat(self, seed: int) -> int:
+        return seed if self.is_repeated else 0
+
     def asked_seeds(self) -> tuple[int, ...]:
         usual = range(len(self.blocks)) if self.questions_per_seed else USUAL_SEEDS
         return self.distinct_seeds(self.settings.seeds or usual)
 
     def distinct_seeds(self, seeds: Iterable[int]) -> tuple[int, ...]:
-        """Without demonstrations a block is the same for every seed, so it is answered once."""
-        if self.questions_per_seed and not self.settings.k:
+        """Without demonstrations a block is the same for every seed, unless answers are drawn."""
+        if self.questions_per_seed and not (self.settings.k or self.is_repeated):
             seeds = (seed % len(self.blocks) for seed in seeds)
         return tuple(dict.fromkeys(seeds))
 
@@ -207,7 +216,7 @@ class Job:
         questions, size = self.questions_of(seed), self._prompts_at_once
         for start in range(0, len(questions), size):
             lot = self.builder.build(questions[start : start + size], seed)
-            yield numbered(lot, 0, self.settings.asking)
+            yield numbered(lot, self._repeat(seed), self.settings.asking)
 
     def prompts_fingerprint(self, seed: int) -> str:
         return fingerprint([prompt.fingerprint for lot in self.prompts(seed) for prompt in lot])
@@ -223,7 +232,8 @@ class Job:
         return Provenance(
             **self._provenance,
             seed=seed,
-            sample=sample_number(0, self.settings.asking),
+            is_repeat=self.is_repeated,
+            sample=sample_number(self._repeat(seed), self.settings.asking),
             prompts_fingerprint=prompts_fingerprint,
             example=example,
         )

@@ -92,7 +92,9 @@ def _flips(pair: Pair, measure: Measure, most_answers: int) -> Flips:
 
     def records_of(seed: int, question: int) -> tuple[LoadedRecord, LoadedRecord]:
         ours, theirs = records[seed]
-        return ours, theirs if pair.baseline.k else pair.baseline.holders[measure][question]
+        if pair.baseline.k:
+            return ours, theirs
+        return ours, pair.baseline.holder(measure, ours.about.seed, question) or theirs
 
     needed = [(int(seeds[e]), int(questions[i])) for i, own in entries.items() for e in own]
     lines = _read([(record, q) for seed, q in needed for record in records_of(seed, q)])

@@ -18,7 +18,7 @@ Carter, Schnepel and Steigerwald (2017). For groups of one size these are G / (G
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -158,6 +158,24 @@ def estimate(sample: Sample, unit: float = 100.0, unseen: float = 0.0) -> Estima
         by_questions = min(by_questions / recurrence, by_questions + of_both)
     parts = by_seeds, by_questions, max(variance - by_seeds - by_questions, 0.0)
     return Estimate(mean, seed_count, questions, answers, *parts, tuple(tests), clusters)
+
+
+def counting_repeats(found: Estimate, sample: Sample) -> Estimate:
+    """`found` is the estimate of `sample.as_one_draw()`, whose seeds all sampled one prompt.
+
+    Such samples are independent, so a seed has no effect of its own, and the spread of the
+    questions' means holds all of the noise. The interval therefore stands. This only says how much
+    of its variance more repeats would remove.
+    """
+    questions = _renumbered(sample.questions)
+    counts = np.bincount(questions)
+    means = np.bincount(questions, sample.values) / counts
+    found = replace(found, seeds=len(np.unique(sample.seeds)), answers=len(questions))
+    if not found.tests or len(questions) == len(counts):
+        return found
+    within = ((sample.values - means[questions]) ** 2).sum() / (len(questions) - len(counts))
+    by_answers = min(float(within * (1 / counts).mean() / len(counts)), found.by_questions)
+    return replace(found, by_questions=found.by_questions - by_answers, by_answers=by_answers)
 
 
 def _renumbered(numbers: Ints) -> Ints:

@@ -51,6 +51,14 @@ class MeasureFacts(Stored):
     is_pass_or_fail: bool = False
 
 
+class JudgeFacts(Stored):
+    """Who gave a record's `judged` scores, and on which question."""
+
+    name: str
+    rubric: str
+    fingerprint: str  # of all that can change a verdict
+
+
 class Provenance(Stored):
     """cell.json: which cell and seed this is, and what its answers came from."""
 
@@ -83,10 +91,12 @@ class Provenance(Stored):
     classes: dict[str, int] = {}  # each gold label's count among all of the dataset's questions
     normalization: Normalization | None = None
     likelihood_identity: dict[str, Any] = {}
+    is_repeat: bool = False  # its seed drew its own answers, also to prompts that others share
     sample: int = 0  # the `Request.sample` of its written answers
     rules: int = 0  # the `RULES` that it was last checked against
     model_code: str | None = None  # a fingerprint of the user's own backend
     metric_code: dict[str, str] = {}  # and of each of their metrics
+    judge: JudgeFacts | None = None
 
     @property
     def cell(self) -> Cell:
@@ -119,6 +129,9 @@ class Totals(Scores):
     answered_at: float = 0.0  # when it did, in seconds since 1970
     tokens_computed: int = 0
     seconds: float = 0.0
+    judge_tokens_prompt: int = 0
+    judge_tokens_generated: int = 0
+    judge_tokens_computed: int = 0
 
 
 class Control(Scores):

@@ -1,5 +1,6 @@
 """Plan: check every job, merge duplicates, and find what the study has of them already."""
 
+import logging
 import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -31,6 +32,8 @@ from icl.sweep.updating import update_records
 from icl.tracking import runs
 
 _IDS_IN_A_MESSAGE = 100
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -175,6 +178,12 @@ def _check(job: Job) -> None:
         model.gives_logprob() or not job.settings.logprob,
         f"{model.name} cannot give log-probabilities through its backend. Set logprob=false.",
     )
+    if model.is_sampling() and not job.is_repeated:
+        log.warning(
+            "The temperature of %s changes nothing, since the choices are scored and no answer is "
+            "written. To sample, set task.method=generate.",
+            model.name,
+        )
     job.builder.check()
     job.describe(seed, job.builder.build(job.questions[:1], seed)[0], "")
 

@@ -21,6 +21,7 @@ from icl.backends.api.servers import Host, Served, is_same_name
 from icl.backends.api.session import Session
 from icl.backends.api.thinking import Thinking, is_untagged
 from icl.errors import ModelError, NoLogprob, UserError
+from icl.hashing import generator
 from icl.types import Completion, Finish, Request
 
 _ENDINGS: dict[Fault, Finish] = {Fault.REFUSED: "refused", Fault.REASONING: "reasoning"}
@@ -166,6 +167,7 @@ class Asker:
     def _body(self, request: Request, limit: int) -> Body:
         model, server = self.model, self.host.server
         body: Body = {"model": model.name, "temperature": 0, **server.neutral}
+        body |= (server.unfiltered if model.temperature else {}) | model.sampling
         if model.is_chat():
             # No `stop`: it would end the answer at a leading blank line, or inside the reasoning.
             messages = [message._asdict() for message in request.messages]
@@ -173,7 +175,8 @@ class Asker:
         else:
             stop = list(request.stop[:_MOST_STOPS]) or None
             body |= {"prompt": request.prompt, "max_tokens": limit, "stop": stop}
-        return body | model.access.parameters
+        body |= model.access.parameters
+        return _with_own_seed(body, request) if model.is_sampling() else body
 
     def _count(self, request: Request) -> int:
         for limit in (1, self.model.max_new_tokens):  # some servers refuse so low a limit
@@ -205,3 +208,13 @@ class Asker:
             )
         # The name that it lists may be an alias too, and stay when the snapshot behind it moves.
         return str(served if host.server.is_known else replace(served, weights=named or ""))
+
+
+def _with_own_seed(body: Body, request: Request) -> Body:
+    """Under the user's one `seed`, repeats would be equal, and prompts would share their luck."""
+    if isinstance(body.get("options"), dict):  # Ollama's
+        body = body | {"options": _with_own_seed(body["options"], request)}
+    if not isinstance(seed := body.get("seed"), int):
+        return body
+    own = generator(seed, request.sample, request.prompt, request.messages)
+    return body | {"seed": own.getrandbits(31)}

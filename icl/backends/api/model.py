@@ -11,8 +11,8 @@ from typing import Any, Literal, NamedTuple
 from icl.backends.api.access import KEY_ADVICE, OPENAI_URL, Access
 from icl.backends.api.prompt_check import estimate_tokens
 from icl.backends.api.servers import Host
-from icl.backends.base import Backend
-from icl.errors import require
+from icl.backends.base import SamplingBackend
+from icl.errors import UserError, require
 from icl.tasks.replies.extraction import closes_unopened_reasoning
 from icl.types import Completion, Prices, Request
 
@@ -71,7 +71,7 @@ class Memory:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Model(Backend):
+class Model(SamplingBackend):
     """All that needs no server. conf/model/openai.yaml explains the fields."""
 
     api: Literal["completions", "chat"] = "chat"
@@ -119,6 +119,8 @@ class Model(Backend):
             not reserved,
             f"model.extra may not set {reserved}. See model.name and model.max_new_tokens.",
         )
+        for name in self.sampling.keys() & self._extra_options.keys():
+            raise UserError(f"model.{name} is set in model.extra too. Keep only model.{name}.")
         subject = repr((self.access.url, self.name, self.api, self.revision, self.extra))
         if self._memory.subject != subject:
             object.__setattr__(self, "_memory", Memory(subject, self.max_new_tokens))
@@ -154,6 +156,22 @@ class Model(Backend):
 
     def is_chat(self) -> bool:
         return self.api == "chat"
+
+    def is_sampling(self) -> bool:
+        """A null temperature in `extra` leaves it to the server, whose default is to sample."""
+        return super().is_sampling() or self._extra_options.get("temperature", 0) != 0
+
+    @property
+    def sampling(self) -> dict[str, float]:
+        """The user's own choices, which no request may go without."""
+        chosen = {"temperature": self.temperature} if self.temperature else {}
+        return chosen | ({"top_p": self.top_p} if self.top_p < 1 else {})
+
+    @property
+    def _extra_options(self) -> dict[str, Any]:
+        """Ollama also takes its parameters under `options`."""
+        nested = self.extra.get("options")
+        return self.extra | (dict(nested) if isinstance(nested, Mapping) else {})
 
     def gives_logprob(self) -> bool:
         """Whether to try. Only `check_logprob` finds out whether the server can."""

@@ -34,7 +34,7 @@ class Poster:
     def post(self, wanted: Body) -> tuple[Reply, Body]:
         """The reply, and the body that got it: `wanted`, less what the server will not take."""
         memory, blamed = self.model.memory, set[str]()
-        users_own = self.model.access.parameters.keys()
+        users_own = self.model.access.parameters.keys() | self.model.sampling.keys()
         while True:
             body = _without(wanted, (memory.rejected | blamed) - users_own)
             is_routed, provider = self._is_routed(blamed), memory.provider
@@ -91,7 +91,9 @@ class Poster:
     def _blame(self, error: RejectedError, body: Body) -> set[str]:
         """The parameters to leave out of another attempt. Raises if none could help."""
         model, access = self.model, self.model.access
-        ours = body.keys() - access.parameters.keys()  # those that the user did not set
+        users_own = {name: f"model.extra.{name}" for name in access.parameters}
+        users_own |= {name: f"model.{name}" for name in model.sampling}
+        ours = body.keys() - users_own.keys()
         match error.fault:
             case Fault.TOO_LONG:
                 raise TooLongError(
@@ -111,7 +113,7 @@ class Poster:
                     return spared
                 raise ModelError(
                     f"No provider of {model.name} takes all of: {', '.join(body)}. Leave out one "
-                    f"that model.extra sets. {error}"
+                    f"that model.extra, model.temperature or model.top_p sets. {error}"
                 )
             case Fault.MODEL if "provider" in body and model.memory.provider:
                 raise ModelError(
@@ -137,10 +139,10 @@ class Poster:
         if error.fault is not Fault.OTHER or error.status not in faults.INVALID:
             raise error
         neutral = ours & self.host.server.neutral.keys()
-        suspects = body.keys() & {"provider", *_OPTIONAL, *neutral, *access.parameters}
+        suspects = body.keys() & {"provider", *_OPTIONAL, *neutral, *users_own}
         parameter = faults.blamed_parameter(error.text, suspects)
-        if parameter in access.parameters:
-            raise ModelError(f"{model.name} rejects model.extra.{parameter}. {error}")
+        if parameter in users_own:
+            raise ModelError(f"{model.name} rejects {users_own[parameter]}. {error}")
         if parameter:
             return {parameter}
         if learnt := ours & model.memory.rejected:

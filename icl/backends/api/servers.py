@@ -17,6 +17,8 @@ from icl.backends.api.replies import Layout, read_or_empty
 # A server fills in what a request leaves out, from its own defaults or the checkpoint's. Penalties
 # can change the likeliest token even at temperature 0, so each is sent with a value that is off.
 _NO_PENALTY = {"frequency_penalty": 0, "presence_penalty": 0}
+# These change only samples. vLLM and SGLang take their defaults from the checkpoint.
+_NO_FILTER: Body = {"top_p": 1, "top_k": -1, "min_p": 0}
 _IN_THE_TEMPLATE = "+model.extra.chat_template_kwargs.enable_thinking=false"
 
 
@@ -116,6 +118,7 @@ class Server:
     # What to send.
     dialect: Dialect = field(default_factory=Dialect)
     neutral: Body = field(default_factory=lambda: _NO_PENALTY | {"repetition_penalty": 1})
+    unfiltered: Body = field(default_factory=dict)  # so that a sample can be any token
     chat_limit: str = "max_completion_tokens"  # its name for the token limit in a chat
     chat_parameters: Body = field(default_factory=dict)
     thinking_switch: str | None = None  # an override to suggest, beside `reasoning_effort`
@@ -211,6 +214,7 @@ SERVERS = {
     "vLLM": Server(
         owner="vllm",
         find_served=_vllm_model,
+        unfiltered=_NO_FILTER,
         thinking_switch=_IN_THE_TEMPLATE,
         echoes=True,
         refuses_other_names=True,
@@ -219,6 +223,7 @@ SERVERS = {
     "SGLang": Server(
         owner="sglang",
         find_served=_sglang_model,
+        unfiltered=_NO_FILTER,
         thinking_switch=_IN_THE_TEMPLATE,
         echoes=True,
     ),
@@ -227,6 +232,7 @@ SERVERS = {
         find_served=_llama_cpp_model,
         neutral=_NO_PENALTY
         | {"repeat_penalty": 1, "dry_multiplier": 0, "xtc_probability": 0, "typical_p": 1},
+        unfiltered=_NO_FILTER | {"top_k": 0},
         thinking_switch=_IN_THE_TEMPLATE,
         echoes=False,
         signs=((Fault.CROWDED, (500,), r"context size has been exceeded"),),
@@ -248,6 +254,7 @@ SERVERS = {
         find_served=_ollama_model,
         dialect=OllamaDialect(),
         neutral=_NO_PENALTY | {"repeat_penalty": 1, "typical_p": 1},
+        unfiltered=_NO_FILTER | {"top_k": 1_000_000},  # more than any vocabulary
         chat_limit="max_tokens",
         echoes=False,
         ends_at_context=True,

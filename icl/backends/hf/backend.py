@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, Literal
 
-from icl.backends.base import Backend
-from icl.backends.hf.decoding.continuation import Continuation
+from icl.backends.base import SamplingBackend
+from icl.backends.hf.decoding.continuation import Continuation, Sampler
 from icl.backends.hf.families import longest_input, stored_dtype, tree_obstacle
 from icl.backends.hf.loading.checkpoint import Checkpoint, find_checkpoint
 from icl.backends.hf.loading.hub import load_config
@@ -42,7 +42,7 @@ def _set_library_defaults() -> None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class HuggingFaceBackend(Backend):
+class HuggingFaceBackend(SamplingBackend):
     stored_as = "HuggingFaceBackend"
     merges_cells = True
 
@@ -196,11 +196,18 @@ class HuggingFaceBackend(Backend):
             requests, encoder.prompts(requests), encoder.targets(requests), strict=True
         ):
             if request.generate:
-                stop_rule = partial(has_stopped, request)
-                work[Continuation(prompt, self.max_new_tokens, stop_rule)] = request
+                stop_rule, sampler = partial(has_stopped, request), self._sampler(request)
+                answer = Continuation(prompt, self.max_new_tokens, stop_rule, sampler=sampler)
+                work[answer] = request
             if target:
                 work[Continuation(prompt, target=target)] = request
         return work
+
+    def _sampler(self, request: Request) -> Sampler | None:
+        if not self.is_sampling():
+            return None
+        key = fingerprint(request.sample, request.prompt, request.messages)
+        return Sampler(self.temperature, self.top_p, int(key, 16))
 
     def _require_fit(self, work: Sequence[Continuation], vocabulary: int) -> None:
         longest, window = max((each.length for each in work), default=0), self.context_window()
@@ -232,6 +239,7 @@ class HuggingFaceBackend(Backend):
             tokens_prompt=written.prompt_length,
             tokens_generated=len(written.answer),
             tokens_computed=sum(each.computed for each in work),
+            sampled=written.sampler is not None,
             tokens_target=0 if request.generate else len(scored.target),
         )
 

@@ -239,7 +239,8 @@ def _concern(concern: Concern) -> str:
         case Sampled(model):
             return (
                 f"Answers of {model} were sampled, not greedy, so another run may give others. "
-                "Seeds with the same prompts share one sample, and count once."
+                "Seeds with the same prompts share one sample, and count once. With "
+                "model.temperature set, each seed is a new sample."
             )
         case Pilots(cells):
             return (

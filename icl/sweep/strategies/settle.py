@@ -138,9 +138,9 @@ class _Look:
         ]
 
     def _is_capped(self, cell: CellResult) -> bool:
-        """A cell without demonstrations is full sooner, as it answers each block only once."""
+        """A greedy cell without demonstrations is full sooner: it answers each block only once."""
         most = self.settings.max_seeds
-        if not cell.k:
+        if not (cell.k or cell.is_repeated):
             job = self.jobs.get(_id(cell))
             most = min(most, len(job.blocks)) if job else 0
         return len(cell.records) >= most

@@ -3,10 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from icl.backends.hf.prefixes import Parts, TokenText, count_tokens, from_ids, to_ids
 
 _LONGEST_MATCH = 8
+
+
+class Sampler(NamedTuple):
+    temperature: float
+    top_p: float
+    key: int  # all of the answer's randomness follows from it
 
 
 @dataclass(eq=False)
@@ -17,6 +24,7 @@ class Continuation:
     max_new_tokens: int = 0
     is_complete: Callable[[Sequence[int]], bool] = lambda answer: False  # the stop rule
     target: TokenText = ""
+    sampler: Sampler | None = None  # None is greedy
     answer: list[int] = field(default_factory=list)
     stopped: bool = False
     logprobs: list[float] = field(default_factory=list)  # of the target's tokens, so far
@@ -51,7 +59,7 @@ class Continuation:
     def accept(self, choices: Sequence[int], draft: Sequence[int] = ()) -> None:
         """Take the model's choices for as long as the draft foresaw them.
 
-        `choices[i]` is the greedy token after `draft[:i]`, so the answer is exactly the greedy one.
+        `choices[i]` is the model's token after `draft[:i]`, so a draft never changes the answer.
         """
         for choice, foreseen in zip(choices, [*draft, None], strict=True):
             self.answer.append(choice)

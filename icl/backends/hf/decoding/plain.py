@@ -8,10 +8,17 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-from transformers import GenerationConfig, StoppingCriteria, StoppingCriteriaList
+from transformers import (
+    GenerationConfig,
+    LogitsProcessor,
+    LogitsProcessorList,
+    StoppingCriteria,
+    StoppingCriteriaList,
+)
 
 from icl.backends.hf.decoding.continuation import Continuation
 from icl.backends.hf.decoding.decoder import TRIAL_FAULTS, Decoder
+from icl.backends.hf.decoding.sampling import draw
 from icl.backends.hf.devices import is_out_of_memory
 from icl.backends.hf.families import positions_depend_on_length
 from icl.backends.hf.prefixes import TokenText, from_ids, to_ids
@@ -32,7 +39,7 @@ class PlainDecoder(Decoder):
     def __init__(self, model: Any, batch_size: int = 1) -> None:
         """A batch holds `batch_size` tokens, or one prompt if that is longer."""
         super().__init__(model, batch_size)
-        # A checkpoint's own sampling settings and penalties would make decoding other than greedy.
+        # A checkpoint's own sampling settings and penalties would change what it writes.
         special = {name: getattr(model.generation_config, name) for name in _SPECIAL_IDS}
         if model.config.is_encoder_decoder and special["decoder_start_token_id"] is None:
             special["decoder_start_token_id"] = special["bos_token_id"]  # as `generate` does
@@ -80,6 +87,7 @@ class PlainDecoder(Decoder):
             **self._padded(["".join(each.prompt) for each in batch], left=not self._is_seq2seq),
             do_sample=False,
             max_new_tokens=max(each.max_new_tokens for each in batch),
+            logits_processor=LogitsProcessorList([_Draws(batch)]),
             stopping_criteria=StoppingCriteriaList([_StopRule(batch)]),
             **options,
         )
@@ -150,6 +158,22 @@ class PlainDecoder(Decoder):
             if is_out_of_memory(fault):
                 raise
             return False
+
+
+class _Draws(LogitsProcessor):
+    """Makes the drawn token the likeliest. `do_sample` would share one generator among the rows."""
+
+    def __init__(self, batch: Sequence[Continuation]) -> None:
+        self._batch = batch
+
+    def __call__(self, input_ids: Any, scores: Any) -> Any:
+        drawing = [
+            (row, c.sampler, len(c.answer)) for row, c in enumerate(self._batch) if c.sampler
+        ]
+        if drawing:
+            rows, samplers, positions = map(list, zip(*drawing, strict=True))
+            scores[rows, draw(scores[rows], samplers, positions)] = torch.inf
+        return scores
 
 
 class _StopRule(StoppingCriteria):

@@ -1,4 +1,4 @@
-"""The prefix-tree decoder: greedy decoding and scoring that compute each distinct token once."""
+"""The prefix-tree decoder: decoding and scoring that compute each distinct token once."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -10,8 +10,9 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface
 
 from icl.backends.hf.decoding.attention import Method, Step, Store, UnsupportedModel, tree_attention
-from icl.backends.hf.decoding.continuation import Continuation
+from icl.backends.hf.decoding.continuation import Continuation, Sampler
 from icl.backends.hf.decoding.decoder import TRIAL_FAULTS, Decoder
+from icl.backends.hf.decoding.sampling import draw
 from icl.backends.hf.decoding.scheduler import Piece, Scheduler
 from icl.backends.hf.decoding.slots import SlotTree
 from icl.backends.hf.devices import free_bytes, is_out_of_memory
@@ -21,6 +22,7 @@ from icl.backends.hf.kernels.native import compiled_kernel
 from icl.backends.hf.prefixes import TokenText, to_ids
 
 _SLOTS_PER_ROW = 24  # enough to keep steps full; more would only take memory
+_DRAWS_AT_ONCE = 128  # answers; each takes a few copies of a row of logits
 _MOST_MASK_CELLS = 2**26  # of a step whose masks cover whole prompts, as on a GPU
 # cuDNN's attention is left out: it plans anew for each shape, and each step has other shapes.
 _KERNELS = (SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH)
@@ -131,8 +133,9 @@ class TreeDecoder(Decoder):
 
 def _advance(pieces: Sequence[Piece], logits: Tensor, rows: Sequence[int]) -> None:
     """Give each piece's owner its next tokens, or the log-probabilities of its target's."""
-    choices = _greedy(logits) if any(piece.owner.max_new_tokens for piece in pieces) else []
+    choices = _greedy(logits) if any(_is_greedy(piece.owner) for piece in pieces) else []
     scored: list[tuple[Continuation, int, int]] = []
+    sampled: list[tuple[Piece, Sampler, Sequence[int]]] = []
     start = 0
     for piece in pieces:
         owner, own_rows = piece.owner, rows[start : start + piece.wanted]
@@ -140,13 +143,34 @@ def _advance(pieces: Sequence[Piece], logits: Tensor, rows: Sequence[int]) -> No
         if owner.target:
             following = to_ids(owner.target[len(owner.logprobs) :][: piece.wanted])
             scored += [(owner, *pair) for pair in zip(own_rows, following, strict=True)]
+        elif own_rows and owner.sampler:
+            sampled.append((piece, owner.sampler, own_rows))
         elif own_rows:
             owner.accept([choices[row] for row in own_rows], piece.draft)
+    for start in range(0, len(sampled), _DRAWS_AT_ONCE):
+        _sample(sampled[start : start + _DRAWS_AT_ONCE], logits)
     if scored:
         owners, at, tokens = zip(*scored, strict=True)
         logprobs = logits.log_softmax(-1, dtype=torch.float32)[list(at), list(tokens)]
         for owner, logprob in zip(owners, logprobs.tolist(), strict=True):
             owner.logprobs.append(logprob)
+
+
+def _sample(pieces: Sequence[tuple[Piece, Sampler, Sequence[int]]], logits: Tensor) -> None:
+    """Answers that share a row of logits each draw from it for themselves."""
+    wanted = (
+        (row, sampler, position)
+        for piece, sampler, rows in pieces
+        for position, row in enumerate(rows, start=len(piece.owner.answer))
+    )
+    at, samplers, positions = zip(*wanted, strict=True)
+    tokens = iter(draw(logits[list(at)], samplers, positions))
+    for piece, _, rows in pieces:
+        piece.owner.accept([next(tokens) for _ in rows], piece.draft)
+
+
+def _is_greedy(owner: Continuation) -> bool:
+    return bool(owner.max_new_tokens) and owner.sampler is None
 
 
 def _greedy(logits: Tensor) -> list[int]:
