@@ -34,9 +34,11 @@ max_cost: null  # run only the cells whose worst case fits this much money
 
 wandb:
   mode: auto  # online with a key, else offline; or online, offline, disabled
-  project: ${oc.env:WANDB_PROJECT,icl}
+  # A study keeps these four until they are given anew. At first they are WANDB_PROJECT, and so on.
+  project: null  # or else icl
   entity: null
-  tags: []  # empty is WANDB_TAGS
+  tags: null
+  notes: null
   texts: false  # true also logs the questions, answers and prompts of your own data
 
 report:

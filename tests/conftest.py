@@ -15,7 +15,8 @@ ROOT = Path(__file__).parent.parent
 @pytest.fixture(autouse=True)
 def no_credentials(monkeypatch, tmp_path_factory):
     """No test may reach a developer's real accounts or write to their W&B folders."""
-    for name in ("WANDB_API_KEY", "WANDB_MODE", "OPENAI_API_KEY", "OPENAI_BASE_URL"):
+    wandbs = (f"WANDB_{x}" for x in ("API_KEY", "MODE", "PROJECT", "ENTITY", "TAGS", "NOTES"))
+    for name in (*wandbs, "OPENAI_API_KEY", "OPENAI_BASE_URL"):
         monkeypatch.delenv(name, raising=False)
     home = tmp_path_factory.getbasetemp() / "wandb-home"
     for name in ("NETRC", "WANDB_CONFIG_DIR", "WANDB_CACHE_DIR"):

@@ -26,6 +26,7 @@ from icl.storage.spec import GROUPS, CellSpec
 from icl.tasks.catalogue import BUILT_IN
 from icl.tasks.measure import Metric
 from icl.tasks.task import Task
+from icl.tracking.destination import given
 from icl.tracking.options import WandbOptions
 
 _LENIENT = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
@@ -44,6 +45,7 @@ def settings_of(spec: CellSpec) -> JobSettings:
     task = _task(config)
     if task.budget != Task.budget:  # a backend's YAML need not mention its token limit
         config = config | {"model": {"max_new_tokens": task.budget, **config["model"]}}
+    config = config | {"wandb": given(config["wandb"])}
     built = {key: build(key, config[key]) for key in _KINDS if key != "task"}
     built |= {"task": task, "perturbation": perturbation_of(config["perturbation"])}
     built |= {"metrics": metrics_of(config["metrics"]), "spec": spec}

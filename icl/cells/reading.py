@@ -68,7 +68,7 @@ def open_study(folders: Sequence[Path]) -> tuple[Study, list[str]]:
 def check_records(records: Collection[Record], everything: bool) -> Checks:
     """The data is always checked. Prompts and scores are, if icl's rules have changed since."""
     checks = Checks()
-    with only_our_code(), _without_warnings():
+    with only_our_code(), without_warnings():
         for folder, held in group_by(records, lambda record: study_folder(record.folder)).items():
             grids = read_grids(folder)
             for own in group_by(held, lambda record: record.about.cell_id).values():
@@ -77,6 +77,10 @@ def check_records(records: Collection[Record], everything: bool) -> Checks:
                 except UserError as error:
                     checks.skip(f"the data, prompts and scores, since {error}", own[0].about)
     return checks
+
+
+def is_configured(about: Provenance) -> bool:
+    return {"dataset", "task"} <= about.config.keys()
 
 
 def find_data(about: Provenance, folder: Path, grids: Sequence[Grid]) -> Dataset | None:
@@ -142,7 +146,7 @@ def _check_cell(
     records: Sequence[Record], folder: Path, grids: Sequence[Grid], everything: bool, checks: Checks
 ) -> None:
     about = records[0].about
-    require("dataset" in about.config, "its record holds no configuration")
+    require(is_configured(about), "its record holds no configuration")
     _stored_task(about)  # a task of the user's own also says how the data is read
     dataset = find_data(about, folder, grids)
     if dataset is None and data_place(about.settings):
@@ -208,7 +212,7 @@ def _sources(about: Provenance, folder: Path, grids: Sequence[Grid]) -> Iterator
 
 
 @contextmanager
-def _without_warnings() -> Iterator[None]:
+def without_warnings() -> Iterator[None]:
     """The sweep has said what there is to say about the data."""
     logging.disable(logging.WARNING)
     try:

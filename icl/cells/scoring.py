@@ -61,7 +61,7 @@ class Scorer:
             demonstrations=[demo.id for demo in shown],
             copied=bool(said) and any(said == normalize(d.answer, *rules) for d in shown),
             in_passage=self._is_in_passage(query, scored["prediction"] or ""),
-            passage=fingerprint(query.context)[:12] if query.context else query.id,
+            passage=passage_key(query),
         )
 
     def totals(self, rows: Sequence[Prediction], completions: Sequence[Completion]) -> Totals:
@@ -150,6 +150,10 @@ class Scorer:
         if not query.context:
             return None
         return holds_answer(query.context, prediction, self.dataset.language)
+
+
+def passage_key(query: Example) -> str:
+    return fingerprint(query.context)[:12] if query.context else query.id
 
 
 def _share(marks: Iterable[bool]) -> float:

@@ -14,6 +14,7 @@ from icl.analysis.notes import Missing, OutOfDate
 from icl.analysis.options import ReportOptions
 from icl.cells.building import build, metrics_of
 from icl.cells.job import metric_fingerprint
+from icl.cells.passages import PassageFinder
 from icl.cells.reading import check_records, find_data, open_study, stored_builder, stored_questions
 from icl.cells.rescoring import Rescorer, say_mended
 from icl.cells.settings import require_metric_names
@@ -36,6 +37,7 @@ from icl.sweep.plan import make_plan
 from icl.sweep.rounds import Tally
 from icl.sweep.run import run_grid
 from icl.tasks.measure import Metric, users_measure
+from icl.tracking.destination import completed
 from icl.tracking.runs import Tracker
 
 log = logging.getLogger(__name__)
@@ -166,6 +168,11 @@ def rescore(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path])
             remove_grid(folder, stored, unless=grid)
     study, _ = open_study([folder])
     show_report(write_report(study, folder, ReportOptions(**recorded_options(study))), 0)
+    latest, tracker = grids[-1][1], Tracker(folder)
+    options = build("wandb", completed(latest.specs[0].config["wandb"], {}))
+    tracker.log_study(study, latest.study, PassageFinder(folder), options, of_cells={})
+    if hint := tracker.upload_hint(options):
+        terminal.note(hint)
     return 0
 
 

@@ -2,31 +2,44 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from rich.progress import track
 
-from icl.analysis.cells import group_by
+from icl.analysis.cells import Study
+from icl.analysis.loading import read_contents, recorded_options
+from icl.cells.building import build
+from icl.cells.passages import PassageFinder
+from icl.cells.reading import check_records
 from icl.errors import UserError, require
 from icl.reporting.console import printable
-from icl.reporting.folder import own_files
 from icl.storage.records import Record
 from icl.storage.search import find_records
-from icl.tracking import client, runs
+from icl.tracking import client, destination, entries, receipts, runs
 from icl.tracking.options import WandbOptions
-from icl.tracking.receipts import Entry
+from icl.tracking.report_files import ReportFiles
+from icl.tracking.variables import overruled
 from icl.tracking.workspace import build_views
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
     try:
-        records = [record for record in find_records(args.folder) if not record.change()]
+        folder = args.folder.absolute()
+        records = find_records(folder)
         require(bool(records), f"{args.folder} holds no finished cell. Give a study's output_dir.")
-        options = _destination(records, args)
+        typed = {key: getattr(args, key) for key in ("project", "entity")}
+        node = destination.completed(typed, destination.kept_by(folder))
+        was_allowed = (r.about.config.get("wandb", {}).get("texts") for r in records)
+        options = build("wandb", node | {"texts": args.texts or all(was_allowed)})
         runs.require_key(f"icl-wandb {args.command}")
-        args.action(args.folder, records, options)
+        for line in overruled(options, is_online=True):
+            print(line, file=sys.stderr)
+        args.action(folder, records, options)
+        if args.action is upload:
+            destination.keep(folder, [node])
     except UserError as error:
         print(printable(f"error: {error}"), file=sys.stderr)
         return 1
@@ -36,32 +49,39 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def upload(folder: Path, records: Sequence[Record], options: WandbOptions) -> None:
-    tracker = runs.Tracker(folder)
-    cells = group_by(records, lambda record: record.about.cell_id).values()
-    entries = [entry for own in cells for entry in runs.cell_entries(own, folder)]
-    if (folder / "summary.csv").exists():
-        entries.append(_summary_entry(folder, records[-1].about.study))
-    missing = [entry for entry in entries if not entry.is_uploaded(options)]
-    for done, entry in enumerate(track(missing, "Uploading", disable=not sys.stdout.isatty())):
-        try:
-            entry.log("online", options)
-        except Exception as error:
-            raise UserError(
-                f"The upload stopped after {done} of {len(missing)} runs, at {entry.receipt_path}: "
-                f"{runs.describe(error)}\nRun the same command again to go on."
-            ) from error
+    tracker, study = runs.Tracker(folder), _study(folder, records)
+    report = _current_report(folder, study)
+    found = entries.study_entries(folder, study, records, report, PassageFinder(folder))
+    if study.cells and report.tables:
+        name, cells = records[-1].about.study, [record.about for record in records]
+        found.append(entries.summary_entry(folder, name, cells, report))
+    missing = [e for e in found if not (e.needs_only_its_mark() or e.is_uploaded(options))]
+    _send("Uploading", {e.receipt_path: partial(e.log, "online", options) for e in missing})
+
+    receipts.retire_set_aside(folder, with_summary=not study.cells)
+    changes: dict[Path, Callable[[], None]] = {
+        path: partial(entries.mark_replaced, path, receipt, folder)
+        for path, receipt in receipts.unmarked_replaced(folder)
+    }
+    changes |= {entry.receipt_path: entry.restate for entry in found if not entry.is_stated()}
+    _send("Updating", changes)
     tracker.tidy()
-    there = len(entries) - len(missing)
+
+    there = len(found) - len(missing)
     print(f"Uploaded {len(missing)} runs to project {options.project!r}; {there} were there.")
+    if changes:
+        print(f"{len(changes)} earlier runs got new verdicts, or were marked as superseded.")
     if not options.texts and any(entry.has_own_text() for entry in missing):
         print("Your own questions, answers and prompts stayed out. To send them too, add --texts.")
 
 
 def workspace(folder: Path, records: Sequence[Record], options: WandbOptions) -> None:
+    current = [record for record in records if not record.change()]
+    report = ReportFiles.read(folder)
     try:
         with client.environment():
             entity = options.entity or client.default_entity()
-            for view in build_views(records, entity, options.project):
+            for view in build_views(current, report, entity, options.project):
                 print(f"{view.name}: {view.save().url}")
     except UserError:
         raise
@@ -72,39 +92,46 @@ def workspace(folder: Path, records: Sequence[Record], options: WandbOptions) ->
         ) from error
 
 
-def _summary_entry(folder: Path, study: str) -> Entry:
-    import pandas as pd
+def _study(folder: Path, records: Sequence[Record]) -> Study:
+    """As `icl-report` sees it. Unlike a report, it may have no record that still counts."""
+    checks = check_records(records, everything=False)
+    return read_contents([folder], checks.changes, checks.mended).study()
 
-    text = dict.fromkeys(("study", "model", "dataset", "perturbation"), str)
-    tables = {}
-    paths = (folder / name for name in ("summary.csv", "results.csv", "tables/headlines.csv"))
-    for path in filter(Path.exists, paths):
+
+def _current_report(folder: Path, study: Study) -> ReportFiles:
+    """A sweep that was killed has left records that its report knows nothing of."""
+    from icl.reporting.build import write_report  # pandas is slow to import
+
+    report = ReportFiles.read(folder)
+    if not (study.cells and study.grids and report.is_behind(study)):
+        return report
+    print("The report is older than the records, so it is written again.")
+    options = recorded_options(study)
+    if options.get("measure") not in [measure.name for measure in study.measures]:
+        options["measure"] = None
+    write_report(study, folder, build("report", options))
+    return ReportFiles.read(folder)
+
+
+def _send(activity: str, steps: dict[Path, Callable[[], None]]) -> None:
+    """Each step is under the path of its run's receipt."""
+    is_shown = bool(steps) and sys.stdout.isatty()
+    for done, path in enumerate(track(steps, activity, disable=not is_shown)):
         try:
-            tables[path.stem] = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
-        except ValueError as error:
-            raise UserError(f"{path} is damaged ({error}). Rebuild it with icl-report.") from error
-    figures = [folder / name for name in own_files(folder) if name.endswith(".png")]
-    return runs.summary_entry(study, folder, tables, sorted(figures))
-
-
-def _destination(records: Sequence[Record], args: argparse.Namespace) -> WandbOptions:
-    """The `wandb` settings of the study's latest job, unless the command line has others."""
-    latest = max(records, key=Record.finished_at)
-    used = latest.about.config.get("wandb", {})
-    return WandbOptions(
-        project=args.project or used.get("project", WandbOptions.project),
-        entity=args.entity or used.get("entity"),
-        tags=tuple(used.get("tags", ())),
-        texts=args.texts or all(r.about.config.get("wandb", {}).get("texts") for r in records),
-    )
+            steps[path]()
+        except Exception as error:
+            raise UserError(
+                f"{activity} stopped after {done} of {len(steps)} runs, at {path}: "
+                f"{runs.describe(error)}\nRun the same command again to go on."
+            ) from error
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="icl-wandb", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
     for action, purpose in (
-        (upload, "upload the runs that W&B does not have yet"),
-        (workspace, "save a view of scores against k for each model and dataset"),
+        (upload, "upload the runs that W&B lacks, and bring the others up to date"),
+        (workspace, "save views of the scores and of what the study found"),
     ):
         command = commands.add_parser(action.__name__, help=purpose, description=purpose)
         command.set_defaults(action=action, texts=False)

@@ -3,6 +3,7 @@
 import gzip
 import json
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from icl.storage.records import PROMPT_PARTS, Record
@@ -54,6 +55,13 @@ class PromptParts:
 
     def control(self, question_id: str) -> list[int] | None:
         return _pieces(self.controls, question_id)
+
+    def joined(self, entries: dict[str, Entry]) -> Iterator[tuple[str, str, str]]:
+        """Each question's id, the start that its prompt shares with the last one, and the rest."""
+        lines: list[str] = []
+        for question_id, (shared, rest) in entries.items():
+            lines[shared:] = (self.texts[place] for place in rest)
+            yield question_id, "".join(lines[:shared]), "".join(lines[shared:])
 
 
 def read_prompts(record: Record) -> PromptParts | None:

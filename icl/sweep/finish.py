@@ -3,11 +3,13 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
-from icl.analysis.cells import Study, group_by
+from icl.analysis.cells import Study
 from icl.analysis.loading import read_contents
 from icl.analysis.notes import Gap, OutOfDate
+from icl.cells.passages import PassageFinder
 from icl.errors import UserError
 from icl.storage.records import Change
 from icl.storage.search import find_records
@@ -43,8 +45,9 @@ def finish(plans: Sequence[Plan], tally: Tally, tracker: Tracker) -> "Report | N
             report.analysis.require_reference()
         except UserError as error:
             log.warning("%s The variant typed first is the reference.", error)
-        if not tally.interrupted:
-            _log_to_wandb(plans, study, report, tracker)
+    if not tally.interrupted:
+        _log_to_wandb(plans, report.analysis.study if report else contents.study(), tracker)
+    if report:
         show_report(report, tally.tokens_computed)
     terminal.show_failures(failures)
     return report
@@ -70,15 +73,11 @@ def _note_older_snapshots(plans: Sequence[Plan], gaps: Sequence[Gap], tally: Tal
         )
 
 
-def _log_to_wandb(plans: Sequence[Plan], study: Study, report: "Report", tracker: Tracker) -> None:
-    """Workers log their own records. This logs blocks, and whatever a kill kept from them."""
-    settings = plans[-1].settings
-    wanted = {job.cell.id: job.settings.wandb for plan in plans for job in plan.jobs.values()}
-    records = (record for cell in study.cells for record in cell.records.values())
-    for cell_id, own in group_by(records, lambda record: record.about.cell_id).items():
-        if cell_id in wanted:
-            tracker.log_cell(own, wanted[cell_id])
-    tables = {"summary": report.summary, "results": report.results, "headlines": report.headlines}
-    tracker.log_summary(settings.study, tables, report.figures, settings.wandb)
+def _log_to_wandb(plans: Sequence[Plan], study: Study, tracker: Tracker) -> None:
+    settings, jobs = plans[-1].settings, [job for plan in plans for job in plan.jobs.values()]
+    passages = PassageFinder(settings.output_dir, (job.dataset for job in jobs))
+    of_cells = {job.cell.id: job.settings.wandb for job in jobs}
+    counting = partial(terminal.counting, activity="Logging to W&B")
+    tracker.log_study(study, settings.study, passages, settings.wandb, of_cells, counting)
     if hint := tracker.upload_hint(settings.wandb):
         terminal.note(hint)

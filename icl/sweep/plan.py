@@ -29,7 +29,7 @@ from icl.sweep.cost import count_earlier_spend
 from icl.sweep.moves import Recogniser, fitted_to_servers, known_moves
 from icl.sweep.strategies import Strategy, strategy_for
 from icl.sweep.updating import update_records
-from icl.tracking import runs
+from icl.tracking import destination, runs
 
 _IDS_IN_A_MESSAGE = 100
 
@@ -71,7 +71,7 @@ def make_plan(
     specs: Sequence[CellSpec], is_multirun: bool, may_ask_servers: bool
 ) -> tuple[Plan, Audit]:
     """Raises `UserError` for any mistake in the grid. It loads no weights and changes no file."""
-    grid = list(map(settings_of, specs))
+    grid = list(map(settings_of, destination.with_destination(specs)))
     first, strategy = grid[0], strategy_for(grid[0])
     for key in (*SWEEP_WIDE, strategy.key):
         is_shared = all(each.config.get(key) == first.config.get(key) for each in grid)
@@ -106,6 +106,9 @@ def prepare_to_run(plan: Plan, found: Audit, left: Sequence[Assignment]) -> None
         _check_model(own, [job for job in own if job.cell.id in busy], plan.records)
     update_records(plan.settings.output_dir, plan.records, found)
     keep_copies(job.settings for job in jobs)
+    nodes = [job.settings.config["wandb"] for job in jobs]
+    destination.keep(plan.settings.output_dir, nodes or [plan.settings.config["wandb"]])
+    runs.Tracker(plan.settings.output_dir).mark_out_of_date(plan.records, plan.settings.wandb)
     count_earlier_spend(plan.settings.output_dir, list(jobs), plan.records)
 
 

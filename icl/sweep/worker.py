@@ -16,6 +16,7 @@ from icl.cells.answering import Answerer, StudyPurse
 from icl.cells.audit import Standing, examine
 from icl.cells.building import settings_of
 from icl.cells.job import CHARACTERS_AT_ONCE, Assignment, Job
+from icl.cells.passages import PassageFinder
 from icl.cells.pending import PendingRecord
 from icl.cells.scoring import Scorer
 from icl.errors import ModelError, UserError, explain, require
@@ -202,7 +203,8 @@ class _Worker:
             run.ticker.tokens_computed += pending.tokens_computed
             _warn_of_odd_answers(run, rows, record.totals)
             if not run.job.questions_per_seed:  # a cell's blocks share one run, at the end
-                self.tracker.log_record(record, settings.wandb)
+                passages = PassageFinder(settings.output_dir, [run.job.dataset])
+                self.tracker.log_record(record, passages, settings.wandb)
         run.end_seed(pending.seed)
 
 

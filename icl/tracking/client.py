@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
+from icl.credentials import hidden
 from icl.tracking.content import Content
 from icl.tracking.options import WandbOptions
 from icl.tracking.privacy import Values
@@ -18,8 +19,16 @@ if TYPE_CHECKING:
 
 START_SECONDS, FINISH_SECONDS = 30.0, 120.0
 _LOST_DATA = re.compile(r'"ERROR\S*","msg":"((?:sender|filestream|runupserter|runfiles): [^"\\]*)')
+_NOT_INHERITED = (
+    *("run_name", "run_tags", "run_notes", "resume", "resume_from", "fork_from"),
+    *("sweep_id", "sweep_param_path"),
+)
 _STAGED_NAME = re.compile(rb"tmp\w{8}")
 _BLOCK, _HEADER = 32768, 7  # a .wandb file is a LevelDB log, whose headers can split a name
+
+
+class NoSuchRun(Exception):
+    """The run that was to be continued is not on the server."""
 
 
 def has_key() -> bool:
@@ -30,6 +39,17 @@ def has_key() -> bool:
         if wandb.run is not None:  # a notebook's own run, during which `login` always says no
             return not (wandb.run.offline or wandb.run.disabled)
         return wandb.login(prompt=False, verify=False)
+
+
+def is_switched_off() -> bool:
+    """Whether `wandb offline` or `wandb disabled` has been typed, and no variable overrules it."""
+    if os.environ.get("WANDB_MODE"):
+        return False
+    with environment():
+        import wandb
+
+        mode = wandb.setup().settings.read_system_settings().all().get("mode")
+    return mode in ("offline", "dryrun", "disabled")
 
 
 def server_name() -> str:
@@ -77,33 +97,41 @@ def publish(
     """Log one whole run. Sending an id again continues that run, and makes no second one."""
     staging = _data_folder(output_dir)
     staging.mkdir(parents=True, exist_ok=True)  # else wandb would fall back to a temporary folder
-    with environment(WANDB_DATA_DIR=str(staging)), _outside_any_sweep(), _no_defaults():
+    with environment(WANDB_DATA_DIR=str(staging)), _without_inheritance(), _no_defaults():
         import wandb
 
-        run = wandb.init(
-            id=run_id,
-            mode=mode,
-            resume=("must" if must_exist else "allow") if mode == "online" else None,
-            reinit="create_new",
-            dir=runs_folder(output_dir),
-            project=options.project,
-            entity=options.entity,
-            tags=options.tags
-            or [tag for tag in os.environ.get("WANDB_TAGS", "").split(",") if tag],
-            name=content.name,
-            group=content.group,
-            job_type=content.job_type,
-            config=dict(content.config),
-            settings=_settings(),
-        )
+        try:
+            run = wandb.init(
+                id=run_id,
+                mode=mode,
+                resume=("must" if must_exist else "allow") if mode == "online" else None,
+                reinit="create_new",
+                dir=runs_folder(output_dir),
+                project=options.project,
+                entity=options.entity,
+                tags=options.tags or None,
+                notes=hidden(options.notes),
+                name=content.name,
+                group=content.group,
+                job_type=content.job_type,
+                config=dict(content.config),
+                settings=_settings(),
+            )
+        except wandb.errors.UsageError as error:
+            if must_exist and "resume" in str(error):  # wandb has no class for this
+                raise NoSuchRun(run_id) from error
+            raise
         exit_code = 1
         try:  # not `with run`, which prints the traceback of a failure
-            tables = {name: _table(rows) for name, rows in content.tables.items() if rows}
+            tables = {name: _table(rows) for name, rows in content.tables().items() if rows}
             images = {f"figures/{path.stem}": wandb.Image(str(path)) for path in content.figures}
             *earlier, last = content.history or [{}]
             for point in earlier:
                 run.log(dict(point))
-            run.log({**last, **tables, **images})
+            if step := {**last, **tables, **images}:
+                run.log(step)
+            for path in content.files:
+                run.save(path.absolute(), path.absolute().parents[1], policy="now", glob=False)
             run.summary.update(dict(content.summary))
             exit_code = 0
         finally:
@@ -132,15 +160,15 @@ def environment(**variables: str) -> Iterator[None]:
 
 
 @contextmanager
-def _outside_any_sweep() -> Iterator[None]:
-    """Under a W&B agent, wandb would give every run the agent's id, project and config.
+def _without_inheritance() -> Iterator[None]:
+    """wandb would give every run the name, tags and so on of its variables, or of a W&B agent.
 
     It reads them from the environment once per process, and has no public way to forget them.
     """
     import wandb
 
     shared = wandb.setup()
-    cleared = {"sweep_id": None, "sweep_param_path": None, "launch": False}
+    cleared = {**dict.fromkeys(_NOT_INHERITED), "launch": False}
     before = {name: getattr(shared.settings, name) for name in cleared}
     sweep_config, shared._sweep_config = shared._sweep_config, None
     try:
@@ -166,12 +194,15 @@ def _no_defaults() -> AbstractContextManager[object]:
 def _settings() -> "wandb.Settings":
     import wandb
 
+    def seconds(variable: str, default: float) -> float:
+        return float(os.environ.get(variable) or default)
+
     return wandb.Settings(
-        init_timeout=START_SECONDS,
-        finish_timeout=FINISH_SECONDS,
+        init_timeout=seconds("WANDB_INIT_TIMEOUT", START_SECONDS),
+        finish_timeout=seconds("WANDB_FINISH_TIMEOUT", FINISH_SECONDS),
         finish_timeout_raises=True,
         # Some requests outlast `finish_timeout`, for as long as they are retried.
-        x_graphql_timeout_seconds=START_SECONDS / 2,
+        x_graphql_timeout_seconds=seconds("WANDB_HTTP_TIMEOUT", START_SECONDS / 2),
         x_graphql_retry_max=3,
         silent=True,
         symlink=False,

@@ -1,11 +1,10 @@
 """What a W&B run holds, as plain values."""
 
-import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from icl.hashing import fingerprint
 from icl.storage.records import Record
@@ -13,27 +12,44 @@ from icl.storage.schema import Prediction, Provenance
 from icl.tasks.catalogue import BUILT_IN
 from icl.tracking import privacy
 from icl.tracking.privacy import Shown, Values
+from icl.tracking.report_files import ReportFiles, plain_rows
+from icl.tracking.rows import Passages, flat, prediction_rows
 
-if TYPE_CHECKING:
-    from pandas import DataFrame
-
+SUPERSEDED = "superseded"
 _SUMMED = ("n", "unanswered", "tokens_prompt", "tokens_generated", "tokens_computed", "seconds")
 _LONGEST_PROMPT = 20_000  # characters; a longer one keeps its end, which has the query
+_PLACING = ("study", "view", "curve", "cell")  # what filters and plots choose a run by
 
 
 @dataclass(frozen=True, kw_only=True)
 class Content:
-    name: str
+    name: str | None = None  # a run that is continued keeps what is left out here
     group: str
     job_type: str
     config: Values
-    tables: Mapping[str, Sequence[Values]]
+    tables: Callable[[], Mapping[str, Sequence[Values]]] = dict  # built only if they are sent
     history: Sequence[Values] = ()  # a row for each seed, which line plots draw
     summary: Values = field(default_factory=dict)
     figures: Sequence[Path] = ()
+    files: Sequence[Path] = ()
+
+    def marked(self, why: str) -> "Content":
+        """Out of every group, filter and view that holds the study's results."""
+        return replace(
+            self,
+            name=self.name and f"{SUPERSEDED}: {self.name}"[:128],
+            group=SUPERSEDED,
+            job_type=SUPERSEDED,
+            config={**self.config, **dict.fromkeys(_PLACING, SUPERSEDED), SUPERSEDED: why},
+        )
+
+    def heading(self) -> "Content":
+        """Only what a mark changes."""
+        config = {key: self.config[key] for key in _PLACING if key in self.config}
+        return Content(name=self.name, group=self.group, job_type=self.job_type, config=config)
 
 
-def record_content(record: Record, texts: bool) -> Content:
+def record_content(record: Record, passages: Passages, texts: bool) -> Content:
     about, shown = record.about, privacy.how_much(record.about, texts)
     totals = privacy.totals(record.totals.as_stored(), shown)
     return Content(
@@ -41,72 +57,56 @@ def record_content(record: Record, texts: bool) -> Content:
         group=_group(about),
         job_type="cell",
         config=_config(about, texts) | {"seed": about.seed},
-        tables={"predictions": _table_rows(record, record.predictions(), texts)},
+        tables=lambda: {"predictions": prediction_rows([record], passages, shown)},
         history=[_point(record)],
         summary={key: value for key, value in totals.items() if not isinstance(value, list)},
     )
 
 
-def blocks_content(records: Sequence[Record], texts: bool) -> Content:
+def blocks_content(records: Sequence[Record], passages: Passages, texts: bool) -> Content:
     """One run for all blocks of a cell."""
-    about, lines = records[0].about, [record.predictions() for record in records]
+    about, shown = records[0].about, privacy.how_much(records[0].about, texts)
     history = [{**_point(record), "seed": record.about.seed} for record in records]
     # Seeds with the same prompts share their answers, and count once.
     summary = {"seeds": len({record.about.sources for record in records})}
     summary |= {name: sum(getattr(r.totals, name) for r in records) for name in _SUMMED}
-    predictions = [
-        {"seed": record.about.seed, **row}
-        for record, rows in zip(records, lines, strict=True)
-        for row in _table_rows(record, rows, texts)
-    ]
-    answered = [row for rows in lines for row in rows if row.prediction is not None]
+    lines = (row for record in records for row in record.predictions())
+    answered = [row for row in lines if row.prediction is not None]
     return Content(
         name=str(about.cell)[-120:],
         group=_group(about),
         job_type="cell",
         config=_config(about, texts),
-        tables={"predictions": predictions, "by_seed": history},
+        tables=lambda: {
+            "predictions": prediction_rows(records, passages, shown),
+            "by_seed": history,
+        },
         history=history,
         summary={**summary, **_means(records, answered)},
     )
 
 
 def summary_content(
-    study: str,
-    records: Sequence[Record],
-    tables: Mapping[str, "DataFrame"],
-    figures: Sequence[Path],
-    texts: bool,
+    study: str, cells: Sequence[Provenance], report: ReportFiles, texts: bool
 ) -> Content:
-    cells = [record.about for record in records]
-    may_name = privacy.may_name_cells(cells, texts)
-    may_quote = may_name and all(privacy.how_much(about, texts) > Shown.SCORES for about in cells)
-
-    def rows(table: "DataFrame") -> list[Values]:
-        # By way of JSON, which turns NaN into None and numpy's numbers into Python's.
-        plain = json.loads(table.to_json(orient="records"))
-        return [_flat(privacy.table_row(row, texts, may_quote)) for row in plain]
-
-    name = f"{study[:120]} summary"
+    censor, name = privacy.Censor.of_study(cells, texts), f"{study[:120]} summary"
     return Content(
         name=name,
         group=name,
         job_type="summary",
-        config={"study": study},
-        tables={key: rows(table) for key, table in tables.items()},
-        figures=[figure for figure in figures if figure.suffix == ".png" and may_name],
+        config={"study": study, "view": summary_view_id(study)},
+        tables=lambda: {
+            key: [flat(censor.row(row)) for row in plain_rows(table)]
+            for key, table in report.tables.items()
+        },
+        summary=flat(censor.row(report.result)),
+        figures=report.figures if censor.may_name else (),
+        files=report.exported if censor.shown is Shown.ALL else (),
     )
 
 
-def superseded_content(new: Content) -> Content:
-    """What takes a replaced result's run out of every group, filter and view of the new one."""
-    return Content(
-        name=f"superseded: {new.name}"[:128],
-        group="superseded",
-        job_type="superseded",
-        config=dict.fromkeys(("study", "view", "curve", "cell"), "superseded"),
-        tables={},
-    )
+def summary_view_id(study: str) -> str:
+    return fingerprint(study)[:12]
 
 
 def view_id(about: Provenance) -> str:
@@ -143,7 +143,7 @@ def _group(about: Provenance) -> str:
 def _config(about: Provenance, texts: bool) -> dict[str, Any]:
     settings = privacy.without_secrets(about.settings)
     curve, shows_prompt = _curve(settings), privacy.how_much(about, texts) is Shown.ALL
-    logged = _flat({key: privacy.setting(key, value, texts) for key, value in settings.items()})
+    logged = flat({key: privacy.setting(key, value, texts) for key, value in settings.items()})
     return {
         # W&B reads a dot as nesting, so `model.dtype` would collide with `model`.
         **{key.replace(".", "_"): value for key, value in logged.items()},
@@ -169,22 +169,3 @@ def _curve(settings: Values) -> str:
     ]
     rest = fingerprint({key: value for key, value in settings.items() if key != "k"})
     return " ".join([settings["perturbation"], *sorted(own), rest[:6]])
-
-
-def _table_rows(record: Record, rows: Sequence[Prediction], texts: bool) -> list[Values]:
-    shown, measures = privacy.how_much(record.about, texts), record.totals.measures
-
-    def table_row(prediction: Prediction) -> Values:
-        fields = prediction.as_stored()
-        control = privacy.line(fields.pop("control") or {}, measures, shown)
-        own = privacy.line(fields, measures, shown)
-        return _flat({**own, **{f"control_{key}": value for key, value in control.items()}})
-
-    return list(map(table_row, rows))
-
-
-def _flat(values: Values) -> dict[str, Any]:
-    return {
-        key: json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
-        for key, value in values.items()
-    }

@@ -14,6 +14,7 @@ class WandbOptions:
     project: str = "icl"
     entity: str | None = None
     tags: tuple[str, ...] = ()
+    notes: str | None = None
     texts: bool = False
 
     def __post_init__(self) -> None:

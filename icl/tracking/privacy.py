@@ -6,15 +6,17 @@ later stays out until it is listed here.
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
+from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
+from typing import Any, Self
 
-from icl.analysis.labels import group_of, label_cells
+from icl.analysis.labels import assignment, group_of, label_cells
 from icl.credentials import hidden
 from icl.hashing import fingerprint
 from icl.storage.schema import Provenance
+from icl.storage.spec import GROUPS
 from icl.tracking.shipped import preset_names, shipped_texts, texts_in
 
 Values = Mapping[str, Any]
@@ -37,7 +39,11 @@ _NOT_IN_PROMPTS = re.compile(r"dataset\.(\w+_column|exclude)|selection\.ids|task
 _SAMPLE, _FROM_HUB = "icl.data.local.Sample", ("icl.data.hub.Hub", "icl.data.hub.HubOrFolder")
 _LINE_FACTS = {"k_shown", "finish", "changed", "copied", "in_passage", "is_cut", "is_idle"}
 _LINE_DATA = {"id", "question", "answers", "demonstrations", "passage"}
-_TABLE_WORDS = re.compile(r"k|limit|measure|baseline|method|stopped|cell_id|served_by|.*verdict")
+_TABLE_WORDS = re.compile(
+    r"k|limit|measure|baseline|method|stopped|cell_id|served_by|.*verdict|group|change|outcome"
+)
+_CELL_NAMES = {"perturbation", "setting", "variant", "reference"}
+_NOTES = re.compile(r"flags|.*note")
 
 
 class Shown(IntEnum):
@@ -46,6 +52,11 @@ class Shown(IntEnum):
     SCORES = 0
     QUESTIONS = 1  # the data is public, but a reply may repeat the user's own wording
     ALL = 2
+
+
+# Of the report's tables, with how much must be shown for each to go.
+TEXT_COLUMNS = dict.fromkeys(("id", "ids", "question", "answers"), Shown.QUESTIONS)
+TEXT_COLUMNS |= dict.fromkeys(("before", "after", "label", "text"), Shown.ALL)
 
 
 def how_much(about: Provenance, texts: bool) -> Shown:
@@ -69,7 +80,7 @@ def has_own_text(about: Provenance) -> bool:
 def setting(key: str, value: Any, texts: bool) -> Any:
     """A fingerprint stands for own text, so that runs can still be told apart by it."""
     value = without_secrets({key: value}).get(key)
-    return value if texts or not _is_own(key, value) else f"own text {fingerprint(value)[:6]}"
+    return value if texts or not _is_own(key, value) else _stand_in(value)
 
 
 def line(fields: Values, measures: Sequence[str], shown: Shown) -> Values:
@@ -89,24 +100,56 @@ def totals(fields: Values, shown: Shown) -> Values:
     }
 
 
-def table_row(row: Values, texts: bool, may_quote: bool) -> Values:
-    """Of the report's tables. `may_quote` keeps their notes, which can name labels and settings."""
+@dataclass(frozen=True)
+class Censor:
+    """Goes over the report's tables, which speak of all cells of a study at once."""
 
-    def entry(column: str, value: Any) -> Any:
-        if "." in column or _NAMES.fullmatch(column):
-            return setting(column, _parsed(value), texts)
-        if may_quote or _TABLE_WORDS.fullmatch(column) or not any(texts_in(value)):
-            return hidden(value, column)
-        return "see report.html"
+    texts: bool
+    shown: Shown  # that of the most private cell
+    own_names: Mapping[str, str]  # own settings by which cells are named, and their stand-ins
+    plain_names: Set[str]
 
-    return {column: entry(column, value) for column, value in row.items()}
+    @classmethod
+    def of_study(cls, study: Sequence[Provenance], texts: bool) -> Self:
+        cells = list({about.cell_id: about for about in study}.values())
+        varying = [
+            (key, value, setting(key, value, texts))
+            for label in label_cells([about.settings for about in cells])
+            for key, value in label.varying.items()
+        ]
+        own = {assignment(k, value): f"{k}={said}" for k, value, said in varying if said != value}
+        plain = {assignment(k, value) for k, value, said in varying if said == value}
+        plain |= {str(about.settings.get(group)) for about in cells for group in GROUPS}
+        plain |= {f"{about.model} on {about.dataset}" for about in cells}
+        shown = (how_much(about, texts) for about in cells)
+        return cls(texts, min(shown, default=Shown.ALL if texts else Shown.SCORES), own, plain)
 
+    @property
+    def may_name(self) -> bool:
+        """Figures and notes name a cell by the settings in which it differs from others."""
+        return not self.own_names
 
-def may_name_cells(study: Sequence[Provenance], texts: bool) -> bool:
-    """Figures and notes name a cell by the settings in which it differs from others."""
-    labels = label_cells(list({about.cell_id: about.settings for about in study}.values()))
-    varying = (pair for label in labels for pair in label.varying.items())
-    return all(setting(key, value, texts) == value for key, value in varying)
+    def row(self, row: Values) -> Values:
+        kept = (column for column, value in row.items() if self._keeps(column, value))
+        return {column: self._entry(column, row[column]) for column in kept}
+
+    def _keeps(self, column: str, value: Any) -> bool:
+        if self.shown is Shown.ALL and self.may_name:
+            return True
+        if column in TEXT_COLUMNS:  # an id or an answer may look like a number
+            return self.shown >= TEXT_COLUMNS[column]
+        is_censored = _is_setting(column) or column in _CELL_NAMES or _NOTES.fullmatch(column)
+        return bool(is_censored or _TABLE_WORDS.fullmatch(column) or not any(texts_in(value)))
+
+    def _entry(self, column: str, value: Any) -> Any:
+        if column in _CELL_NAMES and value and not self.may_name and value not in self.plain_names:
+            return self.own_names.get(value, _stand_in(value))
+        if _is_setting(column):
+            return setting(column, _parsed(value), self.texts)
+        may_quote = self.may_name and self.shown > Shown.SCORES
+        if _NOTES.fullmatch(column) and value and not may_quote:  # it can name labels and settings
+            return "see report.html"
+        return hidden(value, column)
 
 
 def without_secrets(settings: Values) -> dict[str, Any]:
@@ -120,6 +163,14 @@ def _without_secret_parts(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_without_secret_parts(item) for item in value]
     return _URL_WITH_SECRETS.sub(r"\1\2", value) if isinstance(value, str) else value
+
+
+def _stand_in(value: Any) -> str:
+    return f"own text {fingerprint(value)[:6]}"
+
+
+def _is_setting(column: str) -> bool:
+    return "." in column or bool(_NAMES.fullmatch(column))
 
 
 def _has_public_source(about: Provenance) -> bool:

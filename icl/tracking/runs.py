@@ -4,29 +4,32 @@ import logging
 import os
 import shlex
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from icl.analysis.cells import Study
 from icl.errors import UserError
-from icl.hashing import fingerprint
-from icl.storage.records import RECEIPT, Record
+from icl.storage.records import Record
 from icl.storage.search import find_records
-from icl.tracking import client
-from icl.tracking.content import blocks_content, record_content, summary_content
+from icl.tracking import client, receipts
+from icl.tracking.entries import (
+    OUT_OF_DATE,
+    Entry,
+    cell_entries,
+    mark_replaced,
+    out_of_date_entries,
+    study_entries,
+    summary_entry,
+)
 from icl.tracking.options import WandbOptions
-from icl.tracking.privacy import has_own_text
-from icl.tracking.receipts import Entry, has_offline_runs
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
+from icl.tracking.report_files import ReportFiles
+from icl.tracking.rows import Passages
+from icl.tracking.variables import mode_of, overruled
 
 OUTAGE_SECONDS = 30 * 60  # how long a study stays offline after the server has failed it
-# An older record gains these when it is scored again, which does not make it another result.
-_LATER_TOTALS = ("cut", "answered_at")
 
 log = logging.getLogger(__name__)
 
@@ -37,27 +40,66 @@ class Tracker:
 
     output_dir: Path
     has_given_up: bool = False  # it could not log even offline
+    is_behind: bool = False  # a run on the server could not be brought up to date
     started: float = field(default_factory=time.time)
 
-    def log_record(self, record: Record, options: WandbOptions) -> None:
-        self._log(record_entry(record, self.output_dir), options)
+    def log_record(self, record: Record, passages: Passages, options: WandbOptions) -> None:
+        """As soon as it is written, but only online. An offline run waits for its verdicts."""
+        (entry,) = cell_entries([record], self.output_dir, passages)
+        if not entry.is_logged(options):
+            self._online(partial(entry.log, "online", options), options)
 
-    def log_cell(self, records: Sequence[Record], options: WandbOptions) -> None:
-        if _mode(options) != "disabled":
-            for entry in cell_entries(records, self.output_dir):
-                self._log(entry, options)
+    def mark_out_of_date(self, records: Sequence[Record], options: WandbOptions) -> None:
+        """Before their replacements arrive, so that no plot has both while the sweep runs."""
+        stale = [record for record in records if record.change()]
+        for entry in out_of_date_entries(stale, self.output_dir, lambda about: {}):
+            if entry.is_on_server() and not entry.is_stated():
+                self._online(entry.restate, options)
 
-    def log_summary(
+    def log_study(
         self,
-        study: str,
-        tables: Mapping[str, "DataFrame"],
-        figures: Sequence[Path],
+        study: Study,
+        name: str,
+        passages: Passages,
         options: WandbOptions,
+        of_cells: Mapping[str, WandbOptions],
+        counting: Callable[[Sequence[Entry]], Iterable[Entry]] = iter,
     ) -> None:
-        """Call it after `summary.csv` is written."""
-        self._log(summary_entry(study, self.output_dir, tables, figures), options)
-        if _mode(options) != "disabled":
+        """Bring all of a study's runs up to what it believes. Call it after the report is written.
+
+        `of_cells` has the options of the cells that the command named, by id. No other cell gains
+        a run, but those that it has are kept right.
+        """
+        folder = self.output_dir
+        if all(mode_of(each) == "disabled" for each in (options, *of_cells.values())):
+            return
+        with self._only_warning():
+            records, report = find_records(folder), ReportFiles.read(folder)
+            for entry in counting(study_entries(folder, study, records, report, passages)):
+                if entry.cell_id in of_cells and entry.superseded != OUT_OF_DATE:
+                    self.log(entry, of_cells[entry.cell_id])
+                elif entry.receipt():
+                    self.log(entry, _as_before(entry, options))
+            if study.cells:
+                self.log(summary_entry(folder, name, [r.about for r in records], report), options)
+            receipts.retire_set_aside(folder, with_summary=not study.cells)
+            for path, receipt in receipts.unmarked_replaced(folder):
+                self._amend(partial(mark_replaced, path, receipt, folder), options)
             self.tidy()
+
+    def log(self, entry: Entry, options: WandbOptions) -> None:
+        if mode_of(options) == "disabled" or self.has_given_up:
+            return
+        with self._only_warning():
+            is_there = entry.needs_only_its_mark() or entry.is_logged(options)
+            if not (is_there or self._online(partial(entry.log, "online", options), options)):
+                entry.log("offline", options)
+            if entry.is_stated():
+                return
+            if entry.is_on_server():
+                self._amend(entry.restate, options)
+            else:
+                entry.log("offline", _as_before(entry, options))
 
     def tidy(self) -> None:
         """A run that was written anew without the user's text leaves copies of its old tables."""
@@ -65,18 +107,37 @@ class Tracker:
             client.remove_unused_tables(self.output_dir, before=self.started)
 
     def upload_hint(self, options: WandbOptions) -> str | None:
-        if _mode(options) == "disabled" or not has_offline_runs(self.output_dir):
-            return None
-        command = _upload_command(self.output_dir)
-        return f"W&B runs are offline. To upload them: wandb login && {command}"
+        command = f"wandb login && {_upload_command(self.output_dir)}"
+        if self.is_behind:
+            return f"W&B still shows results that have changed. To mend that: {command}"
+        if mode_of(options) != "disabled" and receipts.has_offline_runs(self.output_dir):
+            return f"W&B runs are offline. To upload them: {command}"
+        return None
 
-    def _log(self, entry: Entry, options: WandbOptions) -> None:
-        mode = _mode(options)
-        if mode == "disabled" or self.has_given_up or entry.is_logged(options):
-            return
+    def _amend(self, send: Callable[[], None], options: WandbOptions) -> None:
+        self.is_behind |= not self._online(send, options)
+
+    def _online(self, send: Callable[[], None], options: WandbOptions) -> bool:
+        """False if it was not sent."""
+        # A file, so that no other worker of the sweep waits for the same time-out.
+        outage = self.output_dir / "wandb" / "outage"
         try:
-            if mode == "offline" or not _log_online(entry, options):
-                entry.log("offline", options)
+            if _is_recent(outage) or not _goes_online(options):
+                return False
+            send()
+        except Exception as error:
+            if not _is_recent(outage):
+                with suppress(OSError):  # logging offline will meet this too, and say so
+                    outage.parent.mkdir(parents=True, exist_ok=True)
+                    outage.touch()
+                log.warning("Could not log to W&B online (%s). Logging offline.", describe(error))
+            return False
+        return True
+
+    @contextmanager
+    def _only_warning(self) -> Iterator[None]:
+        try:
+            yield
         except Exception as error:
             self.has_given_up = True
             log.warning(
@@ -94,18 +155,18 @@ def check(options: WandbOptions) -> None:
 
 
 def where_it_logs(options: WandbOptions, output_dir: Path) -> str | None:
-    """One line for the start of a sweep; None if it logs nothing. It asks no server."""
-    mode = _mode(options)
-    if mode == "disabled":
+    """For the start of a sweep; None if it logs nothing. It asks no server."""
+    if mode_of(options) == "disabled":
         return None
-    place = f"offline, in {client.runs_folder(output_dir) / 'wandb'}"
+    place, is_online = f"offline, in {client.runs_folder(output_dir) / 'wandb'}", False
     with suppress(Exception):  # a set-up that is not valid gets its warning with the first run
-        if mode != "offline" and client.has_key():
+        if is_online := _goes_online(options):
             project = "/".join(filter(None, (options.entity, options.project)))
             place = f"online, to project '{project}' at {client.server_name()}"
+    texts = ". Your own texts stay out, unless wandb.texts=true."
     if options.texts:
-        return f"W&B logs {place}, with your own questions, answers and prompts (wandb.texts=true)."
-    return f"W&B logs {place}. Your own texts stay out, unless wandb.texts=true."
+        texts = ", with your own questions, answers and prompts (wandb.texts=true)."
+    return "\n".join([f"W&B logs {place}{texts}", *overruled(options, is_online)])
 
 
 def require_key(purpose: str) -> None:
@@ -118,47 +179,6 @@ def require_key(purpose: str) -> None:
         raise UserError(f"{purpose} needs a W&B key, and there is none. {fix}")
 
 
-def cell_entries(records: Sequence[Record], output_dir: Path) -> list[Entry]:
-    """A run for each seed. Blocks are many and small, so a cell's blocks share one."""
-    if not records[0].about.settings.get("questions_per_seed"):
-        return [record_entry(record, output_dir) for record in records]
-    blocks = sorted(records, key=lambda record: record.about.seed)
-    marks = tuple(record_entry(record, output_dir).fingerprint for record in blocks)
-    receipt = blocks[0].folder.parent / RECEIPT
-    content, is_own = partial(blocks_content, blocks), partial(has_own_text, blocks[0].about)
-    return [Entry(output_dir, receipt, fingerprint(marks), content, is_own, marks)]
-
-
-def record_entry(record: Record, output_dir: Path) -> Entry:
-    identity = [record.about.model_identity, record.about.prompts_fingerprint]
-    totals = {k: v for k, v in record.totals.as_stored().items() if k not in _LATER_TOTALS}
-    return Entry(
-        output_dir,
-        record.folder / RECEIPT,
-        fingerprint(identity, totals),
-        partial(record_content, record),
-        partial(has_own_text, record.about),
-    )
-
-
-def summary_entry(
-    study: str, output_dir: Path, tables: Mapping[str, "DataFrame"], figures: Sequence[Path]
-) -> Entry:
-    # The file stands for the tables, so that a sweep and a later upload agree on what is new.
-    source = output_dir / "summary.csv"
-    if source.exists():
-        identity = fingerprint(source.read_text(encoding="utf-8", errors="replace"))
-    else:
-        identity = fingerprint({name: table.to_csv() for name, table in tables.items()})
-    return Entry(
-        output_dir,
-        output_dir / "wandb" / "summary.json",
-        identity,
-        lambda texts: summary_content(study, find_records(output_dir), tables, figures, texts),
-        lambda: any(has_own_text(record.about) for record in find_records(output_dir)),
-    )
-
-
 def describe(error: Exception) -> str:
     """An error of wandb's on one line."""
     text = " ".join(str(error).split()) or type(error).__name__
@@ -166,35 +186,22 @@ def describe(error: Exception) -> str:
     return (text.replace(key, "***") if key else text)[:300]
 
 
-def _log_online(entry: Entry, options: WandbOptions) -> bool:
-    # A file, so that no other worker of the sweep waits for the same time-out.
-    outage = entry.output_dir / "wandb" / "outage"
-    if _is_recent(outage):
-        return False
-    try:
-        if not client.has_key():
-            return False
-        entry.log("online", options)
-    except Exception as error:
-        if not _is_recent(outage):
-            outage.parent.mkdir(parents=True, exist_ok=True)
-            outage.touch()
-            log.warning("Could not log to W&B online (%s). Logging offline.", describe(error))
-        return False
-    return True
+def _goes_online(options: WandbOptions) -> bool:
+    mode = mode_of(options)
+    is_wanted = mode == "online" or (mode == "auto" and not client.is_switched_off())
+    return is_wanted and client.has_key()
+
+
+def _as_before(entry: Entry, options: WandbOptions) -> WandbOptions:
+    """A run that is logged again keeps its destination, and does not go online unasked."""
+    receipt = entry.receipt()
+    assert receipt is not None
+    may_go_online = entry.is_on_server() or mode_of(options) == "disabled"
+    return receipt.options(options if may_go_online else replace(options, mode="offline"))
 
 
 def _is_recent(outage: Path) -> bool:
     return outage.exists() and time.time() - outage.stat().st_mtime < OUTAGE_SECONDS
-
-
-def _mode(options: WandbOptions) -> str:
-    if options.mode != "auto":
-        return options.mode
-    inherited = os.environ.get("WANDB_MODE", "")
-    return {"offline": "offline", "dryrun": "offline", "disabled": "disabled"}.get(
-        inherited, "auto"
-    )
 
 
 def _upload_command(output_dir: Path) -> str:

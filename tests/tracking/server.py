@@ -4,9 +4,30 @@ import gzip
 import json
 import re
 import threading
+from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 KEY = "0123456789" * 4
+
+
+@dataclass
+class Run:
+    server: "Server"
+    project: str
+    id: str
+    fields: dict
+
+    @property
+    def config(self):
+        return {key: each["value"] for key, each in json.loads(self.fields["config"]).items()}
+
+    @property
+    def summary(self):
+        return self.fields["summary"]
+
+    def table(self, name):
+        stored = json.loads(self.server.files[self.id, self.summary[name]["path"]])
+        return [dict(zip(stored["columns"], row, strict=True)) for row in stored["data"]]
 
 
 class Server(ThreadingHTTPServer):
@@ -14,11 +35,17 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.runs = {}  # by project and id
+        self.files = {}  # what was uploaded, by run id and name
         self.views = []
         self.requests = []
         self.fault = None  # an HTTP status for every request, or "hang"
         self.fault_on = b""  # if set, only requests that hold these bytes meet the fault
         self.closing = threading.Event()
+
+    def shown(self, job_type=None):
+        """The runs as W&B would show them: all, or those of one job type."""
+        runs = [Run(self, project, run_id, run) for (project, run_id), run in self.runs.items()]
+        return [run for run in runs if job_type in (None, run.fields["jobType"])]
 
     def answer(self, query, variables):
         match re.search(r"(?:query|mutation) (\w+)", query)[1]:
@@ -33,7 +60,7 @@ class Server(ThreadingHTTPServer):
                 return {"createArtifact": {"artifact": artifact}}
             case "CreateRunFiles":
                 files = [
-                    {"name": name, "uploadUrl": f"{self.url}/upload/{name}"}
+                    {"name": name, "uploadUrl": f"{self.url}/upload/{variables['run']}/{name}"}
                     for name in variables["files"]
                 ]
                 return {"createRunFiles": {"runID": "r", "uploadHeaders": [], "files": files}}
@@ -44,7 +71,9 @@ class Server(ThreadingHTTPServer):
 
     def _resume_status(self, project, run_id):
         run = self.runs[project, run_id]
-        bucket = {"id": run_id, "name": run_id, "config": run.get("config", "{}"), "tags": []}
+        bucket = {"id": run_id, "name": run_id, "config": run.get("config", "{}")}
+        bucket |= {key: run.get(key) for key in ("displayName", "notes")}
+        bucket |= {"tags": run.get("tags", [])}
         bucket |= {"summaryMetrics": json.dumps(run.get("summary", {})), "wandbConfig": '{"t": 1}'}
         bucket |= dict.fromkeys(["historyTail", "eventsTail"], "[]")
         bucket |= dict.fromkeys(["logLineCount", "historyLineCount", "eventsLineCount"], 0)
@@ -80,6 +109,8 @@ class _Handler(BaseHTTPRequestHandler):
                 200, {"data": self.server.answer(request["query"], request.get("variables"))}
             )
         else:
+            if self.path.startswith("/upload/"):
+                self.server.files[tuple(self.path.split("/", 3)[2:])] = body
             if self.path.endswith("/file_stream"):
                 self.server.stream(self.path, json.loads(body).get("files", {}))
             self._reply(200, {})

@@ -3,6 +3,10 @@
 from icl.hashing import fingerprint
 from icl.storage.records import seed_folder, write_record
 from icl.storage.schema import RULES, Prediction, Provenance, Totals
+from icl.storage.search import find_records
+from icl.tracking.entries import cell_entries, summary_entry
+from icl.tracking.report_files import ReportFiles
+from icl.tracking.runs import Tracker
 from icl.types import Cell
 
 SAMPLE = {"_target_": "icl.data.local.Sample"}
@@ -60,3 +64,20 @@ def make_record(
         [Prediction(**row) for row in predictions],
         Totals(**metrics),
     )
+
+
+def no_passages(about):
+    return {}
+
+
+def log_records(output_dir, records, options, tracker=None):
+    """As the end of a sweep does."""
+    tracker = tracker or Tracker(output_dir)
+    for entry in cell_entries(records, output_dir, no_passages):
+        tracker.log(entry, options)
+
+
+def log_tables(output_dir, tables, options, figures=()):
+    cells = [record.about for record in find_records(output_dir)]
+    entry = summary_entry(output_dir, "pilot", cells, ReportFiles(tables, figures))
+    Tracker(output_dir).log(entry, options)

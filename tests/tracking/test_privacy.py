@@ -13,10 +13,9 @@ from icl.cli.configuring.composing import Composer, compose, hydra_session
 from icl.cli.wandb import main
 from icl.tracking.options import WandbOptions
 from icl.tracking.privacy import has_own_text
-from icl.tracking.runs import Tracker
 from tests.scripted import launch, run
 from tests.tracking.offline import read_runs
-from tests.tracking.studies import SAMPLE, make_record
+from tests.tracking.studies import SAMPLE, log_records, log_tables, make_record
 
 OFFLINE = "wandb.mode=offline"
 PRESET = {"_target_": "icl.data.hub.HubOrFolder", "name": "rajpurkar/squad", "data_dir": None}
@@ -143,7 +142,7 @@ def test_a_sample_keeps_its_questions_and_loses_only_what_may_repeat_own_wording
 )
 def test_data_is_public_only_as_it_is_shipped(tmp_path, source, settings, is_public):
     record = make_record(tmp_path, source=source, **settings)
-    Tracker(tmp_path).log_record(record, WandbOptions(mode="offline"))
+    log_records(tmp_path, [record], WandbOptions(mode="offline"))
     assert (b"Which agent?" in stored(tmp_path), b"Bond" in stored(tmp_path)) == (is_public,) * 2
     assert leaks(stored(tmp_path)) == []
 
@@ -196,7 +195,7 @@ def test_notes_that_may_name_a_label_stay_out_and_verdicts_go(tmp_path):
     make_record(tmp_path, source={})
     row = {"model": "org/gpt2", "difference": -3.0, "verdict": "hurts", "flags": ""}
     table = pd.DataFrame([row | {"note": "zqxanswer was not asked", "task.stop": ["zqxword"]}])
-    Tracker(tmp_path).log_summary("pilot", {"headlines": table}, [], WandbOptions(mode="offline"))
+    log_tables(tmp_path, {"headlines": table}, WandbOptions(mode="offline"))
     assert leaks(stored(tmp_path)) == []
     (logged,) = read_runs(tmp_path)[0].table("headlines")
     assert logged["note"] == "see report.html" and logged["verdict"] == "hurts"

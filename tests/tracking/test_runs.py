@@ -16,13 +16,13 @@ from icl.tracking.options import WandbOptions
 from icl.tracking.runs import Tracker, check, where_it_logs
 from tests.tracking.offline import read_runs
 from tests.tracking.server import KEY
-from tests.tracking.studies import make_record
+from tests.tracking.studies import log_records, log_tables, make_record, no_passages
 
 AUTO, OFFLINE = WandbOptions(), WandbOptions(mode="offline")
 
 
 def log(output_dir, options=AUTO, **record):
-    Tracker(output_dir).log_record(make_record(output_dir, **record), options)
+    log_records(output_dir, [make_record(output_dir, **record)], options)
 
 
 def warnings(caplog):
@@ -93,14 +93,14 @@ def test_a_table_of_over_ten_thousand_rows_is_whole_and_staged_in_the_study(tmp_
 
 def test_a_logged_record_is_skipped_by_another_process_without_importing_wandb(tmp_path):
     record = make_record(tmp_path)
-    Tracker(tmp_path).log_record(record, AUTO)
+    log_records(tmp_path, [record], AUTO)
     script = f"""
 import sys
 from pathlib import Path
 from icl.storage.records import read_record
 from icl.tracking import options, runs
 record = read_record(Path({str(record.folder)!r}))
-runs.Tracker(Path({str(tmp_path)!r})).log_record(record, options.WandbOptions())
+runs.Tracker(Path({str(tmp_path)!r})).log_record(record, dict, options.WandbOptions())
 assert not {{"wandb", "pandas"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
@@ -115,11 +115,11 @@ def test_a_replaced_record_replaces_its_offline_run(tmp_path):
 
 def test_fields_that_a_later_version_adds_to_a_record_log_nothing_again(tmp_path):
     record = make_record(tmp_path, source={})
-    Tracker(tmp_path).log_record(record, AUTO)
+    log_records(tmp_path, [record], AUTO)
     (before,) = read_runs(tmp_path)
     about = record.about.model_copy(update={"classes": {"a": 2}, "rules": 1})
     totals = Totals(**record.totals.as_stored(), cut=0, answered_at=1.0)
-    Tracker(tmp_path).log_record(replace(record, about=about, totals=totals), AUTO)
+    log_records(tmp_path, [replace(record, about=about, totals=totals)], AUTO)
     assert read_runs(tmp_path) == [before]
 
 
@@ -130,7 +130,7 @@ def test_a_block_without_answers_has_no_weight_in_its_cells_run(tmp_path, refuse
         for seed in (0, 1)
     ]
     for _ in range(2):
-        Tracker(tmp_path).log_cell(records, AUTO)
+        log_records(tmp_path, records, AUTO)
     (run,) = read_runs(tmp_path)
     assert [row["em"] for row in run.table("by_seed")] == [em, None]
     assert (run.summary.get("em"), run.summary["unanswered"]) == (em, 2 * len(refused))
@@ -144,8 +144,8 @@ def test_an_interruption_before_the_receipt_leaves_no_second_run(tmp_path, monke
     record = make_record(tmp_path)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(client, "publish", publish_then_interrupt)
-        Tracker(tmp_path).log_record(record, AUTO)
-    Tracker(tmp_path).log_record(record, AUTO)
+        log_records(tmp_path, [record], AUTO)
+    log_records(tmp_path, [record], AUTO)
     assert len(read_runs(tmp_path)) == 1
 
 
@@ -166,7 +166,7 @@ def test_a_failure_warns_once_and_keeps_the_results(tmp_path, caplog):
     records = [make_record(tmp_path, seed=seed) for seed in (0, 1)]
     tracker = Tracker(tmp_path)
     for record in records:
-        tracker.log_record(record, AUTO)
+        log_records(tmp_path, [record], AUTO, tracker)
     assert len(warnings(caplog)) == 1
     assert "icl-wandb upload" in caplog.text
     assert [read_record(record.folder) for record in records] == records
@@ -174,11 +174,11 @@ def test_a_failure_warns_once_and_keeps_the_results(tmp_path, caplog):
 
 def test_the_summary_run_is_logged_again_only_when_its_tables_change(tmp_path):
     Figure(figsize=(1, 1)).savefig(tmp_path / "scores.png")
-    figures = [tmp_path / "scores.png", tmp_path / "scores.pdf"]
+    figures = [tmp_path / "scores.png"]
     ids = []
     for em in (1.0, 1.0, 2.0):
         table = pd.DataFrame({"em": [em, None], "verdict": [None, "hurts"], "limit": [5, "all"]})
-        Tracker(tmp_path).log_summary("pilot", {"summary": table, "none": table[:0]}, figures, AUTO)
+        log_tables(tmp_path, {"summary": table, "none": table[:0]}, AUTO, figures)
         (run,) = read_runs(tmp_path, "summary")
         ids.append(run.id)
     assert ids[0] == ids[1] != ids[2]
@@ -223,22 +223,15 @@ def test_offline_sends_nothing_and_stores_no_secret(server, tmp_path, monkeypatc
     assert server.requests == []
 
 
-def test_with_a_key_runs_go_online_and_a_replaced_one_is_set_apart(server, tmp_path, caplog, capfd):
-    log(tmp_path, em=12.0)
+def test_with_a_key_a_record_goes_online_at_once_and_quietly(server, tmp_path, caplog, capfd):
+    record, tracker = make_record(tmp_path, em=12.0), Tracker(tmp_path)
+    tracker.log_record(record, no_passages, OFFLINE)
+    assert not (tmp_path / "wandb").exists()
+    tracker.log_record(record, no_passages, AUTO)
     (run,) = server.runs.values()
     assert (run["summary"]["em"], run["jobType"]) == (12, "cell")
-    assert Tracker(tmp_path).upload_hint(AUTO) is None
+    assert tracker.upload_hint(AUTO) is None
     assert (warnings(caplog), *capfd.readouterr()) == ([], "", "")
-    log(tmp_path, em=13.0)
-    old, new = server.runs.values()
-    assert (old["groupName"], old["jobType"], old["summary"]["em"]) == ("superseded",) * 2 + (12,)
-    assert json.loads(old["config"])["view"]["value"] == "superseded"
-    assert (new["jobType"], new["summary"]["em"], warnings(caplog)) == ("cell", 13, [])
-
-    server.runs.clear()  # as if the user had deleted them
-    log(tmp_path, em=14.0)
-    assert [run["summary"]["em"] for run in server.runs.values()] == [14]
-    assert new["name"] in warnings(caplog)[0]
 
 
 @pytest.mark.parametrize(

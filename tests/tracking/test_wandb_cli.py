@@ -11,7 +11,7 @@ from icl.cli.wandb import main
 from icl.tracking.options import WandbOptions
 from icl.tracking.runs import Tracker
 from tests.tracking.offline import read_runs
-from tests.tracking.studies import make_record
+from tests.tracking.studies import log_records, log_tables, make_record
 
 OFFLINE = WandbOptions(mode="offline")
 
@@ -39,7 +39,7 @@ def test_a_study_run_without_wandb_is_uploaded_once_to_its_project(server, tmp_p
     assert [summary["summary"][name]["nrows"] for name in tables] == [1, 1]
     server.requests.clear()
     assert main(["upload", str(tmp_path)]) == 0
-    Tracker(tmp_path).log_summary("pilot", tables, [], WandbOptions())
+    log_tables(tmp_path, tables, WandbOptions())
     assert server.requests == []
     assert "Uploaded 0 runs to project 'mine'; 2 were there" in capsys.readouterr().out
 
@@ -47,7 +47,7 @@ def test_a_study_run_without_wandb_is_uploaded_once_to_its_project(server, tmp_p
 def test_upload_and_wandb_sync_do_not_repeat_each_other_in_a_moved_folder(server, tmp_path, capsys):
     study, moved = tmp_path / "study", tmp_path / "moved"
     for seed in (0, 1):
-        Tracker(study).log_record(make_record(study, seed=seed), OFFLINE)
+        log_records(study, [make_record(study, seed=seed)], OFFLINE)
     runs = read_runs(study)
     wandb_sync(runs[0].folder)
     shutil.move(study, moved)
@@ -61,7 +61,7 @@ def test_upload_and_wandb_sync_do_not_repeat_each_other_in_a_moved_folder(server
 
 def test_an_upload_sets_apart_the_run_of_a_result_that_was_replaced_offline(server, tmp_path):
     for em in (10.0, 20.0):
-        Tracker(tmp_path).log_record(make_record(tmp_path, em=em), OFFLINE)
+        log_records(tmp_path, [make_record(tmp_path, em=em)], OFFLINE)
         assert main(["upload", str(tmp_path)]) == 0
     kinds = {run["summary"]["em"]: run["jobType"] for run in server.runs.values()}
     assert kinds == {10: "superseded", 20: "cell"}
@@ -92,7 +92,7 @@ def test_the_workspace_has_a_view_per_model_and_plots_logged_fields(server, tmp_
     pytest.importorskip("wandb_workspaces")
     models = ["org/gpt2", 'it\'s = "mine" and \\yours']
     for model in models:
-        Tracker(tmp_path).log_record(make_record(tmp_path, model=model), OFFLINE)
+        log_records(tmp_path, [make_record(tmp_path, model=model)], OFFLINE)
     assert main(["workspace", str(tmp_path)]) == 0
     assert capsys.readouterr().out.count("/team/icl?nw=") == 2
     runs, shown = read_runs(tmp_path), []
@@ -103,7 +103,7 @@ def test_the_workspace_has_a_view_per_model_and_plots_logged_fields(server, tmp_
         shown.append(run.config["model"])
         sections = spec["panelBankConfig"]["sections"]
         assert [section["name"] for section in sections] == ["em", "f1", "logprob"]
-        for line, bars in ([panel["config"] for panel in each["panels"]] for each in sections):
+        for line, bars, _ in ([panel["config"] for panel in each["panels"]] for each in sections):
             assert {line["xAxis"], *line["metrics"], *bars["metrics"]} <= run.history[0].keys()
             assert {line["groupBy"], bars["groupBy"]} <= {f"{key}.value" for key in run.config}
     assert sorted(shown) == sorted(models)

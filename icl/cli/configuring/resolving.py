@@ -20,6 +20,7 @@ from icl.prompting.files.messages import read_text
 from icl.prompting.files.prompt_file import PromptFile
 from icl.storage.search import recorded_study
 from icl.storage.spec import GROUPS, CellSpec
+from icl.tracking.destination import KEPT
 
 _DEEPEST_PARTS = 8
 _PROMPT_FILE = f"{PromptFile.__module__}.{PromptFile.__name__}"
@@ -45,6 +46,8 @@ def to_spec(
     # An experiment's few seeds are meant to answer every question, and would be only a few blocks.
     if "seeds" not in given and any(tree[key] for key in given & {"settle", "questions_per_seed"}):
         tree["seeds"] = None
+    # A null that was typed makes the study forget its own value, where the default null keeps it.
+    tree["wandb"] |= {k: "" for k in KEPT if f"wandb.{k}" in given and not tree["wandb"].get(k)}
     _unescape_line_breaks(tree, given)
     tree |= {group: _relabelled(group, tree, choices) for group in ("model", "dataset")}
     tree |= {group: _named(group, tree, choices) for group in ("task", "selection")}

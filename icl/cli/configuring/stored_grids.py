@@ -37,6 +37,7 @@ from icl.storage.schema import Provenance
 from icl.storage.search import answered_cells
 from icl.storage.spec import GROUPS, SWEEP_WIDE, CellSpec
 from icl.sweep.run import Sweep
+from icl.tracking import destination
 
 LAST_MULTIRUN, LAST_RUN = "multirun.yaml", ".hydra/hydra.yaml"  # Hydra's own files
 # Other settings follow from these in the YAML, so an override of one has to be composed.
@@ -169,6 +170,7 @@ class StoredGrids:
         given = [_with_absolute_path(text) if is_elsewhere else text for text in self.overrides]
         launching = launching_overrides(given)
         own, specs, composer = [text for text in given if text not in launching], [], Composer()
+        kept = destination.for_resuming(grid.specs, destination.kept_by(self.folder))
         with self.inside(grid), hydra_session(self._folders(grid)):
             for spec, job in ((spec, job) for spec in grid.specs for job in expand({}, own)):
                 typed = merged(spec.overrides, job)
@@ -184,7 +186,7 @@ class StoredGrids:
                     "study": grid.study,
                     "output_dir": str(self.folder),
                 }
-                values |= _plain_values(spec, job, self._added)
+                values |= kept | _plain_values(spec, job, self._added)
                 specs.append(
                     spec.with_values(values).model_copy(update={"overrides": tuple(typed)})
                 )

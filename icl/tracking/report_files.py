@@ -1,0 +1,101 @@
+"""What a study found, read from its report's files, so that a sweep and an upload send the same."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from icl.analysis.cells import CellResult, Study, group_by
+from icl.errors import UserError
+from icl.hashing import fingerprint
+from icl.reporting.folder import own_files
+from icl.reporting.text.quantities import BASELINES
+from icl.tracking.privacy import TEXT_COLUMNS, Values
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_NAME_COLUMNS = ("study", "model", "dataset", "perturbation", "cell_id", "variant", "reference")
+_EXPORTED = ("prompt.*", "messages.json", "demonstrations.jsonl", "result.json")
+_RESULT = "export/result.json"
+
+
+@dataclass(frozen=True)
+class ReportFiles:
+    tables: Mapping[str, "DataFrame"]
+    figures: Sequence[Path] = ()
+    result: Values = field(default_factory=dict)  # of `trim` or `pick`
+    exported: Sequence[Path] = ()
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        own = [folder / name for name in own_files(folder)]
+        tables = [folder / name for name in ("summary.csv", "results.csv", "tables/headlines.csv")]
+        tables += [folder / "tables/parts.csv", folder / "tables/candidates.csv"]
+        tables += [path for path in own if path.suffix == ".csv"]
+        exported = (path for name in _EXPORTED for path in sorted(folder.glob(f"export/{name}")))
+        return cls(
+            {path.stem: _read_table(path) for path in dict.fromkeys(tables) if path.exists()},
+            [path for path in own if path.suffix == ".png"],
+            _read_result(folder / _RESULT),
+            [path for path in exported if path.is_file() and not path.is_symlink()],
+        )
+
+    def fingerprint(self) -> str:
+        tables = {name: table.to_csv() for name, table in self.tables.items()}
+        return fingerprint(tables, self.result, [path.read_bytes().hex() for path in self.exported])
+
+    def is_behind(self, study: Study) -> bool:
+        """Whether the records have changed since the report was written, as after a kill."""
+        results = self.tables.get("results")
+        if results is None or "cell_id" not in results:
+            return True
+        rows = {(row["cell_id"], row["seed"]): row for row in plain_rows(results)}
+        records = [record for cell in study.cells for record in cell.records.values()]
+        return len(results) != len(records) or any(
+            row is None or abs((row.get(name) or 0) - (record.totals.further[name] or 0)) > 1e-6
+            for record in records
+            for row in [rows.get((record.about.cell_id, record.about.seed))]
+            for name in record.totals.measures
+        )
+
+    def findings(self, study: Study) -> dict[CellResult, Values]:
+        """Each cell's differences, intervals and verdicts, named as in summary.csv."""
+        summary = self.tables.get("summary")
+        rows = group_by([] if summary is None else plain_rows(summary), lambda r: r.get("cell_id"))
+        names = [
+            f"{measure.name}_vs_{baseline}{part}"
+            for measure in study.measures
+            for baseline in BASELINES
+            for part in ("", "_low", "_high", "_verdict")
+        ]
+        return {
+            cell: {name: row[name] for name in names if row.get(name) is not None}
+            for cell_id, cells in group_by(study.cells, lambda cell: cell.about.cell_id).items()
+            for cell, row in zip(cells, rows.get(cell_id, ()), strict=False)
+        }
+
+
+def plain_rows(table: "DataFrame") -> list[dict[str, Any]]:
+    """By way of JSON, which turns NaN into None and numpy's numbers into Python's."""
+    return list(json.loads(table.to_json(orient="records")))
+
+
+def _read_table(path: Path) -> "DataFrame":
+    import pandas as pd
+
+    text = dict.fromkeys((*_NAME_COLUMNS, *TEXT_COLUMNS), str)
+    try:
+        return pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
+    except pd.errors.EmptyDataError:  # a table that the study has no row for
+        return pd.DataFrame()
+    except ValueError as error:
+        raise UserError(f"{path} is damaged ({error}). Rebuild it with icl-report.") from error
+
+
+def _read_result(path: Path) -> Values:
+    try:
+        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+    except (ValueError, TypeError) as error:
+        raise UserError(f"{path} is damaged ({error}). `icl-study resume` writes it.") from error
