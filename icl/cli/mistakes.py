@@ -20,6 +20,22 @@ _NAMES_ELSEWHERE = {
     "dataset": "dataset=file dataset.eval={0}, or for the hub, dataset=hub dataset.name={0}",
     "prompt": "prompt=file prompt.path={0}",
 }
+_REWORDED = {
+    r"Sweep parameters '\+*([^=]*)=": "{0} has several values. To sweep over them, add -m.",
+    r"Could not append to config. An item is already at '([^']*)'": (
+        "{0} is set already. Write it without the +, or with two."
+    ),
+    r"Could not delete from config. '([^']*)' does not": (
+        "{0} is unknown or null, so there is nothing to delete. Leave ~{0} out."
+    ),
+    r"Could not delete from config. The value of '([^']*)'": (
+        "{0} has another value. To delete it whatever that is, write ~{0} alone."
+    ),
+    r"Error locating target '([^']*)'": (
+        "{0} cannot be imported. Put its module in the --config-dir folder, the working folder "
+        "or PYTHONPATH."
+    ),
+}
 
 
 @contextmanager
@@ -65,7 +81,10 @@ def _explain(error: Exception) -> UserError:
             f"{found[1]} has several values. To sweep over them, add -m. "
             "For a list, use [brackets]; for text with commas, \"key='two pairs, of quotes'\"."
         )
-    return UserError(message.split("\n\nConfig search path")[0].split("\n    full_key")[0])
+    for pattern, advice in _REWORDED.items():
+        if found := re.match(pattern, message):
+            return UserError(advice.format(*found.groups()))
+    return UserError(" ".join(re.split(r"\n\nConfig search path|\n *full_key", message)[0].split()))
 
 
 def _unknown_key(key: str, parent: object, missing: str) -> UserError:

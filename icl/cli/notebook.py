@@ -3,10 +3,17 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from icl.cli.configuring.composing import Composer, compose_base, hydra_session, new_grid
-from icl.cli.configuring.overrides import expand, quoted, without_keys
+from icl.cli.configuring.composing import (
+    Composer,
+    compose_base,
+    hydra_session,
+    new_grid,
+    search_also,
+)
+from icl.cli.configuring.forms import as_typed, follow_hydras_folder
+from icl.cli.configuring.overrides import expand, quoted
 from icl.cli.configuring.resolving import study_name
-from icl.cli.configuring.user_modules import importing_from
+from icl.cli.configuring.user_modules import config_dirs, importing_from
 from icl.errors import UserError, require
 from icl.sweep import terminal
 from icl.sweep.ctrl_c import heeding_ctrl_c
@@ -35,15 +42,18 @@ def run(
     )
     require(Path(config_dir or ".").is_dir(), f"config_dir={config_dir} is not a folder.")
     terminal.show_warnings(afresh=True)
-    overrides = tuple(without_keys(overrides))
+    overrides = tuple(as_typed(overrides))
     folders = [] if config_dir is None else [Path(config_dir)]
     with heeding_ctrl_c(), hydra_session(folders), importing_from([*folders, Path.cwd()]):
         base = compose_base(overrides)
+        search_also(base.hydra.searchpath)
+        place = follow_hydras_folder(base, is_multirun=True)
         params: Any = base.hydra.sweeper.params or {}
         # Each job is composed anew, and would read the clock anew for an unnamed study.
-        jobs = expand(params, [f"study={quoted(study_name(base))}", *overrides])
+        jobs = expand(params, [f"study={quoted(study_name(base))}", *overrides, *place])
         grid = new_grid(Composer().specs(jobs), overrides, base.hydra)
-        tally, report = run_sweep(Sweep(grid, is_multirun=len(jobs) > 1))
+        with importing_from(config_dirs(base.hydra)):
+            tally, report = run_sweep(Sweep(grid, is_multirun=len(jobs) > 1))
     if tally.interrupted:
         raise KeyboardInterrupt
     if tally.failures:

@@ -33,6 +33,10 @@ class _WarnOnce(logging.Handler):
 def show_warnings(afresh: bool = False) -> None:
     """Print each of the package's warnings once. `afresh` forgets those that were printed."""
     logger = logging.getLogger("icl")
+    # hydra/job_logging=disabled turns every logger off, and these warnings bear on the results.
+    logger.setLevel(min(logging.root.level, logging.WARNING))
+    for name in [name for name in logging.root.manager.loggerDict if name.startswith("icl.")]:
+        logging.getLogger(name).disabled = False
     ours = [handler for handler in logger.handlers if isinstance(handler, _WarnOnce)]
     if not ours:
         logger.addHandler(_WarnOnce())

@@ -1,7 +1,7 @@
 """From each job's overrides to its spec, with few of Hydra's slow compositions."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,13 +30,17 @@ _PLAIN_KEYS = {"k", "seeds", "limit", "questions_per_seed"}
 def hydra_session(config_dirs: Sequence[Path]) -> Iterator[None]:
     """Hydra as the command line sets it up, for grids that are run from Python."""
     with as_user_errors(), hydra.initialize_config_dir(str(CONF), "icl", version_base="1.3"):
-        loader: Any = GlobalHydra.instance().config_loader()
-        path = loader.get_search_path()
-        for folder in config_dirs:
-            source = f"file://{folder.absolute()}"
-            path.prepend("command-line", source, SearchPathQuery(provider="schema"))
-        loader.repository.initialize_sources(path)
+        search_also(f"file://{folder.absolute()}" for folder in config_dirs if folder.is_dir())
         yield
+
+
+def search_also(sources: Iterable[str]) -> None:
+    """From now on in every composition. Hydra heeds `hydra.searchpath` only where it is given."""
+    loader: Any = GlobalHydra.instance().config_loader()
+    path = loader.get_search_path()
+    for source in sources:
+        path.prepend("command-line", source, SearchPathQuery(provider="schema"))
+    loader.repository.initialize_sources(path)
 
 
 def compose(overrides: list[str]) -> DictConfig:

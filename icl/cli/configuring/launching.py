@@ -9,10 +9,12 @@ from functools import partial
 from pathlib import Path
 
 from hydra.core.plugins import Plugins
+from hydra.core.utils import env_override
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
 from icl.cells.job import Assignment
+from icl.cli.configuring.forms import HYDRAS_FOLDERS
 from icl.cli.configuring.overrides import CONF, hide_keys, key_of, merged, quoted
 from icl.cli.configuring.user_modules import allow_imports, config_dirs
 from icl.credentials import holds_placeholder
@@ -39,7 +41,8 @@ def with_launcher_settings(overrides: Sequence[str]) -> list[str]:
 
 def launching_overrides(typed: Sequence[str]) -> list[str]:
     """Those that can set Hydra's own settings, which an experiment may do too."""
-    return [text for text in typed if key_of(text).startswith(("hydra", "experiment"))]
+    own = (text for text in typed if key_of(text).startswith(("hydra", "experiment")))
+    return [text for text in own if key_of(text) not in HYDRAS_FOLDERS]
 
 
 def needs_hydra(hydra_config: DictConfig) -> bool:
@@ -81,8 +84,12 @@ class HydraLauncher:
         for number, assignment in assignments.items():
             board.give_order(number, assignment)
             batch.append([*self._overrides(assignment.job.settings.spec), f"+{_JOB_KEY}={number}"])
+        # A worker imports the callbacks as it unpickles its job, before any code of ours runs.
+        path = os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), *map(str, folders)]))
         try:
-            for result in launcher.launch(batch, initial_job_idx=min(assignments)):
+            with env_override({"PYTHONPATH": path} if _hooks(self.config.hydra) else {}):
+                results = launcher.launch(batch, initial_job_idx=min(assignments))
+            for result in results:
                 _ = result.return_value  # raises what struck a worker before it reached the board
         except KeyboardInterrupt:
             if kind == _SLURM:

@@ -1,17 +1,18 @@
 """Hydra's override grammar: reading it, writing it, and expanding it into a grid's jobs."""
 
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import islice, product
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.core.override_parser.types import Glob, Override, Quote, QuotedString, ValueType
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf, flag_override
 
@@ -20,7 +21,13 @@ from icl.credentials import hidden, placeholders
 from icl.errors import UserError, require
 from icl.storage.spec import GROUPS
 
+log = logging.getLogger(__name__)
+
 MOST_JOBS = 10_000
+# These options are blanks to fill in, so a glob takes one only if its setting is given.
+_BLANKS = {"model=hf": "model.name", "dataset=file": "dataset.eval", "dataset=hub": "dataset.name"}
+_BLANKS |= {"selection=fixed": "selection.ids", "prompt=file": "prompt.path"}
+_BLANKS |= {"judge=hf": "judge.name"}
 _PACKAGE = Path(__file__).parents[2]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 
@@ -34,6 +41,10 @@ def prepare(overrides: Sequence[str]) -> list[str]:
         if dot and group in GROUPS and is_grid:
             # Hydra tries it on the default option first. Each job's own check refuses a wrong key.
             text = f"++{text}"
+        elif dot and group.removeprefix("~") in GROUPS and is_grid:
+            prepared.append(
+                f"++{key_of(text)}={text.partition('=')[2] or 0}"
+            )  # for the same reason
         elif group in (*GROUPS, "experiment") and not dot and not override.is_sweep_override():
             value = override.value()
             require(isinstance(value, str), f"{group} needs the name of an option, not '{text}'.")
@@ -51,10 +62,12 @@ def prepare(overrides: Sequence[str]) -> list[str]:
 def expand(params: Mapping[str, object], overrides: Sequence[str]) -> list[list[str]]:
     """Each job's overrides. Those given replace the experiment's `params` of the same key."""
     axes: dict[str, list[str]] = {}
-    for text in prepare([*(f"{key}={value}" for key, value in params.items()), *overrides]):
+    prepared = prepare([*(f"{key}={value}" for key, value in params.items()), *overrides])
+    for text in prepared:
         override = parse(text)
         key, is_swept = override.get_key_element(), override.is_sweep_override()
-        axes[key.lstrip("+")] = [f"{key}={v}" for v in _values(override)] if is_swept else [text]
+        axis = [f"{key}={value}" for value in _values(override)] if is_swept else [text]
+        axes[key_of(text)] = _without_blanks(axis, prepared) if _is_glob(override) else axis
     size = prod(map(len, axes.values()))
     require(size <= MOST_JOBS, f"The grid has {size:,} jobs; the limit is {MOST_JOBS:,}. Split it.")
     return [list(job) for job in product(*axes.values())]
@@ -89,6 +102,8 @@ def parse(text: str) -> Override:
     except HydraException as error:
         key, equals, value = text.partition("=")
         require(bool(equals), f"'{text}' is not an override. Write key=value, without spaces.")
+        if reason := re.search(r"while evaluating '[^(]*\(.*': (.*)", str(error)):
+            raise UserError(f"Hydra cannot work out the value of {key}: {reason[1]}.") from error
         if "://" in value:
             value = "..."  # an address may hold credentials
         raise UserError(
@@ -101,15 +116,46 @@ def _values(override: Override) -> list[str]:
     if not override.is_sweep_override():
         return [override.get_value_element_as_str()]
     key = override.key_or_group
-    require(override.is_discrete_sweep(), f"{key} needs a list or a range(), not an interval.")
-    if override.is_choice_sweep() or override.is_range_sweep():
-        values = list(islice(override.sweep_string_iterator(), MOST_JOBS + 1))
+    require(
+        override.is_discrete_sweep(),
+        f"A grid takes no interval(). Write {key}=A,B or {key}=range(A,B,STEP).",
+    )
+    if _is_glob(override):
+        values = _globbed(override)
     else:
-        override.config_loader = GlobalHydra.instance().config_loader()
-        values = [name for name in override.sweep_string_iterator() if not name.startswith("_")]
+        values = list(islice(override.sweep_string_iterator(), MOST_JOBS + 1))
     require(bool(values), f"The sweep over {key} has no values.")
     require(len(values) <= MOST_JOBS, f"{key} has over {MOST_JOBS:,} values, a grid's limit.")
     return values
+
+
+def _is_glob(override: Override) -> bool:
+    return override.value_type is ValueType.GLOB_CHOICE_SWEEP
+
+
+def _globbed(override: Override) -> list[str]:
+    group, glob = override.key_or_group, cast(Glob, override.value())
+    if group == "k":  # it is expanded before Hydra starts
+        options = sorted((path.stem for path in (CONF / "k").glob("*.yaml")), key=int)
+    else:
+        listed = GlobalHydra.instance().config_loader().get_group_options(group)
+        options = [name for name in listed if not name.startswith("_")]
+    require(
+        bool(options), f"glob() picks a group's options, and {group} is none. Write {group}=A,B."
+    )
+    names = glob.filter(options)
+    require(bool(names), f"The glob fits no {group}. Available: {', '.join(options)}.")
+    return names
+
+
+def _without_blanks(axis: list[str], overrides: Sequence[str]) -> list[str]:
+    given = set(map(key_of, overrides))
+    blanks = [option for option in axis if option in _BLANKS and _BLANKS[option] not in given]
+    if blanks == axis:
+        return axis  # the job's own check names the setting
+    for option in blanks:
+        log.warning("The glob leaves out %s, which needs %s.", option, _BLANKS[option])
+    return [option for option in axis if option not in blanks]
 
 
 def _register_k(value: str) -> int:
@@ -144,8 +190,9 @@ def _without_keys(text: str) -> str:
     override, key = parse(text), key_of(text)
     value: Any = override.value()
     if override.is_sweep_override():
-        value = list(override.sweep_iterator()) if override.is_choice_sweep() else None
-        value = [getattr(each, "text", each) for each in value or ()]
+        is_listed = override.is_choice_sweep() and not _is_glob(override)
+        value = list(override.sweep_iterator()) if is_listed else []
+        value = [getattr(each, "text", each) for each in value]
     found = placeholders(value, key)
     require(
         not (found and key.startswith("hydra")),

@@ -19,6 +19,7 @@ from omegaconf import OmegaConf
 from icl.analysis.cells import group_by
 from icl.cells.settings import MOST_SEEDS
 from icl.cli.configuring.composing import Composer, compose_base, hydra_session, is_relative_path
+from icl.cli.configuring.forms import HYDRAS_FOLDERS, as_typed
 from icl.cli.configuring.launching import (
     choose_launcher,
     launching_overrides,
@@ -40,6 +41,7 @@ from icl.sweep.run import Sweep
 from icl.tracking import destination
 
 LAST_MULTIRUN, LAST_RUN = "multirun.yaml", ".hydra/hydra.yaml"  # Hydra's own files
+_FIXED = {"study", "output_dir", "experiment", *HYDRAS_FOLDERS}
 # Other settings follow from these in the YAML, so an override of one has to be composed.
 _COMPOSED = ("task.", "prompt.", "settle=", "questions_per_seed=", "model.name=", "dataset.name=")
 
@@ -52,9 +54,9 @@ class StoredGrids:
 
     def __post_init__(self) -> None:
         require(self.folder.is_dir(), f"{self.folder} is not a folder. Give a sweep's output_dir.")
-        for key in {"study", "output_dir", "experiment"} & set(map(key_of, self.overrides)):
+        for key in _FIXED.intersection(map(key_of, self.overrides)):
             raise UserError(f"icl-study keeps to the study's grids, so it takes no {key}.")
-        self.overrides, self._here = without_keys(self.overrides), Path.cwd()
+        self.overrides, self._here = as_typed(self.overrides), Path.cwd()
         # An earlier release's specs may lack a setting of the report or of W&B.
         added = (t for t in self.overrides if t.startswith(("+", "report.", "wandb.")))
         self._added = set(map(key_of, added))
@@ -113,8 +115,9 @@ class StoredGrids:
                 yield Sweep(grid)
                 return
             with hydra_session(self._folders(grid)):
-                place = f"output_dir={quoted(self.folder)}"
-                base = compose_base([*with_launcher_settings(grid.invocation.launching), place])
+                folder = quoted(grid.specs[0].output_dir)
+                place = [f"output_dir={folder}", f"hydra.sweep.dir={folder}"]
+                base = compose_base([*with_launcher_settings(grid.invocation.launching), *place])
                 base.hydra.mode = "MULTIRUN"
                 context = HydraContext(GlobalHydra.instance().config_loader(), Callbacks(base))
                 yield Sweep(grid, launcher=choose_launcher(base, context, grid))

@@ -18,7 +18,8 @@ _SEEN = "__icl_source__"  # on a user's module: a fingerprint of its file, when 
 
 def config_dirs(hydra_config: DictConfig) -> list[Path]:
     sources = hydra_config.runtime.config_sources
-    return [Path(s.path) for s in sources if s.schema == "file" and s.provider != "main"]
+    own = (Path(s.path) for s in sources if s.schema == "file" and s.provider != "main")
+    return list(dict.fromkeys(own))
 
 
 def allow_imports(folders: Iterable[Path]) -> None:
