@@ -10,11 +10,12 @@ from icl.analysis.analysis import Analysis
 from icl.analysis.loading import recorded_options
 from icl.analysis.options import ReportOptions
 from icl.cells.reading import open_study
+from icl.errors import did_you_mean, require
 from icl.reporting.build import warnings_of
 from icl.reporting.console import stderr
-from icl.reporting.tables.cells import cells_table, results_frame
+from icl.reporting.tables.catalogue import TABLES
+from icl.reporting.tables.cells import results_frame
 from icl.reporting.tables.columns import identity
-from icl.reporting.tables.differences import headlines_table
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,12 +24,19 @@ class Results:
 
     def __repr__(self) -> str:
         cells = len(self._analysis.study.cells)
-        return f"<a study of {cells} cells: .summary, .results, .headlines, .predictions>"
+        frames = (name for name, x in vars(Results).items() if isinstance(x, cached_property))
+        return f"<a study of {cells} cells: .{', .'.join(frames)}>"
+
+    def table(self, name: str) -> pd.DataFrame:
+        """One of the report's tables, such as `labels`. It is empty where the study has none."""
+        require(name in TABLES, f"There is no table '{name}'. {did_you_mean(name, TABLES)}")
+        table = TABLES[name](self._analysis)
+        return table.frame if table else pd.DataFrame()
 
     @cached_property
     def summary(self) -> pd.DataFrame:
         """A row for each cell."""
-        return cells_table(self._analysis).frame
+        return self.table("cells")
 
     @cached_property
     def results(self) -> pd.DataFrame:
@@ -38,7 +46,17 @@ class Results:
     @cached_property
     def headlines(self) -> pd.DataFrame:
         """A row for each perturbation, baseline and measure."""
-        return headlines_table(self._analysis).frame
+        return self.table("headlines")
+
+    @cached_property
+    def between(self) -> pd.DataFrame:
+        """A row for each two variants, perturbation, baseline and measure."""
+        return self.table("between")
+
+    @cached_property
+    def k_effects(self) -> pd.DataFrame:
+        """A row for each perturbation, measure and smaller k, against the largest."""
+        return self.table("k_effects")
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
@@ -64,5 +82,7 @@ def load(folder: str | Path) -> Results:
         stderr.print(note)
     for warning in warnings_of(study, path):
         stderr.print(f"Warning: {warning}")
-    options = replace(ReportOptions(**recorded_options(study)), measure=None)
+    options = ReportOptions(**recorded_options(study))
+    if options.measure not in [measure.name for measure in study.measures]:
+        options = replace(options, measure=None)
     return Results(Analysis(study, options))

@@ -1,6 +1,6 @@
 """Builds everything that is derived from a study's records."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,14 +10,13 @@ from icl.analysis.analysis import Analysis
 from icl.analysis.cells import Study
 from icl.analysis.options import ReportOptions
 from icl.reporting.figures.files import FIGURES, draw_figures
-from icl.reporting.flips import find_flips
 from icl.reporting.folder import ReportFolder
 from icl.reporting.page.render import PageData, render_page
-from icl.reporting.seed_effects import find_seed_effects
-from icl.reporting.tables import answers, differences
-from icl.reporting.tables.cells import cells_table, results_frame
-from icl.reporting.tables.formats import Tabular, frame_as_csv, latex, markdown
-from icl.reporting.tables.main import main_table
+from icl.reporting.page.views import views_of
+from icl.reporting.tables import answers
+from icl.reporting.tables.catalogue import all_tables, csv_path
+from icl.reporting.tables.cells import results_frame
+from icl.reporting.tables.formats import Table, Tabular, frame_as_csv, latex, markdown
 from icl.reporting.text.findings import Findings, all_findings
 from icl.reporting.text.next_step import homes_of, resume_command
 from icl.reporting.text.notes import say
@@ -50,41 +49,34 @@ def write_report(
     study = analysis.study
     homes = [home.resolve() for home in homes_of(study.cells)]
     folder = ReportFolder(out_dir, is_study=out_dir.resolve() in homes)
-    results, cells = results_frame(study), cells_table(analysis)
+    results, tables = results_frame(study), all_tables(analysis)
     folder.write("results.csv", frame_as_csv(results))
-    folder.write("summary.csv", frame_as_csv(cells.frame))
-
-    flips, seed_effects = find_flips(analysis), find_seed_effects(analysis)
+    _write_tables(tables, folder)
+    findings = all_findings(analysis, out_dir)
+    views = views_of(analysis, findings, tables)
+    flips, seed_effects = views[0].flips, views[0].seed_effects
     folder.write("tables/seeds.csv", frame_as_csv(answers.seeds_frame(study, seed_effects)))
     folder.write("tables/flips.csv", frame_as_csv(answers.flips_frame(study, flips)))
-    tables = {
-        "main": main_table(analysis),
-        "headlines": differences.headlines_table(analysis),
-        "k_effects": differences.k_effects_table(analysis),
-        "between": differences.between_table(analysis),
-        "mistakes": answers.mistakes_table(study),
-        "labels": answers.labels_table(study),
-    }
-    readable = {"cells": cells.tabulars, "variants": list(differences.variants_tabulars(analysis))}
-    for name, table in tables.items():
-        folder.write(f"tables/{name}.csv", frame_as_csv(table.frame))
-        readable[name] = table.tabulars
-    for name, own in readable.items():
-        readable[name] = shown = [each.without_empty_columns() for each in own if each.rows]
-        folder.write(f"tables/{name}.md", "".join(map(markdown, shown)))
-        folder.write(f"tables/{name}.tex", latex(*shown))
 
     pictures, faults = draw_figures(analysis, folder)
-    findings = all_findings(analysis, out_dir)
-    page = PageData(analysis, findings, readable, pictures, flips, seed_effects, failures, faults)
+    page = PageData(analysis, views, tables, pictures, failures, faults)
     path = folder.write(PAGE, render_page(page, out_dir))
     folder.remove_stale(spared=None if options.figures else FIGURES)
     warnings = warnings_of(study, out_dir) + faults + folder.warnings
     figures = [picture.png for picture in pictures if picture.png]
-    headlines, labels = tables["headlines"].frame, readable["labels"]
-    return Report(
-        results, cells.frame, headlines, labels, findings, warnings, figures, path, analysis
-    )
+    summary, headlines = tables["cells"].frame, tables["headlines"].frame
+    labels = tables["labels"].tabulars
+    return Report(results, summary, headlines, labels, findings, warnings, figures, path, analysis)
+
+
+def _write_tables(tables: Mapping[str, Table], folder: ReportFolder) -> None:
+    """A CSV file without rows still has its header, so that a script can read any study."""
+    for path, frame in {csv_path(name): table.frame for name, table in tables.items()}.items():
+        folder.write(path, frame_as_csv(frame))
+    for name, (_, tabulars) in tables.items():
+        if tabulars:
+            folder.write(f"tables/{name}.md", "".join(map(markdown, tabulars)))
+            folder.write(f"tables/{name}.tex", latex(*tabulars))
 
 
 def warnings_of(study: Study, folder: Path) -> list[str]:

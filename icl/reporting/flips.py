@@ -1,6 +1,6 @@
-"""The questions whose answers a perturbation changed, each with its record over all seeds."""
+"""The questions whose answers differ between two cells, each with its record over all seeds."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -8,12 +8,14 @@ import numpy as np
 
 from icl.analysis.analysis import Analysis
 from icl.analysis.answers import LoadedRecord, questions_of, seeds_of
-from icl.analysis.cells import repeated_seeds
-from icl.analysis.pairing import Pair
+from icl.analysis.cells import group_by, repeated_seeds
+from icl.analysis.comparisons import Comparison
+from icl.analysis.pairing import Entries, Pair
 from icl.stats.estimate import Floats, Ints
 from icl.storage.records import Record
 from icl.storage.schema import Control, Prediction
 from icl.tasks.measure import Measure
+from icl.types import GOLD
 
 MOST_ANSWERS = 15_000  # over the whole study
 MOST_SEEDS = 12  # listed for one question; its counts are over all
@@ -28,7 +30,7 @@ class Outcome(NamedTuple):
     before: str
     after: str
     replies: tuple[str, str] | None  # before and after, where they hold much more than the answers
-    was_right: bool
+    is_right: bool
     record: Record
     baseline: Record | None  # None where the record's own matched control stands in
 
@@ -45,43 +47,76 @@ class Flip(NamedTuple):
 
 
 class Flips(NamedTuple):
-    """A cell against its baseline. The counts are of answers, over all seeds."""
+    """A cell against its baseline, or against its twin in another variant."""
 
+    comparison: Comparison
     pair: Pair
-    measure: Measure
-    lost: int
+    lost: int  # answers, over all seeds
     gained: int
-    questions: int  # that changed at some seed
-    kept: list[Flip]  # any first part of it has the largest changes of each direction
+    questions: dict[str, int]  # how many of those that changed went in each direction
+    kept: list[Flip]  # the largest changes first
+
+    @property
+    def measure(self) -> Measure:
+        return self.comparison.measure
 
 
-def find_flips(analysis: Analysis) -> list[Flips]:
-    """In a measure that is right or wrong where there is one, else in the leading one."""
-    candidates = [
-        (part.pairs[0], c.measure, c.measure == analysis.leading_measure(c.panel))
-        for c in analysis.within_panels
-        if c.is_main and not c.measure.pooled
-        for part in c.parts
+def find_flips(
+    analysis: Analysis, measure: Measure | None = None, most_questions: int | None = None
+) -> list[Flips]:
+    """Without a measure, each panel has its leading one."""
+    found = [
+        (each, part.pairs[0])
+        for each in _comparisons(analysis, measure)
+        for part in each.parts
         if part.verdict
     ]
-    chosen = {pair: measure for pair, measure, _ in candidates}
-    for pair, measure, _ in sorted(candidates, key=lambda c: (c[1].is_pass_or_fail, c[2])):
-        chosen[pair] = measure
-    return [_flips(pair, measure, MOST_ANSWERS // len(chosen)) for pair, measure in chosen.items()]
+    return [_flips(each, pair, MOST_ANSWERS // len(found), most_questions) for each, pair in found]
 
 
-def _flips(pair: Pair, measure: Measure, most_answers: int) -> Flips:
-    records = {ours.seed_number: (ours, theirs) for ours, theirs in pair.records(measure).values()}
-    repeats = [pair.cell.records[seed].seed_number for seed in repeated_seeds(pair.cells)]
+def direction(net: float) -> str:
+    return "lost" if net < 0 else "gained" if net > 0 else "even"
+
+
+def _comparisons(analysis: Analysis, wanted: Measure | None) -> Iterator[Comparison]:
+    """The main ones, and variants' scores with unperturbed demonstrations where they have any."""
+    between = analysis.between_variants
+    perturbed = {(each.panel, each.perturbation) for each in between if each.baseline == GOLD}
+    own = [each for each in analysis.within_panels if each.is_main]
+    own += [c for c in between if c.baseline is None and (c.panel, c.perturbation) not in perturbed]
+    for alike in group_by(
+        own, lambda c: (c.panel, c.perturbation, c.variant, c.reference)
+    ).values():
+        measure = wanted or analysis.leading_measure(alike[0].panel)
+        chosen = [each for each in alike if each.measure == measure]
+        if chosen and measure.pooled:  # such as macro-F1, which gives one answer no score
+            chosen = [each for each in alike if each.measure.is_pass_or_fail][:1]
+        yield from chosen
+
+
+def _distinct_differences(pair: Pair, measure: Measure) -> Entries:
+    """Without the answers that only repeat those of an earlier seed."""
     differences = pair.differences(measure).measured
-    differences = differences.take(~np.isin(seeds_of(differences.keys), repeats))
+    if not any(cell.k or cell.is_sampled for cell in pair.cells):
+        return differences.take(np.unique(questions_of(differences.keys), return_index=True)[1])
+    repeats = [pair.cell.records[seed].seed_number for seed in repeated_seeds(pair.cells)]
+    return differences.take(~np.isin(seeds_of(differences.keys), repeats))
+
+
+def _flips(
+    comparison: Comparison, pair: Pair, most_answers: int, most_questions: int | None
+) -> Flips:
+    measure = comparison.measure
+    records = {ours.seed_number: (ours, theirs) for ours, theirs in pair.records(measure).values()}
+    differences, scored = _distinct_differences(pair, measure), pair.cell.answers[measure]
+    is_right = scored.scores[np.searchsorted(scored.keys, differences.keys)] > 0
     changes, seeds = np.round(differences.values, 9), seeds_of(differences.keys)
     questions, place = np.unique(questions_of(differences.keys), return_inverse=True)
     asked, net = np.bincount(place), np.round(np.bincount(place, changes), 9)
     lost, gained = np.bincount(place, changes < 0), np.bincount(place, changes > 0)
     ranked = _ranked(net.astype(float), (lost + gained).astype(float))
     sizes = np.cumsum(np.minimum(asked[ranked], MOST_SEEDS))
-    wanted = ranked[: max(int((sizes <= most_answers).sum()), 1)].tolist()
+    wanted = ranked[: max(int((sizes <= most_answers).sum()), 1)][:most_questions].tolist()
 
     entries = {}
     for index in wanted:
@@ -109,10 +144,9 @@ def _flips(pair: Pair, measure: Measure, most_answers: int) -> Flips:
             before: Control | Prediction = control or other
             texts = _shorten(before.prediction or ""), _shorten(after.prediction or "")
             sides = ours, None if control else theirs
-            was_right = bool(before.further.get(measure.name, changes[entry] <= 0))
-            seed = ours.about.seed
-            change, replies = float(changes[entry]), _replies(before, after)
-            outcomes.append(Outcome(seed, change, *texts, replies, was_right, *sides))
+            seed, change = ours.about.seed, float(changes[entry])
+            replies = _replies(before, after)
+            outcomes.append(Outcome(seed, change, *texts, replies, bool(is_right[entry]), *sides))
         texts = _shorten(after.question), _shorten(" | ".join(dict.fromkeys(after.answers)))
         counts = int(lost[index]), int(gained[index]), int(asked[index])
         kept.append(
@@ -124,18 +158,21 @@ def _flips(pair: Pair, measure: Measure, most_answers: int) -> Flips:
                 outcomes,
             )
         )
-    return Flips(pair, measure, int(lost.sum()), int(gained.sum()), len(ranked), kept)
+    directions = Counter(map(direction, net[ranked].tolist()))
+    return Flips(comparison, pair, int(lost.sum()), int(gained.sum()), directions, kept)
 
 
 def _ranked(net: Floats, flips: Floats) -> Ints:
-    """Losses and gains take turns, largest first. Questions that flip both ways come up rarely."""
-    order = np.lexsort((flips, -np.abs(net)))
-    order = order[flips[order] > 0]
-    turns = np.zeros(len(order))
-    for sign, step in ((-1, 1), (1, 1), (0, 4)):
-        own = np.sign(net[order]) == sign
-        turns[own] = step * np.arange(1, own.sum() + 1)
-    return order[np.argsort(turns, kind="stable")]
+    """The largest net change first, and of equal ones, those that flip both ways last.
+
+    Losses and gains of one size are dealt out in their true proportion, so that a list which is cut
+    short favours neither.
+    """
+    changed = np.flatnonzero(flips)
+    net, flips, turns = net[changed], flips[changed], np.zeros(len(changed))
+    for own in group_by(range(len(changed)), lambda index: (net[index], flips[index])).values():
+        turns[own] = (np.arange(len(own)) + 0.5) / len(own)
+    return changed[np.lexsort((turns, flips, -np.abs(net)))]
 
 
 def _read(needed: Sequence[tuple[LoadedRecord, int]]) -> dict[tuple[int, int], Prediction]:

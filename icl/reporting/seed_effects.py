@@ -10,6 +10,7 @@ from icl.analysis.cells import repeated_seeds
 from icl.analysis.comparisons import Comparison
 from icl.analysis.pairing import averaged
 from icl.storage.records import Record
+from icl.tasks.measure import Measure
 
 
 class SeedEffect(NamedTuple):
@@ -28,13 +29,13 @@ class SeedEffects(NamedTuple):
         return float(np.average(differences, weights=questions))
 
 
-def find_seed_effects(analysis: Analysis) -> list[SeedEffects]:
-    """For the main headlines, in the leading measure."""
+def find_seed_effects(analysis: Analysis, measure: Measure | None = None) -> list[SeedEffects]:
+    """For the main headlines. Without a measure, each panel has its leading one."""
     return [
         SeedEffects(comparison, _effects(comparison))
         for comparison in analysis.within_panels
         if comparison.is_main and comparison.headline.verdict
-        if comparison.measure == analysis.leading_measure(comparison.panel)
+        if comparison.measure == (measure or analysis.leading_measure(comparison.panel))
     ]
 
 

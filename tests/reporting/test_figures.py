@@ -55,16 +55,6 @@ def test_a_study_gets_each_kind_of_figure_with_its_own_numbers(tmp_path, report)
     assert [by_k.series[0].points[x].is_short for x in (0, 1)] == [False, True]
 
 
-def test_the_forests_no_demos_line_is_at_the_k_of_its_rows(tmp_path, report):
-    write_cell(tmp_path, k=0, score=10)
-    write_cell(tmp_path, k=2, score=30)
-    write_cell(tmp_path, k=16, score=70)
-    write_cell(tmp_path, "permute", 2, 20)
-    em = report().summary.set_index(["perturbation", "k"]).em
-    line = charts_of(tmp_path)["differences", "tiny on quiz"].levels["no demonstrations"]
-    assert line == pytest.approx(em["no_demos", 0] - em["gold", 2])
-
-
 @pytest.mark.parametrize("x_label", ["", "k"])
 def test_a_level_just_beyond_an_interval_is_not_hidden_behind_the_axis(x_label):
     series = [Series("gold", Style("red", "o", "-"), {0: Point(50, 30, 70)})]

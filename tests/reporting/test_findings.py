@@ -196,8 +196,8 @@ def test_long_answers_do_not_swell_the_page(tmp_path, report, monkeypatch):
     monkeypatch.setattr(evidence, "MOST_LETTERS", 20_000)
     for name, score in {"gold": 60, "permute": 20}.items():
         write_cell(tmp_path, name, score=score, edit=ramble)
-    (cell,) = held_by(report().page)["cells"]
-    assert 15_000 < len(json.dumps(cell["questions"])) < 30_000
+    cells = held_by(report().page)["cells"]
+    assert 15_000 < len(json.dumps([cell["questions"] for cell in cells])) < 30_000
 
 
 def test_a_question_that_flips_both_ways_ranks_below_one_that_always_falls(tmp_path, report):
@@ -209,7 +209,7 @@ def test_a_question_that_flips_both_ways_ranks_below_one_that_always_falls(tmp_p
                 row |= {"em": float(questions[index][seed]), "prediction": f"{name} {seed}"}
 
             write_cell(tmp_path, name, seeds=[seed], n=4, edit=answer)
-    report()
+    report(measure="em")
     rows = rows_of(tmp_path / "tables/flips.csv")
     records = {row["id"]: (row["lost"], row["gained"], float(row["net"])) for row in rows}
     assert list(records.items()) == [
@@ -307,6 +307,8 @@ def test_a_choice_task_shows_its_levels_and_its_labels_even_in_blocks(quiz, caps
         assert "50.0 by guessing (chance) and 75.0 with the commonest label" in text
         assert "the likeliest choice after the prompt (method direct)" in text
         assert "how often each label is predicted" in text
-        assert "gold at k=2 says “yes” for 100% of the questions" in text
+        assert "20 of 20 seeds give nearly every question the same label (“yes”)" in text
     table = (quiz / "study/tables/labels.md").read_text()
-    assert "| the right answers |  | 25.0 | 75.0 |\n| gold | 2 | 0.0 | 100.0 |" in table
+    assert (
+        "| the right answers |  | 25.0 | 75.0 |  |\n| gold | 2 | 0.0 | 100.0 | 20 of 20 |" in table
+    )

@@ -99,7 +99,7 @@ def test_an_edited_file_is_the_users_outside_the_study(study, tmp_path, is_liste
     before = files(paper)
     write_report(study, paper)
     after = files(paper)
-    kept = {name for name in before if before[name] == after[name] and before[name]}
+    kept = {name for name in before if before[name] == after[name]}
     assert {*edited, "figures/scores-final.pdf"} <= kept
     assert not kept & {"results.csv", "report.html", "tables/cells.tex", f"figures/{pdf.name}"}
     beside = {name.replace(".icl.", ".") for name in after if ".icl." in name}

@@ -1,12 +1,16 @@
 import csv
+import re
 import shutil
 import subprocess
 from itertools import product
 
+import pandas as pd
 import pytest
 
-from icl.reporting.tables.formats import Tabular, latex, markdown
+import icl
+from icl.reporting.tables.formats import Tabular, frame_as_csv, latex, markdown
 from tests.analysis.synthetic import write_cell
+from tests.reporting import planted
 
 
 @pytest.mark.parametrize("formula", ["=1+1", "+1", "@SUM(A1)", "-1+1", "\t=1"])
@@ -54,9 +58,59 @@ def test_the_main_table_has_each_cells_score_and_verdict(tmp_path, report):
     assert f"| insert |  | {one:.1f} ↓ | {four:.1f}† ↓ | −" in text.split("**tiny on quiz**")[0]
 
 
-@pytest.mark.skipif(not shutil.which("xelatex"), reason="XeLaTeX (texlive-xetex) is not installed")
-def test_every_tex_file_compiles(tmp_path, report):
-    odd = "a_b 5% & #{~^\\}$ -- \x07 Привет 模型"
+def test_the_papers_table_has_a_short_caption_and_readable_names(tmp_path, report):
+    write_cell(tmp_path, k=0, n=10)
+    for name in ("gold", "flip_label", "my_own"):
+        write_cell(tmp_path, name, n=10, metrics={"k_shown": 3})
+    for times in (2, 8):
+        write_cell(tmp_path, "repeat", n=10, settings={"perturbation.times": times})
+    report()
+    text = (tmp_path / "tables/main.tex").read_text()
+    assert (
+        r"\caption{Mean F1 by perturbation and number of demonstrations.}\label{tab:main}" in text
+    )
+    assert "3 seeds, each on the same 10 questions." in text.partition(r"\end{tabular}")[2]
+    assert re.findall(r"^(.*?) & ", text, re.M)[1:] == [
+        *("No demonstrations", "Gold", "Repeated sentence (times=2)"),
+        *("Repeated sentence (times=8)", "Flipped labels", "My own"),
+    ]
+    assert r"\_" not in (tmp_path / "tables/headlines.tex").read_text()
+
+
+def test_a_table_without_rows_has_no_file_to_read_and_a_csv_with_its_header(tmp_path, report):
+    write_cell(tmp_path, n=5)
+    write_cell(tmp_path / "other", n=5, settings={"model": "big"})
+    report()
+    assert (tmp_path / "tables/between.tex").exists()
+    shutil.rmtree(tmp_path / "other")
+    report()
+    written = {path.stem for path in tmp_path.glob("tables/*") if path.suffix != ".csv"}
+    assert written == {"main", "cells", "mistakes"}
+    assert pd.read_csv(tmp_path / "tables/flips.csv").change.tolist() == []
+
+
+def test_python_gets_the_tables_that_the_files_hold(quiz):
+    planted.run("model=planted,touchy", "k=1,2", "limit=8", "seeds=[0,1]", "report.measure=em")
+    loaded = icl.load(quiz / "study")
+    frames = {"between": loaded.between, "k_effects": loaded.k_effects}
+    for name, frame in (frames | {"main": loaded.table("main")}).items():
+        assert len(frame)
+        assert frame_as_csv(frame).encode() == (quiz / f"study/tables/{name}.csv").read_bytes()
+    assert ".between, .k_effects" in repr(loaded)
+    with pytest.raises(icl.UserError, match="Did you mean 'labels'"):
+        loaded.table("label")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("engine", "letters"), [("pdflatex", "é “ß” …"), ("xelatex", "Привет 模型")]
+)
+def test_every_tex_file_compiles_and_each_table_has_its_own_label(
+    tmp_path, report, engine, letters
+):
+    if not shutil.which(engine):
+        pytest.skip(f"{engine} is not installed")
+    odd = "a_b 5% & #{~^\\}$ -- \x07 " + letters
     for model in (odd, "[x]"):
         usual = {"settings": {"model": model, "dataset": odd}, "n": 20}
         write_cell(tmp_path, k=0, **usual)
@@ -70,9 +124,12 @@ def test_every_tex_file_compiles(tmp_path, report):
     body = "".join(rf"\input{{tables/{path.name}}}\clearpage" for path in files)
     preamble = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}"
     (tmp_path / "paper.tex").write_text(rf"{preamble}\begin{{document}}{body}\end{{document}}")
-    command = ["xelatex", "-no-pdf", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
+    command = [engine, "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, errors="replace")
     assert done.returncode == 0, done.stdout[-2000:]
-    assert r"\newlabel{tab:main}" in (tmp_path / "paper.aux").read_text()
+    labels = re.findall(r"\\newlabel\{(.*?)\}", (tmp_path / "paper.aux").read_text())
+    floats = sum(path.read_text().count(r"\caption") for path in files if path.stem != "many")
+    assert len(set(labels)) == floats
+    assert {"tab:main", "tab:between", "tab:cells-x-f1"} < set(labels)
     assert "Float too large" not in done.stdout
     assert "Overfull" not in done.stdout

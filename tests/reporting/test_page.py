@@ -87,30 +87,105 @@ def test_the_first_screen_of_a_phone_says_what_was_found(visit, pilot):
     assert min(page.evaluate("[...document.images].map(image => image.naturalWidth)")) > 200
 
 
-def test_every_verdict_is_in_sight_on_a_phone(visit, hostile):
+def test_every_verdict_is_in_sight_on_a_narrow_phone(visit, hostile):
     page = visit(hostile.page)
-    page.set_viewport_size({"width": 390, "height": 844})
+    page.set_viewport_size({"width": 320, "height": 844})
     page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
     page.wait_for_selector("#between + details .stacked")
-    ends = page.locator("b:visible").evaluate_all(
-        "all => all.map(b => b.getBoundingClientRect().right)"
+    edges = page.locator("b:visible").evaluate_all(
+        """all => all.map(b => {
+            const box = b.getBoundingClientRect(), name = b.closest(".line")?.firstElementChild;
+            return [box.left - (name?.getBoundingClientRect().right ?? 0), 320 - box.right];
+        })"""
     )
-    assert len(ends) > 50
-    assert max(ends) <= 390
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert len(edges) > 50
+    assert min(map(min, edges)) >= 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= 320
 
 
-@pytest.mark.skipif(not shutil.which("pdftotext"), reason="pdftotext (poppler) is not installed")
-def test_the_printed_page_has_every_column_of_every_folded_table(visit, hostile, tmp_path):
+def printed_pages(page, folder):
+    if not shutil.which("pdftotext"):
+        pytest.skip("pdftotext (poppler) is not installed")
+    page.pdf(path=folder / "page.pdf", format="A4")
+    command = ["pdftotext", "-raw", folder / "page.pdf", "-"]
+    text = subprocess.run(command, capture_output=True, text=True).stdout
+    return ["".join(each.split()) for each in text.split("\f")[:-1]]
+
+
+def test_a_small_study_prints_on_a_few_pages(visit, pilot, tmp_path):
+    pages = printed_pages(visit(pilot / "study/report.html"), tmp_path)
+    assert len(pages) <= 4
+    for text in ("Golddemonstrationshelp", "MeanF1byperturbation", "icl-studyresume"):
+        assert text in "".join(pages)
+
+
+def test_unfolded_tables_are_printed_with_every_column(visit, hostile, tmp_path):
     page = visit(hostile.page)
-    entries = page.locator("td, thead th").evaluate_all("all => all.map(each => each.textContent)")
-    page.pdf(path=tmp_path / "page.pdf", format="A4")
-    command = ["pdftotext", "-raw", tmp_path / "page.pdf", "-"]
-    printed = "".join(subprocess.run(command, capture_output=True, text=True).stdout.split())
+    page.click("#unfold")
+    shown = page.locator("table:visible").locator("td, thead th")
+    entries = shown.evaluate_all("all => all.map(each => each.textContent)")
+    printed = "".join(printed_pages(page, tmp_path))
     assert len(entries) > 300
     assert [text for text in entries if "".join(text.split()) not in printed] == []
-    assert "FindingsinEM" in printed
-    assert page.locator("#cells + details").get_attribute("open") is None
+
+
+def test_the_measure_switch_changes_the_flips_the_seeds_and_the_main_table(visit, tmp_path, report):
+    def half_right(index, row):
+        row |= {"em": 0.0, "f1": 0.25 if row["changed"] and index < 4 else 0.5}
+
+    for name in ("gold", "permute", "insert"):
+        write_cell(tmp_path, name, n=10, seeds=[0, 1], edit=half_right)
+    page = visit(report().page)
+    for label, lost, score, lowest in (("F1", 8, "40.0", "−10.0"), ("EM", 0, "0.0", "+0.0")):
+        page.get_by_label(label, exact=True).check()
+        option = page.locator("#cell option", has_text="permute").inner_text()
+        assert option.endswith(f"({lost} answers lost {label}, 0 gained)")
+        assert f"Questions whose {label} changed" in page.locator(".counted:visible").inner_text()
+        assert page.locator("#flips > li").count() == lost
+        assert f"Lowest: {lowest} at seed 0" in page.locator(".by-seed:visible").inner_text()
+        assert f"permute\t{score}" in page.locator(".main:visible").inner_text()
+        if lost:
+            assert "8 of 8 entries: 4 questions" in page.locator("#count").inner_text()
+
+
+def test_a_list_that_is_cut_short_says_how_many_losses_and_gains_it_holds(visit, tmp_path, report):
+    def change(index, row):
+        row["em"] = float((index < 20) == bool(row["changed"]))
+
+    for name in ("gold", "permute"):
+        write_cell(tmp_path, name, n=100, seeds=[0], edit=change, measures=["em"])
+    assert "40 of 80 losses, 10 of 20 gains" in visit(report().page).locator("#count").inner_text()
+
+
+def test_two_prompts_without_demonstrations_show_their_flips_side_by_side(visit, quiz):
+    planted.run("prompt=default,instruction", "k=0", "limit=40", "model.noise=60")
+    page = visit(quiz / "study/report.html")
+    assert "gold" not in page.locator("#why").inner_text().lower()
+    assert "instruction against default" in page.locator("#cell").text_content()
+    for part in ("#flips summary", "#flips .prompts summary"):
+        page.locator(part).first.click()
+    assert page.locator("#flips ins").first.inner_text().strip()
+    assert page.locator("#flips .side strong").all_inner_texts() == ["default", "instruction"]
+
+    page.emulate_media(forced_colors="active")
+    colours = "each => [each, each.parentNode].map(x => getComputedStyle(x).backgroundColor)"
+    marked, plain = page.locator("#flips ins").first.evaluate(colours)
+    assert marked != plain
+
+
+@pytest.mark.parametrize("is_copied_the_old_way", [True, False])
+def test_a_refused_clipboard_is_never_silent(visit, pilot, is_copied_the_old_way):
+    page = visit(pilot / "study/report.html")
+    page.evaluate("() => { navigator.clipboard.writeText = () => Promise.reject(new Error()) }")
+    button, command = page.locator("#reproduce button"), page.inner_text("#reproduce code")
+    if is_copied_the_old_way:
+        assert copied(page, button) == command
+        return
+    page.evaluate("() => { document.execCommand = () => false }")
+    button.click()
+    area = page.locator("dialog[open] textarea")
+    assert area.evaluate("x => x.value.slice(x.selectionStart, x.selectionEnd)") == command
+    assert "Copied" not in button.inner_text()
 
 
 def test_markup_from_a_model_or_a_user_stays_text(visit, hostile):
@@ -187,9 +262,12 @@ def test_tables_and_figures_can_be_taken_from_the_page(visit, pilot):
         assert (
             file.path().read_bytes() == (study / "figures" / file.suggested_filename).read_bytes()
         )
-    with page.expect_download() as started:
-        main.get_by_text("Download CSV").click()
-    assert started.value.path().read_text().startswith("Perturbation,k=0,k=2,Difference")
+    page.click("#unfold")
+    for name in ("tables/main.csv", "summary.csv", "tables/headlines.csv"):
+        with page.expect_download() as started:
+            page.get_by_text(f"Download {(study / name).name}").first.click()
+        assert started.value.suggested_filename == (study / name).name
+        assert started.value.path().read_bytes() == (study / name).read_bytes()
 
 
 def test_every_control_is_reached_by_the_tab_key(visit, pilot):

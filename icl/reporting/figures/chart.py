@@ -6,7 +6,11 @@ from typing import NamedTuple
 
 from icl.analysis.cells import Study, group_by
 from icl.analysis.labels import PAPER_ORDER, perturbation_order
+from icl.reporting.text.quantities import BASELINES
 from icl.tasks.measure import Measure
+from icl.types import NO_DEMOS
+
+ZERO_SHOT = BASELINES[NO_DEMOS]
 
 # Okabe and Ito's colours for the paper's perturbations, and Paul Tol's for the rest.
 PAPER_COLOURS = ("#555555", "#E69F00", "#0072B2", "#D55E00", "#CC79A7", "#009E73", "#56B4E9")
@@ -53,6 +57,7 @@ class Point(NamedTuple):
     is_short: bool = False  # k_shown is below k
     is_idle: bool = False  # the perturbation changed nothing
     verdict: str = ""
+    no_demos: float | None = None  # among differences from gold, where no demonstrations would lie
 
 
 class Series(NamedTuple):
@@ -74,6 +79,14 @@ class Chart(NamedTuple):
     x_label: str = ""  # empty for a chart of rows
     x_ticks: Mapping[float, str] = {}
     joined: bool = True
+
+    @property
+    def points(self) -> list[Point]:
+        return [point for series in self.series for point in series.points.values()]
+
+    @property
+    def marks_no_demos(self) -> bool:
+        return any(point.no_demos is not None for point in self.points)
 
 
 def choose_styles(study: Study) -> Styles:

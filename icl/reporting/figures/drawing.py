@@ -14,7 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from icl.reporting.figures.chart import Chart, Point, Series
+from icl.reporting.figures.chart import ZERO_SHOT, Chart, Point, Series
+from icl.reporting.text.paper_names import FEWER_SHOWN, paper_name
 from icl.reporting.text.quantities import BASELINES
 from icl.tasks.measure import Unit
 
@@ -47,7 +48,8 @@ SHRINK_WIDE_FONTS = b"text{font-size-adjust:0.45!important}</style>"
 # Inches. Margins are worked out here, as matplotlib's own layout would draw each figure twice.
 WIDTH, LINE, LETTER = 3.25, 0.165, 0.062
 LONGEST_NAME = 20  # letters in a line
-DASHES = {"no demonstrations": "--", "majority": "-.", "chance": ":"}
+TICK: dict[str, Any] = {"color": "black", "linestyle": "", "markersize": 6, "zorder": 4}
+DASHES = {ZERO_SHOT: "--", "majority": "-.", "chance": ":"}
 
 
 @contextmanager
@@ -72,7 +74,8 @@ def save(chart: Chart, paths: Iterable[Path]) -> None:
 
 
 def _rows(chart: Chart) -> Figure:
-    names = [textwrap.wrap(series.name, LONGEST_NAME) or [""] for series in chart.series]
+    texts = (each.name if each.is_minor else paper_name(each.name) for each in chart.series)
+    names = [textwrap.wrap(text, LONGEST_NAME) or [""] for text in texts]
     left = 0.14 + LETTER * max(len(line) for name in names for line in name)
     row_height = max(0.16 if chart.baseline else 0.21, 0.14 * max(map(len, names)))
     right = 0.76 if chart.baseline else 0.15
@@ -86,6 +89,8 @@ def _rows(chart: Chart) -> Figure:
             plot.barh(row, point.mean, height=0.7, color=colour, alpha=0.45)
         plot.plot([point.low, point.high], [row, row], color=colour, linewidth=1.2)
         _mark(plot, point.mean, row, point, series)
+        if point.no_demos is not None:
+            plot.plot(point.no_demos, row, marker="|", **TICK)
         if point.verdict:
             plot.text(1.03, row, point.verdict, va="center", transform=edge, **font)
     plot.set(yticks=[], ylim=(len(names) - 0.4, -0.6), xlabel=_axis(chart))
@@ -104,7 +109,8 @@ def _curves(chart: Chart) -> Figure:
     legend = [
         Line2D([], [], color=colour, marker=marker, ls=style, ms=3.5, label=label)
         for name, (colour, marker, line), *_ in chart.series
-        for label, style in [(textwrap.fill(name, 2 * LONGEST_NAME), line if chart.joined else "")]
+        for label in [textwrap.fill(paper_name(name), 2 * LONGEST_NAME)]
+        for style in [line if chart.joined else ""]
     ]
     ticks = {x: textwrap.wrap(name, LONGEST_NAME) or [""] for x, name in chart.x_ticks.items()}
     longest = LETTER * max(len(line) for name in ticks.values() for line in name)
@@ -126,6 +132,8 @@ def _curves(chart: Chart) -> Figure:
         plot.vlines(xs, lows, highs, color=colour, linewidth=0.8, alpha=0.7)
         for x, point in points.items():
             _mark(plot, x, point.mean, point, series)
+            if point.no_demos is not None:
+                plot.plot(x, point.no_demos, marker="_", **TICK)
     slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if is_slanted else {}
     plot.set_xticks(list(ticks), ["\n".join(name) for name in ticks.values()], **slant)
     if not chart.joined:
@@ -157,12 +165,13 @@ def _frame(
 
 
 def _key(chart: Chart) -> list[Line2D]:
-    points = [point for series in chart.series for point in series.points.values()]
     mark: dict[str, Any] = {"color": "black", "linestyle": "", "markersize": 4}
     key = [Line2D([], [], label=name, **_level(name)) for name in chart.levels]
-    if any(point.is_short for point in points):
-        key.append(Line2D([], [], marker="o", mfc="white", label="k_shown below k", **mark))
-    if any(point.is_idle for point in points):
+    if chart.marks_no_demos:
+        key.append(Line2D([], [], marker="_" if chart.x_label else "|", label=ZERO_SHOT, **TICK))
+    if any(point.is_short for point in chart.points):
+        key.append(Line2D([], [], marker="o", mfc="white", label=FEWER_SHOWN, **mark))
+    if any(point.is_idle for point in chart.points):
         key.append(Line2D([], [], marker="x", label="changed nothing", **mark))
     if chart.margin:
         key.append(Line2D([], [], color="#e4e4e4", linewidth=6, label="within the margin"))

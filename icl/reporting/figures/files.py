@@ -91,6 +91,8 @@ def _picture(figure: Figure, analysis: Analysis, folder: Path) -> Picture:
 def _caption(figure: Figure, analysis: Analysis) -> str:
     chart, cells = figure.chart, [cell for panel in figure.panels for cell in panel.all_cells]
     text = f"{figure.subject}: {chart.measure.label} {chart.title}, with 95% intervals. "
+    if chart.marks_no_demos:
+        text += "A point lies as far from its black tick as it does from no demonstrations. "
     text += design_of(cells)
     for loss in Loss:
         if share := max(cell.lost[loss] for cell in cells):

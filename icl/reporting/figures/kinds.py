@@ -1,8 +1,6 @@
 """Which figures a study gets, and what is in each."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from math import isnan
-from statistics import fmean
 from typing import NamedTuple
 
 from icl.analysis.analysis import Analysis
@@ -10,7 +8,7 @@ from icl.analysis.cells import CellResult, Panel, group_by
 from icl.analysis.comparisons import GROUPS, Comparison, Variants
 from icl.analysis.differences import Difference
 from icl.analysis.labels import RATE, assignment, without
-from icl.reporting.figures.chart import Chart, Point, Series, Styles, choose_styles
+from icl.reporting.figures.chart import ZERO_SHOT, Chart, Point, Series, Styles, choose_styles
 from icl.reporting.text.captions import levels_of
 from icl.reporting.text.quantities import BASELINES, at_k
 from icl.tasks.measure import Measure
@@ -18,7 +16,8 @@ from icl.types import GOLD, NO_DEMOS
 
 KINDS = ("scores", "by_k", "differences", "dose", *(f"by_{group}" for group in GROUPS))
 MOST_ROWS = 40  # a longer forest plot shows the headlines only
-ZERO_SHOT = BASELINES[NO_DEMOS]
+
+Gains = Mapping[tuple[CellResult, ...], float]  # over no demonstrations, by the cells averaged
 
 
 class Figure(NamedTuple):
@@ -75,22 +74,19 @@ def _forest(
 ) -> Chart:
     baseline = GOLD if any(c.baseline == GOLD for c in comparisons) else NO_DEMOS
     own = [c for c in comparisons if c.baseline == baseline]
-    series = []
+    series, gains = [], _gains(comparisons) if baseline == GOLD else {}
     for each in own:
         style = styles[each.perturbation]
-        series.append(Series(each.perturbation, style, _gap_points([(0, each.headline)])))
+        series.append(Series(each.perturbation, style, _gap_points([(0, each.headline)], gains)))
         for part in each.parts if len(each.parts) > 1 else ():
             name = f"k={part.pairs[0].cell.k}"
-            series.append(Series(name, style, _gap_points([(0, part)]), is_minor=True))
+            series.append(Series(name, style, _gap_points([(0, part)], gains), is_minor=True))
     is_long = len(series) > MOST_ROWS
     series = [each for each in series if each.points and not (is_long and each.is_minor)]
-    # Gold's gain at the rows' own values of k, since gold may have been run at more.
-    gains = [c.headline.gold_gain for c in own if not isnan(c.headline.gold_gain)]
-    levels = {ZERO_SHOT: -fmean(gains)} if gains else {}
     title = f"as paired differences from {BASELINES[baseline]}"
     if any(each.is_minor for each in series):
         title += ", for the mean over k and for each k"
-    return Chart(title, measure, series, levels, baseline, analysis.options.margin_of(measure))
+    return Chart(title, measure, series, {}, baseline, analysis.options.margin_of(measure))
 
 
 def _dose(
@@ -104,19 +100,19 @@ def _dose(
     gold = panel.gold(cells[0].k)
     parts = {p.pairs[0].cell: p for c in comparisons if c.baseline == GOLD for p in c.parts}
     dosed = (cell for cell in cells if RATE in cell.settings and cell.perturbation != GOLD)
-    series, levels = [], _levels(panel, measure)
+    series, levels, gains = [], _levels(panel, measure), _gains(comparisons)
     for curve in group_by(dosed, lambda cell: without(cell.settings, RATE)).values():
         by_rate = {cell.settings[RATE]: cell for cell in curve}
         points = _score_points(by_rate, measure)
         if gold:
-            points = _gap_points((rate, parts[c]) for rate, c in by_rate.items() if c in parts)
+            points = _gap_points([(r, parts[c]) for r, c in by_rate.items() if c in parts], gains)
         if len(points) > 1:
             last = curve[-1].label.perturbation
             name = last.replace(" " + assignment("rate", curve[-1].settings[RATE]), "")
-            start = {0.0: Point(0, 0, 0)} if gold else {}
+            start = {0.0: Point(0, 0, 0, no_demos=_below(0, gains.get((gold,))))} if gold else {}
             series.append(Series(name, styles.get(name, styles[last]), start | points))
     if gold:
-        levels = {name: level - gold.mean(measure) for name, level in levels.items()}
+        levels = {name: x - gold.mean(measure) for name, x in levels.items() if name != ZERO_SHOT}
     ticks = {rate: f"{rate:g}" for rate in (0, 0.25, 0.5, 0.75, 1)}
     x_label = "share of demonstrations perturbed"
     title, baseline = f"against the {x_label}, at k={cells[0].k}", GOLD if gold else ""
@@ -132,8 +128,10 @@ def _by_variant(variants: Variants, measure: Measure, styles: Styles) -> Chart:
 
 
 def _levels(panel: Panel, measure: Measure) -> dict[str, float]:
-    found = panel.no_demos.scores.get(measure) if panel.no_demos and panel.cells else None
-    return ({ZERO_SHOT: found.mean} if found else {}) | levels_of(panel.any_cell, measure)
+    levels = levels_of(panel.any_cell, measure)
+    if panel.no_demos and panel.cells and measure in panel.no_demos.scores:
+        return {ZERO_SHOT: panel.no_demos.mean(measure), **levels}
+    return levels
 
 
 def _score_series(
@@ -147,15 +145,31 @@ def _score_series(
 
 def _score_points(cells: Mapping[float, CellResult], measure: Measure) -> dict[float, Point]:
     return {
-        x: Point(found.mean, *found.interval, cell.is_short, cell.changed_nothing)
+        x: Point(cell.mean(measure), *found.interval, cell.is_short, cell.changed_nothing)
         for x, cell in cells.items()
         if (found := cell.scores.get(measure))
     }
 
 
-def _gap_points(entries: Iterable[tuple[float, Difference]]) -> dict[float, Point]:
-    return {
-        x: Point(found.mean, *found.interval, gap.is_short, gap.is_idle, gap.verdict or "")
-        for x, gap in entries
-        if (found := gap.estimate)
-    }
+def _gains(comparisons: Sequence[Comparison]) -> Gains:
+    own = (gap for c in comparisons if c.baseline == NO_DEMOS for gap in (c.headline, *c.parts))
+    return {_cells_of(gap): gap.estimate.mean for gap in own if gap.estimate}
+
+
+def _gap_points(entries: Iterable[tuple[float, Difference]], gains: Gains) -> dict[float, Point]:
+    """Each has its own mark for no demonstrations, since they differ in k, seeds and controls."""
+    points = {}
+    for x, gap in entries:
+        if found := gap.estimate:
+            flags = gap.is_short, gap.is_idle, gap.verdict or ""
+            no_demos = _below(found.mean, gains.get(_cells_of(gap)))
+            points[x] = Point(found.mean, *found.interval, *flags, no_demos)
+    return points
+
+
+def _cells_of(gap: Difference) -> tuple[CellResult, ...]:
+    return tuple(pair.cell for pair in gap.pairs)
+
+
+def _below(mean: float, gain: float | None) -> float | None:
+    return None if gain is None else mean - gain

@@ -1,6 +1,6 @@
 """What lies behind the numbers, as the page holds it: prompts, seeds and flipped answers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple, TypedDict
@@ -12,7 +12,6 @@ from icl.reporting.seed_effects import SeedEffect, SeedEffects
 from icl.reporting.text.quantities import BASELINES, number
 from icl.storage.prompt_parts import PromptParts, read_prompts
 from icl.storage.records import Record
-from icl.types import GOLD, NO_DEMOS
 
 MOST_QUESTIONS, MOST_OF_A_CELL = 2000, 50  # flipped ones; tables/flips.csv has more
 MOST_SEEDS, AT_EACH_END = 12, 3  # of more seeds than this, only the extreme ones are listed
@@ -33,8 +32,13 @@ class ShownPrompt(NamedTuple):
 
 
 class Evidence:
+    """Its seeds and flips are by the name of a measure, the leading one first."""
+
     def __init__(
-        self, panels: Sequence[Panel], seed_effects: Sequence[SeedEffects], flips: Sequence[Flips]
+        self,
+        panels: Sequence[Panel],
+        seed_effects: Mapping[str, Sequence[SeedEffects]],
+        flips: Mapping[str, Sequence[Flips]],
     ) -> None:
         self._pool = PromptPool()
         examples = (example for panel in panels for example in self._examples(panel))
@@ -44,16 +48,10 @@ class Evidence:
             lambda e: (e.cell.label.perturbation, e.sides["prompts"] if e.sides else e.cell),
         )
         self.examples = [first for first, *_ in alike.values()]
-        self.seeds = [
-            (each, [(effect, self._example(effect.record)) for effect in _listed(each.effects)])
-            for each in seed_effects
-        ]
+        self.seeds = {name: list(map(self._seeds, own)) for name, own in seed_effects.items()}
         self._parts = lru_cache(maxsize=64)(lambda key: read_prompts(self._records[key]))
         self._records: dict[int, Record] = {}
-        self._flips = [
-            self._cell(each, _held(each.kept, len(flips)), len(flips) - done)
-            for done, each in enumerate(flips)
-        ]
+        self._flips = list(self._cells(flips))
 
     @property
     def data(self) -> dict[str, Any]:
@@ -82,10 +80,22 @@ class Evidence:
         prompts = self._pool.add_text(example.gold_prompt), self._pool.add_text(example.prompt)
         return Sides(prompts=prompts, replies=())
 
-    def _cell(self, flips: Flips, kept: Sequence[Flip], cells_left: int) -> dict[str, Any]:
-        """Each cell gets an equal share of the room that is left, for its largest changes first."""
-        cell = flips.pair.cell
-        limit = self._pool.size + (MOST_BYTES - self._pool.size) / cells_left
+    def _seeds(self, own: SeedEffects) -> tuple[SeedEffects, list[tuple[SeedEffect, Sides | None]]]:
+        return own, [(effect, self._example(effect.record)) for effect in _listed(own.effects)]
+
+    def _cells(self, flips: Mapping[str, Sequence[Flips]]) -> Iterator[dict[str, Any]]:
+        """The leading measure weighs as much as all others. What a cell leaves goes to the rest."""
+        weights = dict.fromkeys(flips, 1) | {next(iter(flips)): max(len(flips) - 1, 1)}
+        total = left = sum(weights[name] * len(own) for name, own in flips.items())
+        for name, own in flips.items():
+            for each in own:
+                kept = _held(each.kept, weights[name] / total)
+                yield {"view": name, **self._cell(each, kept, weights[name] / left)}
+                left -= weights[name]
+
+    def _cell(self, flips: Flips, kept: Sequence[Flip], share: float) -> dict[str, Any]:
+        """It gets a share of the room that is left, for its largest changes first."""
+        measure, limit = flips.measure, self._pool.size + (MOST_BYTES - self._pool.size) * share
         sides: dict[tuple[int, int], Sides | None] = {}
         for turn in range(max((len(flip.outcomes) for flip in kept), default=0)):
             for place, flip in enumerate(kept):
@@ -93,22 +103,22 @@ class Evidence:
                     if outcome.change and self._pool.size < limit:
                         sides[place, turn] = self._sides(flip, outcome)
         return {
-            "id": cell.about.cell_id[:8],
-            "name": str(cell),
-            "baseline": BASELINES[NO_DEMOS if cell.perturbation == GOLD else GOLD],
-            "perturbation": cell.label.perturbation,
-            "measure": None if flips.measure.is_pass_or_fail else flips.measure.label,
+            **_names(flips),
+            "dataset": flips.pair.cell.about.data_fingerprint,
+            "measure": measure.label,
             "lost": flips.lost,
             "gained": flips.gained,
             "changed": flips.questions,
             "questions": [
                 {
+                    "id": flip.id,
                     "question": flip.question,
                     "answers": flip.answers,
                     "lost": flip.lost,
                     "gained": flip.gained,
                     "seeds": flip.seeds,
-                    "net": round(flip.net * flip.seeds, 3),
+                    "net": float(f"{flip.net * flip.seeds:.4g}"),
+                    "mean": None if measure.is_pass_or_fail else number(flip.net, measure, "+"),
                     "outcomes": [
                         _outcome(outcome, flips, sides.get((place, turn)))
                         for turn, outcome in enumerate(flip.outcomes)
@@ -136,19 +146,35 @@ class Evidence:
         return example.prompt.splitlines(keepends=True) if is_example else None
 
 
-def _held(flips: Sequence[Flip], cells: int) -> Sequence[Flip]:
+def _names(flips: Flips) -> dict[str, str]:
+    """Of the comparison, and of its two sides."""
+    comparison, cell = flips.comparison, flips.pair.cell
+    own, ids = cell.label.perturbation, [each.about.cell_id[:8] for each in flips.pair.cells]
+    if not comparison.variants:
+        before = BASELINES[str(comparison.baseline)]
+        return {"id": ids[0], "name": str(cell), "before": before, "after": own}
+    name = f"{comparison.variants.setting}, {comparison.variant} against {comparison.reference}"
+    sides = {"before": comparison.reference, "after": comparison.variant}
+    return {
+        "id": "-".join(ids),
+        "name": f"{name}, {f'{own} ' if cell.k else ''}k={cell.k}",
+        **sides,
+    }
+
+
+def _held(flips: Sequence[Flip], share: float) -> Sequence[Flip]:
     """The first of one cell's flips, up to its share of the page."""
     letters = accumulate(
         len(flip.question + flip.answers) + sum(len(o.before + o.after) for o in flip.outcomes)
         for flip in flips
     )
-    fitting = sum(total <= MOST_LETTERS / cells for total in letters)
-    return flips[: max(min(MOST_QUESTIONS // cells, MOST_OF_A_CELL, fitting), 2)]
+    fitting = sum(total <= MOST_LETTERS * share for total in letters)
+    return flips[: max(min(int(MOST_QUESTIONS * share), MOST_OF_A_CELL, fitting), 2)]
 
 
 def _outcome(outcome: Outcome, flips: Flips, sides: Sides | None) -> dict[str, Any]:
     if flips.measure.is_pass_or_fail:
-        steady = "right in both" if outcome.was_right else "wrong in both"
+        steady = "right in both" if outcome.is_right else "wrong in both"
         change = ("gained" if outcome.change > 0 else "lost") if outcome.change else steady
     else:
         change = number(outcome.change, flips.measure, "+")

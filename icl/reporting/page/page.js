@@ -6,12 +6,27 @@ const plural = (number, noun) => `${number.toLocaleString("en")} ${noun}${number
 
 // Copying and downloading
 
-async function copy(text, button) {
-  if (navigator.clipboard) await navigator.clipboard.writeText(text);
-  else {  // a page that is served over plain HTTP has no navigator.clipboard
+// A page that is served over plain HTTP has no navigator.clipboard, and a frame may be refused it.
+async function reachesClipboard(text) {
+  try {
+    await navigator.clipboard.writeText(text);
+    return true;
+  } catch {
     const put = event => { event.clipboardData.setData("text/plain", text); event.preventDefault(); };
-    document.addEventListener("copy", put, { once: true });
-    document.execCommand("copy");
+    document.addEventListener("copy", put);
+    const isCopied = document.execCommand("copy");
+    document.removeEventListener("copy", put);
+    return isCopied;
+  }
+}
+
+async function copy(text, button) {
+  if (!await reachesClipboard(text)) {
+    const area = element("by-hand").querySelector("textarea");
+    area.value = text;
+    element("by-hand").showModal();
+    area.select();
+    return;
   }
   button.dataset.label ??= button.textContent;
   button.textContent = element("said").textContent = "Copied";
@@ -25,8 +40,8 @@ document.addEventListener("click", ({ target }) => {
   if (part) copy(holder.querySelector(part).textContent, target);
   if (format) copy(exported(format), target);
   if (download) {
-    const href = URL.createObjectURL(new Blob([exported(download)]));
-    make("a", { href, download: `${holder.dataset.name}.${download}` }).click();
+    const file = JSON.parse(element("files").textContent)[download];
+    make("a", { href: URL.createObjectURL(new Blob([file], { type: "text/csv" })), download }).click();
   }
 });
 for (const link of all("a[data-svg]")) link.href = link.closest("figure").querySelector("img").src;
@@ -34,15 +49,20 @@ for (const link of all("a[data-svg]")) link.href = link.closest("figure").queryS
 // Flipped answers
 
 const byChange = tie => (a, b) => Math.abs(b.net) - Math.abs(a.net) || a.lost + a.gained - b.lost - b.gained || a[tie] - b[tie];
-const questions = data.cells.flatMap(cell => cell.questions.map((each, rank) => ({ ...each, cell, rank }))).sort(byChange("rank"));
-// Among equal changes, a question that is listed for another cell waits for those that are not.
-const timesListed = new Map();
-for (const each of questions) {
-  const key = each.question + each.answers;
-  each.turn = (timesListed.get(key) ?? 0) + 1;
-  timesListed.set(key, each.turn);
+const keyOf = each => `${each.cell.dataset} ${each.id}`;
+const total = numbers => numbers.reduce((sum, number) => sum + number, 0);
+
+function ranked(cells) {
+  const questions = cells.flatMap(cell => cell.questions.map((each, rank) => ({ ...each, cell, rank }))).sort(byChange("rank"));
+  // Among equal changes, a question that is listed for another cell waits for those that are not.
+  const timesListed = new Map();
+  for (const each of questions) {
+    each.turn = (timesListed.get(keyOf(each)) ?? 0) + 1;
+    timesListed.set(keyOf(each), each.turn);
+  }
+  return questions.sort(byChange("turn"));
 }
-questions.sort(byChange("turn"));
+
 const direction = ({ net }) => net < 0 ? "lost" : net > 0 ? "gained" : "even";
 const brief = text => text.length > BRIEF ? `${[...text].slice(0, BRIEF).join("")}…` : text;
 const quoted = text => text ? make("q", { className: text.length > BRIEF ? "long" : "" }, text) : "(nothing)";
@@ -50,21 +70,21 @@ const quoted = text => text ? make("q", { className: text.length > BRIEF ? "long
 function outcomeOf(cell, { seed, change, before, after, sides, isControl }) {
   const words = [`Seed ${seed}, ${change}: `, quoted(before), " → ", quoted(after)];
   if (!sides) return make("div", { className: "outcome" }, ...words);
-  const details = make("details", { className: "outcome prompts" }, make("summary", {}, ...words, " (both prompts)"));
-  const baseline = isControl ? `${cell.baseline}, cut to the same demonstrations` : cell.baseline;
-  Object.assign(details.dataset, { sides: JSON.stringify(sides), baseline, name: cell.perturbation });
+  const details = make("details", { className: "outcome prompts" }, make("summary", {}, ...words, sides.prompts[0] === sides.prompts[1] ? " (the prompt)" : " (both prompts)"));
+  const baseline = isControl ? `${cell.before}, cut to the same demonstrations` : cell.before;
+  Object.assign(details.dataset, { sides: JSON.stringify(sides), before: baseline, after: cell.after });
   return details;
 }
 
 function itemOf(each) {
-  const { cell, lost, gained, seeds, outcomes } = each;
+  const { cell, lost, gained, seeds, mean, outcomes } = each;
   const badge = { lost: "hurts", gained: "helps", even: "inconclusive" }[direction(each)];
   const counts = [lost && `lost at ${lost}`, gained && `gained at ${gained}`].filter(Boolean).join(", ");
-  const mean = (each.net / seeds).toFixed(1).replace("-", "−").replace(/^\d/, "+$&");
-  const record = `${cell.measure ? `${mean} ${cell.measure}: ` : ""}${counts} of ${plural(seeds, "seed")}`;
+  const record = `${mean ?? ""} ${cell.measure}: ${seeds > 1 ? `${counts} of ${seeds} seeds` : direction(each)}`.trim();
   const summary = make("summary", {}, make("b", { className: badge }, record), " ", each.question || brief(each.answers.split(" | ")[0]),
     make("small", {}, quoted(brief(outcomes[0].before)), " → ", quoted(brief(outcomes[0].after)), ` · ${cell.name}`));
-  const notes = [`Right answers: “${each.answers}”. Each seed’s answer with ${cell.baseline} → with ${cell.perturbation}.`];
+  const notes = [`The answer with ${cell.before} → with ${cell.after}.`];
+  if (each.answers) notes.unshift(`Right answers: “${each.answers}”.`);
   if (outcomes.length < seeds) notes.push(`Of its ${seeds} seeds, ${outcomes.length} are listed.`);
   if (!outcomes[0].sides) notes.push("The page does not hold its prompts; dry_run=true writes them.");
   const body = make("div", { className: "record" }, make("p", { className: "quiet" }, notes.join(" ")),
@@ -72,16 +92,31 @@ function itemOf(each) {
   return make("li", {}, make("details", {}, summary, body));
 }
 
-function showFlips({ cell, change, text, shown }) {
-  const cells = data.cells.filter(each => !cell || each.id === cell);
-  const held = questions.filter(each => cells.includes(each.cell));
+// An entry is a question in one comparison, so there may be fewer questions than entries.
+function countInWords(shown, found, held, cells) {
+  const questions = new Set(found.map(keyOf)).size;
+  const texts = [questions === found.length ? `Showing ${shown} of ${plural(questions, "question")}.`
+    : `Showing ${shown} of ${found.length.toLocaleString("en")} entries: ${plural(questions, "question")}, each once for every comparison in which it changed.`];
+  const ways = { lost: "losses", gained: "gains", even: "that came out even" };
+  const changed = way => total(cells.map(cell => cell.changed[way] ?? 0));
+  if (held.length < total(Object.keys(ways).map(changed))) {
+    const shares = Object.keys(ways).filter(changed).map(way =>
+      `${held.filter(each => direction(each) === way).length.toLocaleString("en")} of ${changed(way).toLocaleString("en")} ${ways[way]}`);
+    texts.push(`The page holds the largest changes${cells.length > 1 ? " of each comparison" : ""}: ${shares.join(", ")}.`);
+    if (cells[0].view === measures[0].value) texts.push("tables/flips.csv has more.");
+  }
+  return texts.join(" ");
+}
+
+function showFlips({ view, cell, change, text, shown }) {
+  const cells = data.cells.filter(each => each.view === view && (!cell || each.id === cell));
+  const held = ranked(cells);
   const texts = each => [each.question, each.answers, ...each.outcomes.flatMap(({ before, after }) => [before, after])];
   const found = held.filter(each => (!change || direction(each) === change)
     && texts(each).join("\n").toLowerCase().includes(text.toLowerCase()));
-  const most = Number(shown) || AT_FIRST, changed = cells.reduce((sum, each) => sum + each.changed, 0);
+  const most = Number(shown) || AT_FIRST;
   element("flips").replaceChildren(...found.slice(0, most).map(itemOf));
-  element("count").textContent = `Showing ${Math.min(most, found.length)} of ${plural(found.length, "question")}.`
-    + (held.length < changed ? ` Of ${changed.toLocaleString("en")} that changed, the page holds the ${held.length.toLocaleString("en")} largest losses and gains; tables/flips.csv has more.` : "");
+  element("count").textContent = countInWords(Math.min(most, found.length), found, held, cells);
   element("more").hidden = found.length <= most;
   element("more").onclick = () => {
     go({ shown: most * 4 }, "replaceState");
@@ -93,14 +128,20 @@ function showFlips({ cell, change, text, shown }) {
 
 const FILTERS = element("filters") ? ["cell", "change", "text"] : [];
 const measures = all("#measures input");
-let listed = null;
+let listed = null, offered = null;
+
+function offerCells(view) {
+  const optionOf = cell => new Option(`${cell.name} (${plural(cell.lost, "answer")} lost ${cell.measure}, ${cell.gained.toLocaleString("en")} gained)`, cell.id);
+  element("cell").replaceChildren(new Option("all", ""), ...data.cells.filter(cell => cell.view === view).map(optionOf));
+}
 
 function show(query = new URLSearchParams(location.search)) {
   const chosen = measures.find(input => input.value === query.get("measure")) ?? measures[0];
   chosen.checked = true;
   for (const part of all("[data-measure]"))
     part.hidden = part.dataset.measure !== chosen.value && !(chosen === measures[0] && "leading" in part.dataset);
-  const filters = { shown: query.get("shown") };
+  const filters = { view: chosen.value, shown: query.get("shown") };
+  if (FILTERS.length && offered !== (offered = chosen.value)) offerCells(chosen.value);
   for (const id of FILTERS) {
     const control = element(id), value = query.get(id) ?? "";
     if (control.value !== value) control.value = value;
@@ -119,10 +160,8 @@ function go(changes, step = "pushState") {
   history[step](null, "", url);
 }
 
-for (const input of measures) input.onchange = () => go({ measure: input.value });
+for (const input of measures) input.onchange = () => { go({ measure: input.value }); fitTables(); };
 if (FILTERS.length) {
-  for (const cell of data.cells)
-    element("cell").add(new Option(`${cell.name} (${cell.lost} lost, ${cell.gained} gained)`, cell.id));
   element("filters").onsubmit = event => event.preventDefault();
   element("filters").oninput = ({ target }) => {
     const isStillTyping = target.id === "text" && target.value && new URL(location).searchParams.has("text");
@@ -130,7 +169,7 @@ if (FILTERS.length) {
     go({ ...values, shown: null }, isStillTyping ? "replaceState" : "pushState");
   };
 }
-for (const event of ["popstate", "pageshow"]) addEventListener(event, () => show());
+for (const event of ["popstate", "pageshow"]) addEventListener(event, () => { show(); fitTables(); });
 show();
 
 // Narrow screens and paper
@@ -149,23 +188,19 @@ function fitTables() {
   const tooWide = tables.filter(table => table.offsetWidth > table.parentElement.clientWidth);
   tooWide.forEach(table => table.classList.add("stacked"));
 }
-let isPrinting = false, unfolded = [];
+let isPrinting = false;
 addEventListener("resize", () => isPrinting || fitTables());
 document.addEventListener("toggle", () => isPrinting || fitTables(), true);
 fitTables();
 
-// On paper nothing can be opened, so all is unfolded, but for the prompts of single seeds.
+// Paper gets what is open on the screen, so this is the way to print every table.
+element("unfold").onclick = () => { for (const details of all("details:has(table)")) details.open = true; };
 addEventListener("beforeprint", () => {
   isPrinting = true;
-  unfolded = all("details:not([open])").filter(details => !details.matches("details .prompts"));
-  for (const details of unfolded) {
-    fillPrompts(details);
-    details.open = true;
-  }
+  for (const details of all(".alert details")) details.open = true;
   for (const table of all("table")) table.classList.toggle("stacked", table.matches(".wide"));
 });
 addEventListener("afterprint", () => {
-  for (const details of unfolded) details.open = false;
   isPrinting = false;
   fitTables();
 });

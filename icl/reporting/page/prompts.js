@@ -52,13 +52,14 @@ function sideBySide({ prompts, replies }, names) {
     const reply = replies.length ? [make("p", { className: "reply" }, make("strong", {}, "Reply: "), ...linesOf(replies[side]))] : [];
     return make("div", { className: "side" }, make("div", {}, make("strong", {}, names[side]), button), pre, ...reply);
   });
-  return make("div", { className: "sides" }, ...sides.slice(prompts[0] === prompts[1] ? 1 : 0));
+  const isOne = prompts[0] === prompts[1] && !replies.length;
+  return make("div", { className: "sides" }, ...sides.slice(isOne ? 1 : 0));
 }
 
 // A folded prompt is built when it is first opened.
 function fillPrompts(details) {
   if (!details.dataset.sides || details.querySelector(".sides")) return;
-  const { sides, baseline, name } = details.dataset;
-  details.append(sideBySide(JSON.parse(sides), [baseline, name]));
+  const { sides, before, after } = details.dataset;
+  details.append(sideBySide(JSON.parse(sides), [before, after]));
 }
 document.addEventListener("toggle", event => fillPrompts(event.target), true);

@@ -15,13 +15,14 @@ from icl.analysis.analysis import Analysis
 from icl.analysis.cells import Panel, Study, group_by
 from icl.analysis.notes import Pilots
 from icl.reporting.figures.files import Picture
-from icl.reporting.flips import Flips
 from icl.reporting.page.evidence import MOST_SEEDS, Evidence
 from icl.reporting.page.plots import Axis
+from icl.reporting.page.views import View
 from icl.reporting.seed_effects import SeedEffects
-from icl.reporting.tables.formats import Tabular, as_csv, latex, markdown
+from icl.reporting.tables.catalogue import csv_path
+from icl.reporting.tables.formats import Table, Tabular, frame_as_csv, latex, markdown
 from icl.reporting.text import notes, quantities, sentences
-from icl.reporting.text.findings import Finding, Findings
+from icl.reporting.text.findings import Finding
 from icl.reporting.text.next_step import resume_command
 from icl.stats.estimate import ALPHA
 from icl.stats.looks import LOOKS
@@ -33,11 +34,9 @@ LETTERS_ON_PAPER = 125  # a wider table is printed as a list
 
 class PageData(NamedTuple):
     analysis: Analysis
-    findings: Sequence[Findings]
-    tables: Mapping[str, Sequence[Tabular]]
+    views: Sequence[View]
+    tables: Mapping[str, Table]
     pictures: Sequence[Picture]
-    flips: Sequence[Flips]
-    seed_effects: Sequence[SeedEffects]
     failures: Sequence[str]
     faults: Sequence[str]  # of the report itself
 
@@ -59,7 +58,8 @@ def _template() -> Template:
     }
     environment.globals |= {
         "axis_of": _axis_of,
-        "exports": lambda t: {"tex": latex(t), "md": markdown(t), "csv": as_csv(t)},
+        "exports": lambda t: {"tex": latex(t), "md": markdown(t)},
+        "csv_name": _csv_name,
         "is_wide": _is_wide,
         "group_by_subject": lambda pictures: group_by(pictures, lambda each: each.subject),
         "against": sentences.against,
@@ -70,14 +70,19 @@ def _template() -> Template:
 
 
 def render_page(page: PageData, folder: Path) -> str:
-    study = page.analysis.study
+    study, views = page.analysis.study, page.views
+    seed_effects = {view.name: view.seed_effects for view in views}
+    tables = {**page.tables, **{view.main_name: view.main for view in views}}
+    frames = {_csv_name(name): table.frame for name, table in tables.items() if table.tabulars}
     return _template().render(
         **page._asdict(),
         **_provenance(study, folder),
         study=study,
         margin_of=page.analysis.options.margin_of,
-        seed_axes=_seed_axes(page),
-        evidence=Evidence(study.panels, page.seed_effects, page.flips),
+        findings=[view.findings for view in views],
+        csv_files={name: frame_as_csv(frame) for name, frame in frames.items()},
+        seed_axes={name: _seed_axes(own) for name, own in seed_effects.items()},
+        evidence=Evidence(study.panels, seed_effects, {view.name: view.flips for view in views}),
         incomplete=notes.incomplete(study.gaps),
         # A pilot is superseded by the very command that the page suggests, which is no fault.
         pilots=[each for each in study.concerns if isinstance(each, Pilots)],
@@ -103,14 +108,18 @@ def _axis_of(lines: Sequence[Finding], margin: float) -> Axis:
     return Axis.around((x for found in estimates for x in (found.mean, *found.interval)), margin)
 
 
-def _seed_axes(page: PageData) -> dict[Panel, Axis]:
+def _csv_name(table: str) -> str:
+    return Path(csv_path(table)).name
+
+
+def _seed_axes(seed_effects: Sequence[SeedEffects]) -> dict[Panel, Axis]:
     """One for each panel. On an axis of its own, any lowest seed would look ruinous."""
     return {
         panel: Axis.around(
             (effect.difference for each in own for effect in each.effects),
-            page.analysis.options.margin_of(own[0].comparison.measure),
+            own[0].comparison.margin,
         )
-        for panel, own in group_by(page.seed_effects, lambda each: each.comparison.panel).items()
+        for panel, own in group_by(seed_effects, lambda each: each.comparison.panel).items()
     }
 
 

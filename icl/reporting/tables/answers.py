@@ -12,11 +12,17 @@ from icl.reporting.seed_effects import SeedEffects
 from icl.reporting.tables.columns import Row, frame_of, identity
 from icl.reporting.tables.formats import Table, Tabular
 from icl.reporting.text.captions import design_of, gold_labels, has_labels, predicted
+from icl.reporting.text.collapse import NEARLY_ALL, collapsed_seeds, distinct_seeds
 from icl.reporting.text.notes import say_all
 from icl.reporting.text.quantities import number
 from icl.tasks.short_answer import KINDS, has_mistakes
 
 MOST_LABELS = 10
+SEEDS_COLUMNS = ("measure", "baseline", "seed", "difference", "questions")
+FLIPS_COLUMNS = (
+    *("seed", "change", "id", "question", "answers", "before", "after", "flags", "measure"),
+    *("net", "seeds", "lost", "gained", "baseline", "variant", "reference"),
+)
 
 
 def mistakes_table(study: Study) -> Table:
@@ -50,28 +56,37 @@ def mistakes_table(study: Study) -> Table:
 
 
 def labels_table(study: Study) -> Table:
-    """How often each label of a choice task is predicted, per 100 answers."""
+    """How often each label of a choice task is predicted, and how many seeds collapse onto it."""
     counts = {cell: predicted(cell) for cell in study.cells if has_labels(cell)}
+    collapsed = {cell: collapsed_seeds(cell) for cell in counts}
 
     def tabular(panel: Panel) -> Tabular:
-        named = {("the right answers", ""): gold_labels(panel.any_cell)}
-        named |= {
-            (c.label.perturbation, str(c.k)): counts[c] for c in panel.all_cells if c in counts
-        }
-        labels = [label for label, _ in sum(named.values(), Counter[str]()).most_common()]
+        cells, golds = [c for c in panel.all_cells if counts.get(c)], gold_labels(panel.any_cell)
+        labels = [label for label, _ in sum((counts[c] for c in cells), golds).most_common()]
         columns = {label or "(none)": [label] for label in sorted(labels[:MOST_LABELS])}
         if others := labels[MOST_LABELS:]:
             columns["(others)"] = others
-        body = [
-            [*name, *(number(_share(own, column)) for column in columns.values())]
-            for name, own in named.items()
-            if own
-        ]
+
+        def shares(own: Counter[str]) -> list[str]:
+            return [number(_share(own, column)) for column in columns.values()]
+
+        body = [["the right answers", "", *shares(golds), ""]] if golds else []
+        for cell in cells:
+            times = collapsed[cell].total()
+            seeds = f"{times:,} of {len(distinct_seeds(cell)):,}" if times else ""
+            body.append([cell.label.perturbation, str(cell.k), *shares(counts[cell]), seeds])
         title = f"{panel.name}: how often each label is predicted, per 100 answers"
-        return Tabular(title, ["Perturbation", "k", *columns], body, design_of(panel.all_cells))
+        note = design_of(panel.all_cells)
+        if any(collapsed[cell] for cell in cells):
+            note += (
+                f" A collapsed seed gives one label to {NEARLY_ALL:.0%} or more of the questions."
+            )
+        return Tabular(title, ["Perturbation", "k", *columns, "Collapsed seeds"], body, note)
 
     rows = [
-        identity(cell) | {"label": label, "share": _share(own, [label])}
+        identity(cell)
+        | {"label": label, "share": _share(own, [label])}
+        | {"seeds": len(distinct_seeds(cell)), "collapsed_seeds": collapsed[cell][label]}
         for cell, own in counts.items()
         for label in sorted(own)
     ]
@@ -88,7 +103,7 @@ def seeds_frame(study: Study, seed_effects: Sequence[SeedEffects]) -> pd.DataFra
         for difference, questions, record in sorted(effects, key=lambda e: e.record.about.seed):
             own = {"seed": record.about.seed, "difference": difference, "questions": questions}
             rows.append(row | own)
-    return frame_of(rows, study)
+    return frame_of(rows, study, last=SEEDS_COLUMNS)
 
 
 def flips_frame(study: Study, flips: Sequence[Flips]) -> pd.DataFrame:
@@ -96,7 +111,9 @@ def flips_frame(study: Study, flips: Sequence[Flips]) -> pd.DataFrame:
     rows = []
     for each in flips:
         names, flags = identity(each.pair.cell), say_all(each.pair.cell.flags)
-        for flip in sorted(each.kept, key=lambda flip: -abs(flip.net * flip.seeds)):
+        names |= {"baseline": each.comparison.baseline or ""}
+        names |= {"variant": each.comparison.variant, "reference": each.comparison.reference}
+        for flip in each.kept:
             for outcome in (outcome for outcome in flip.outcomes if outcome.change):
                 change = "gained" if outcome.change > 0 else "lost"
                 row: Row = {"seed": outcome.seed, "change": change}
@@ -104,7 +121,7 @@ def flips_frame(study: Study, flips: Sequence[Flips]) -> pd.DataFrame:
                 row |= {"before": outcome.before, "after": outcome.after, "flags": flags}
                 row |= {"measure": each.measure.name, "net": flip.net, "seeds": flip.seeds}
                 rows.append(names | row | {"lost": flip.lost, "gained": flip.gained})
-    return frame_of(rows, study)
+    return frame_of(rows, study, last=FLIPS_COLUMNS)
 
 
 def _share(counts: Counter[str], labels: Sequence[str]) -> float:

@@ -34,10 +34,12 @@ def lasting_notes(difference: Difference) -> list[Note]:
     return [note for note in difference.notes if not isinstance(note, WouldSettle | OutOfReach)]
 
 
-def frame_of(rows: Sequence[Row], study: Study, first: Iterable[str] = ()) -> pd.DataFrame:
-    """The cell's name, then `first`, then the settings that vary, then the rest."""
+def frame_of(
+    rows: Sequence[Row], study: Study, first: Iterable[str] = (), last: Iterable[str] = ()
+) -> pd.DataFrame:
+    """The cell's name, `first`, the settings that vary, `last`, and then the rest."""
     varying = sorted({key for cell in study.cells for key in cell.label.columns})
-    columns = dict.fromkeys([*AXES, *first, *varying, *(key for row in rows for key in row)])
+    columns = dict.fromkeys([*AXES, *first, *varying, *last, *(key for row in rows for key in row)])
     frame = pd.DataFrame(rows, columns=list(columns))
     for key in varying:  # as given: pandas would turn 8 into 8.0 beside a cell that has no value
         frame[key] = pd.Series([row.get(key) for row in rows], dtype=object)

@@ -1,13 +1,13 @@
 """Tables as CSV, Markdown and LaTeX, in which text stays text."""
 
-import csv
-import io
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
+
+from icl.reporting.text.paper_names import paper_name, paper_note
 
 LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -43,10 +43,6 @@ class Tabular(NamedTuple):
     note: str = ""  # how to read it, and the design behind it
     label: str = ""  # for LaTeX's \ref
 
-    @property
-    def caption(self) -> str:
-        return f"{self.title}. {self.note}" if self.note else self.title
-
     def without_empty_columns(self) -> "Tabular":
         kept = [i for i in range(len(self.header)) if any(any(r[i : i + 1]) for r in self.rows)]
         rows = [[row[i] for i in kept if i < len(row)] for row in self.rows]
@@ -70,12 +66,6 @@ def frame_as_csv(frame: pd.DataFrame) -> str:
     return str(safe.to_csv(index=False, lineterminator="\r\n"))
 
 
-def as_csv(table: Tabular) -> str:
-    text = io.StringIO()
-    csv.writer(text).writerows(map(_as_text, row) for row in (table.header, *table.rows))
-    return text.getvalue()
-
-
 def markdown(table: Tabular) -> str:
     def escape(text: str) -> str:
         # An underscore inside a word, or a bracket before a number, means nothing in Markdown.
@@ -87,16 +77,26 @@ def markdown(table: Tabular) -> str:
         if table.is_heading(row):
             entries = [f"**{entries[0]}**", *[""] * (len(table.header) - 1)]
         lines.append(f"| {' | '.join(entries)} |\n")
-    return f"{escape(table.caption)}\n\n{''.join(lines)}\n"
+    note = f"{escape(table.note)}\n\n" if table.note else ""
+    return f"{escape(table.title)}\n\n{''.join(lines)}\n{note}"
 
 
 def latex(*tables: Tabular) -> str:
     """Floats in booktabs' style. A table that is too tall for a page becomes several."""
-    floats = [text for table in tables for text in _floats(table)]
+    floats = [text for table in tables for text in _floats(_for_a_paper(table))]
     groups = (
         "\n".join(floats[i : i + FLOATS_AT_ONCE]) for i in range(0, len(floats), FLOATS_AT_ONCE)
     )
     return PREAMBLE + "\n\\clearpage\n".join(groups)
+
+
+def _for_a_paper(table: Tabular) -> Tabular:
+    wordings = {"Perturbation": paper_name, "Notes": paper_note}
+
+    def worded(row: Sequence[str]) -> Sequence[str]:
+        return [wordings.get(head, str)(text) for head, text in zip(table.header, row, strict=True)]
+
+    return table._replace(rows=[r if table.is_heading(r) else worded(r) for r in table.rows])
 
 
 def _floats(table: Tabular) -> Iterator[str]:
@@ -109,6 +109,7 @@ def _floats(table: Tabular) -> Iterator[str]:
     )
     kind = "table*" if width > LETTERS_IN_A_COLUMN else "table"
     label = rf"\label{{{table.label}}}" if table.label else ""
+    note = rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize {_escape(table.note)}}}"
     for number, rows in enumerate(_pages(table)):
         body: list[str] = []
         for row in rows:
@@ -117,7 +118,7 @@ def _floats(table: Tabular) -> Iterator[str]:
                 body += [r"\midrule", heading] if body else [heading]
             else:
                 body.append(_latex_row(row))
-        caption = f"{table.title} (continued)" if number else table.caption
+        caption = f"{table.title} (continued)" if number else f"{table.title}."
         lines = [
             rf"\begin{{{kind}}}\centering\small",
             rf"\caption{{{_escape(caption)}}}{'' if number else label}\smallskip",
@@ -125,6 +126,7 @@ def _floats(table: Tabular) -> Iterator[str]:
             rf"\begin{{tabular}}{{{alignment}}}",
             *(r"\toprule", _latex_row(table.header), r"\midrule", *body, r"\bottomrule"),
             r"\end{tabular}}",
+            *([note] if table.note and not number else []),
             rf"\end{{{kind}}}",
         ]
         yield "\n".join(lines) + "\n"

@@ -36,8 +36,9 @@ class _Row(NamedTuple):
         return self.parts[k].verdict if k in self.parts else None
 
 
-def main_table(analysis: Analysis) -> Table:
-    rows = list(_rows(analysis))
+def main_table(analysis: Analysis, measure: Measure | None = None) -> Table:
+    """Without a measure, each panel has its leading one."""
+    rows = list(_rows(analysis, measure))
     ks = sorted({k for row in rows for k in row.cells})
     return Table(_frame(rows, ks), [_tabular(rows, ks, analysis.options)])
 
@@ -77,7 +78,7 @@ def _tabular(found: Sequence[_Row], ks: Sequence[int], options: ReportOptions) -
         f"Mean {listing(m.label for m in measures)} by perturbation and number of demonstrations"
     )
     header = ["Perturbation", *(f"k={k}" for k in ks), "Difference"]
-    return Tabular(title, header, rows, " ".join(notes), label="tab:main")
+    return Tabular(title, header, rows, " ".join(notes))
 
 
 def _frame(found: Sequence[_Row], ks: Sequence[int]) -> pd.DataFrame:
@@ -97,10 +98,12 @@ def _frame(found: Sequence[_Row], ks: Sequence[int]) -> pd.DataFrame:
     return pd.concat([left, pd.DataFrame(numbers)], axis="columns")
 
 
-def _rows(analysis: Analysis) -> Iterator[_Row]:
+def _rows(analysis: Analysis, wanted: Measure | None) -> Iterator[_Row]:
     main = {(c.panel, c.perturbation, c.measure): c for c in analysis.within_panels if c.is_main}
     for panel in analysis.study.panels:
-        measure = analysis.leading_measure(panel)
+        measure = wanted or analysis.leading_measure(panel)
+        if not any(measure in cell.answers for cell in panel.all_cells):
+            continue
         if panel.no_demos:
             yield _Row(panel, measure, {0: panel.no_demos}, {}, Difference([]))
         for name, cells in panel.series.items():

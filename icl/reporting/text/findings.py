@@ -12,6 +12,7 @@ from icl.analysis.labels import perturbation_order
 from icl.analysis.notes import Note, OutOfReach, Remark, WouldSettle
 from icl.reporting.text import sentences
 from icl.reporting.text.captions import design_of, levels_in_words
+from icl.reporting.text.collapse import collapse_sentence
 from icl.reporting.text.next_step import NextStep, next_step
 from icl.reporting.text.notes import A_GUESS, say
 from icl.reporting.text.quantities import count, difference, listing, with_interval
@@ -179,6 +180,8 @@ def _findings(analysis: Analysis, wanted: Measure | None, out_dir: Path) -> Find
         summary = [f"{each.title}: {each.scores}" for each in panels[:MOST_IN_SUMMARY]]
         if not any(line.verdict for line in lines_of(between)):
             summary.append("There is no verdict yet. One needs two cells that can be compared.")
+    cells = [cell for panel in measured for cell in panel.all_cells]
+    summary += collapse_sentence(cells, is_panel_named=len(measured) > 1)
     shown = [line.comparison for line in lines_of([*panels, *between])]
     return Findings(wanted, summary, panels, between, next_step(analysis, wanted, shown, out_dir))
 
@@ -229,7 +232,7 @@ def _scores(panel: Panel, measure: Measure) -> str:
     def score(cell: CellResult) -> str:
         found = cell.scores[measure]
         given = f"{cell.label.perturbation} at k={cell.k}" if cell.k else "no demonstrations"
-        return f"{with_interval(found.mean, found.interval, measure)} with {given}"
+        return f"{with_interval(cell.mean(measure), found.interval, measure)} with {given}"
 
     last = [cells[-1] for cells in panel.series.values()]
     shown = [panel.no_demos, *([cell for cell in last if cell.perturbation == GOLD] or last)]

@@ -1,6 +1,5 @@
 """What a study found, and what to be careful of, in short plain sentences."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
@@ -10,7 +9,6 @@ from icl.analysis.comparisons import GROUPS, SMALLER_K, Comparison, Variants
 from icl.analysis.labels import assignment, group_of
 from icl.analysis.notes import LeftOut, Loss, MarginRaised, Remark, Shown
 from icl.analysis.pairing import Pair
-from icl.reporting.text.captions import gold_labels, has_labels, predicted
 from icl.reporting.text.next_step import missing_baselines
 from icl.reporting.text.notes import LOSSES, say, shown_by_k, without_ks
 from icl.reporting.text.predictions import about_agreement
@@ -30,7 +28,6 @@ from icl.types import GOLD
 MOST_NAMED = 3  # settings in one sentence; more are counted
 PLACES = {"model": "models", "dataset": "datasets", "prompt": "prompt formats"}
 PLACES |= {"selection": "selections", "task.method": "methods"}
-ONE_SIDED = 0.9  # of a cell's answers are one label
 
 
 def subject_of(cell: CellResult, across: str | None = None) -> str:
@@ -200,14 +197,6 @@ def cautions(panel: Panel, comparisons: Sequence[Comparison], margin: float) -> 
             f"Where {listing(names)} showed fewer demonstrations than gold, the baseline is a "
             "matched control: the gold prompt, cut to the same demonstrations."
         )
-    if lopsided := [cell for cell in panel.all_cells if _is_one_sided(cell)]:
-        cell = max(lopsided, key=lambda cell: _top_share(predicted(cell)))
-        ((label, _),) = predicted(cell).most_common(1)
-        yield (
-            f"In {len(lopsided)} of {count(len(panel.all_cells), 'cell')}, nearly every prediction "
-            f"is one label: {cell.label.perturbation} at k={cell.k} says “{label}” for "
-            f"{_top_share(predicted(cell)):.0%} of the questions."
-        )
     gaps = [part for c in comparisons for part in (c.headline, *c.parts)]
     has_one = any(len(cell.records) == 1 for cell in panel.cells)
     if has_one or any(Remark.ONE_DRAW in gap.notes for gap in gaps):
@@ -265,16 +254,6 @@ def unpaired(group: str, panels: Sequence[Panel], compared: Sequence[Comparison]
 def _loses_most(panel: Panel, loss: Loss) -> CellResult | None:
     cells = (cell for cell in panel.all_cells if cell.lost[loss])
     return max(cells, key=lambda cell: cell.lost[loss], default=None)
-
-
-def _is_one_sided(cell: CellResult) -> bool:
-    """Where nearly all right answers are one label too, it is no fault."""
-    said, right = _top_share(predicted(cell)), _top_share(gold_labels(cell))
-    return has_labels(cell) and said >= ONE_SIDED > right
-
-
-def _top_share(counts: Counter[str]) -> float:
-    return max(counts.values(), default=0) / max(counts.total(), 1)
 
 
 def _claim(verdict: Verdict, own: Sequence[Comparison], is_plural: bool) -> str:

@@ -1,0 +1,3 @@
+_target_: tests.reporting.planted.Planted
+name: noisy
+noise: 60.0
