@@ -18,7 +18,7 @@ seeds: null  # a list, or one number; null is [0,1,2], or as many blocks as cove
 limit: null  # the number of evaluation questions; null is all
 questions_per_seed: null  # each seed answers its own block of about so many; null is all of them
 settle: null  # a measure, such as f1: add seeds, in rounds, until its verdicts are decided
-settle_also: []  # pursue these too: k (the effect of more demonstrations), models (and formats, selections, methods), no_demos (each perturbation against none)
+settle_also: []  # pursue these too: k (the effect of more demonstrations), variants (the differences between models, prompts, selections or methods), no_demos (each perturbation against none)
 max_seeds: 1000  # where settling gives up
 asking: 0  # 1, 2, ...: put the same prompts to the model again, past the cache, as a cell of its own
 data_dir: null  # read the presets from <data_dir>/<name>/{train,eval}.* and not the hub

@@ -29,7 +29,7 @@ class Kind(StrEnum):
     MAIN = "main"  # a perturbation against gold, or gold against no demonstrations
     NO_DEMOS = "no_demos"  # a perturbation against no demonstrations
     K = "k"  # the largest k against the smallest
-    VARIANTS = "models"
+    VARIANTS = "variants"
 
 
 class Variants(NamedTuple):

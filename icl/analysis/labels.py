@@ -44,6 +44,19 @@ def label_cells(study: Sequence[CellSettings]) -> list[Label]:
     return [_label(s, {key: s[key] for key in sorted(s) if is_named(key, s)}) for s in study]
 
 
+def cell_names(study: Sequence[CellSettings]) -> list[str]:
+    """One line each, with what is swept, as in "gpt2 squad repeat times=8 k=4 prompt=short".
+
+    The first words are the same for many cells, so a name that is too long should lose its start.
+    """
+    names = []
+    for settings, label in zip(study, label_cells(study), strict=True):
+        others = (item for item in label.varying.items() if group_of(item[0]) != "perturbation")
+        words = [settings["model"], settings["dataset"], label.perturbation, f"k={settings['k']}"]
+        names.append(" ".join([*map(str, words), *(assignment(*item) for item in others)]))
+    return names
+
+
 def group_of(key: str) -> str:
     return key.partition(".")[0]
 

@@ -38,7 +38,7 @@ class JobSettings:
     limit: int | None
     questions_per_seed: int | None
     settle: str | None
-    settle_also: tuple[Literal["k", "models", "no_demos"], ...]
+    settle_also: tuple[Literal["k", "variants", "no_demos", "models"], ...]  # models is variants
     max_seeds: int
     logprob: bool
     metrics: Mapping[str, Metric]

@@ -130,7 +130,8 @@ def settle(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path]) 
 
 def _settle_also(overrides: Sequence[str]) -> list[str]:
     given = next((parse(text).value() for text in overrides if key_of(text) == "settle_also"), [])
-    kinds = list(map(str, given if isinstance(given, list) else [given]))
+    names = given if isinstance(given, list) else [given]
+    kinds = [Kind.VARIANTS.value if name == "models" else str(name) for name in names]
     known = [kind.value for kind in Kind if kind is not Kind.MAIN]
     require(set(kinds) <= set(known), f"settle_also takes a list of: {', '.join(known)}.")
     return kinds

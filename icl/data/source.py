@@ -85,12 +85,9 @@ class Source(ReadOptions, ABC):
         """What defines the cell, as plain JSON values. Options left unset are left out."""
         settings = defining_fields(self) | {"exclude": list(self._excluded())}
         del settings["shape"]  # it follows from the task, which is part of the cell
-        for key in (
-            "variables",
-            "possible_variables",
-        ):  # what counts is what the data makes of them
+        # What counts is what the data makes of these.
+        for key in ("variables", "possible_variables", "needs_answers"):
             settings.pop(key, None)
-        del settings["needs_answers"]  # what counts is whether the data has them
         if self.columns:
             settings["columns"] = list(self.columns)
         if isinstance(self.labels, Labels):

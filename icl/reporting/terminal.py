@@ -15,7 +15,8 @@ from icl.reporting.text.quantities import amount, number
 from icl.tasks.measure import Measure
 
 MOST_WARNINGS = 20
-STYLES = {"helps": "bold blue", "hurts": "bold red", "differs": "bold", "equivalent": "green"}
+STYLES = {"helps": "bold blue", "hurts": "bold red", "equivalent": "green"}
+STYLES |= {"higher": "bold", "lower": "bold"}
 
 
 def show_report(report: Report, tokens_computed: int) -> None:

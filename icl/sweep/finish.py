@@ -55,7 +55,7 @@ def finish(plans: Sequence[Plan], tally: Tally, tracker: Tracker) -> "Report | N
 
 def describe_failures(tally: Tally) -> list[str]:
     return [
-        f"{'; '.join(dict.fromkeys(map(str, cells)))}: {cause}"
+        f"{'; '.join(dict.fromkeys(map(tally.name, cells)))}: {cause}"
         for cause, cells in tally.failures.items()
     ]
 

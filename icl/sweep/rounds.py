@@ -1,9 +1,10 @@
 """A round: some assignments go to a launcher, and their outcomes come back from the board."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from icl.analysis.labels import cell_names
 from icl.cells.job import Assignment
 from icl.errors import explain
 from icl.sweep.board import Board, State
@@ -37,6 +38,15 @@ class Tally:
     interrupted: bool = False
     tokens_computed: int = 0
     jobs_launched: int = 0
+    _names: dict[str, str] = field(default_factory=dict)  # by cell id
+
+    def name_cells(self, grid: Iterable[Cell]) -> None:
+        """Give it the whole grid, as a round may hold too few cells to show what is swept."""
+        settings = {cell.id: cell.settings for cell in grid}
+        self._names.update(zip(settings, cell_names(list(settings.values())), strict=True))
+
+    def name(self, cell: Cell) -> str:
+        return self._names.get(cell.id, str(cell))
 
     def fail(self, cell: Cell, cause: str) -> None:
         self.failures.setdefault(cause, []).append(cell)
@@ -59,7 +69,7 @@ def run_round(
     tally.jobs_launched += len(numbered)
     try:
         if numbered:
-            sizes = {number: (str(a.job.cell), a.size) for number, a in numbered.items()}
+            sizes = {number: (tally.name(a.job.cell), a.size) for number, a in numbered.items()}
             with watching(sizes, board):
                 launcher.launch(numbered, board, tracker)
     except KeyboardInterrupt:

@@ -105,6 +105,7 @@ class _Loop:
         plan = self.plan
         audit = plan.take_on((job for job, _ in round_.assignments), may_ask_servers=True)
         update_records(plan.settings.output_dir, [], audit)
+        self.tally.name_cells(job.cell for job in plan.jobs.values())
         left = plan.unfinished(_distinct(round_))
         return [each for each in left if each.job.cell.id not in self.so_far.failed]
 

@@ -10,6 +10,7 @@ from rich.progress import track
 from icl.analysis.answers import count_copies
 from icl.credentials import hidden_in
 from icl.reporting.console import show_table, stderr, stdout
+from icl.types import NO_DEMOS
 
 if TYPE_CHECKING:
     from icl.cells.job import Assignment
@@ -70,7 +71,11 @@ def show_grid(skipped: Sequence[str], asked: Sequence["Assignment"]) -> None:
 
 def show_work(asked: Sequence["Assignment"], left: Sequence["Assignment"]) -> None:
     cells, to_run = (len({job.cell.id for job, _ in each}) for each in (asked, left))
-    note(f"Cells: {cells} in the grid, {cells - to_run} finished, {to_run} to run.")
+    text = f"Cells: {cells} in the grid, {cells - to_run} finished, {to_run} to run."
+    names = {job.cell.settings["perturbation"] for job, _ in asked}
+    if NO_DEMOS in names and len(names) > 2:
+        text += " All perturbations share their cell at k=0."
+    note(text)
 
 
 def show_admission(admission: "Admission", cap: float, spent: float) -> None:
@@ -80,8 +85,8 @@ def show_admission(admission: "Admission", cap: float, spent: float) -> None:
         "The sweep stops if the reported spend nears that."
     )
     if admission.refused:
-        jobs, rest = len(admission.refused), admission.money_refused
-        note(f"{jobs} jobs are left out, which would cost {rest:.4g} more.")
+        cells, rest = len(admission.refused), admission.money_refused
+        note(f"Cells that are left out: {cells}. They would cost {rest:.4g} more.")
 
 
 def show_failures(failures: Sequence[str]) -> None:

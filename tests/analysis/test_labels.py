@@ -4,7 +4,7 @@ import sys
 from hypothesis import given
 from hypothesis import strategies as st
 
-from icl.analysis.labels import label_cells
+from icl.analysis.labels import cell_names, label_cells
 
 BASE = {"model": "m", "dataset": "d", "perturbation": "gold", "k": 4, "limit": None}
 BASE |= {"prompt": "default", "selection": "random", "model.dtype": "float32"}
@@ -22,6 +22,16 @@ def test_only_what_varies_is_named():
         ("m on d", "repeat times=8"),
     ]
     assert names({}, {"limit": 5})[0] == ("m on d (limit=all)", "gold")
+
+
+def test_a_cells_name_ends_in_what_is_swept():
+    assert cell_names([BASE]) == ["m d gold k=4"]
+    repeat = BASE | {"perturbation": "repeat", "perturbation.times": 2}
+    grid = [repeat, repeat | {"prompt": "short", "perturbation.times": 8}]
+    assert cell_names(grid) == [
+        "m d repeat times=2 k=4 prompt=default",
+        "m d repeat times=8 k=4 prompt=short",
+    ]
 
 
 def test_a_setting_that_only_follows_its_option_is_not_named():

@@ -59,12 +59,12 @@ def test_any_two_cells_on_the_same_questions_can_be_compared(study, capsys):
     em = next(line for line in capsys.readouterr().out.splitlines() if line.startswith("| EM"))
     big, tiny, difference, verdict = em.split(" | ")[1:5]
     assert float(difference.split()[0]) == pytest.approx(float(big) - float(tiny), abs=0.11)
-    assert verdict == "helps"
+    assert verdict == "higher"
 
 
 def test_cells_with_different_limits_are_compared_on_the_questions_that_they_share(study, capsys):
     assert main([str(study), "--compare", "model=few", "model=tiny"]) == 0
-    assert "| helps |" in capsys.readouterr().out
+    assert "| higher |" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(("reference", "variant"), [("big", "tiny"), ("tiny", "big")])

@@ -50,7 +50,7 @@ def test_the_summary_groups_perturbations_by_verdict_and_ends_the_terminal(
     assert "equivalent: shown to be within 5 points, the margin." in lines
     assert "tiny on quiz: differences in F1, at k=4" in lines
     assert re.fullmatch(
-        r"tiny on quiz, gold, against no demonstrations: EM \+.*\] helps, 8 seeds",
+        r"tiny on quiz, gold, against no demonstrations: EM \+.*\] helps, 8 seeds, 300 questions",
         headline_line(built.analysis.within_panels[0]),
     )
 

@@ -193,7 +193,7 @@ def test_the_reference_is_the_variant_typed_first_also_after_settling(tmp_path):
 
 def test_the_effect_of_k_and_of_the_model_are_pursued_on_request(tmp_path, settled):
     grid = [*settled[1], "perturbation=random_answer", "settle=em", "max_seeds=28"]
-    for also, axis in (("k", "k=2,3"), ("models", "model.loss=0.3,0.31")):
+    for also, axis in (("k", "k=2,3"), ("variants", "model.loss=0.3,0.31")):
         assert set(run(tmp_path / also, *grid, axis, table="summary").seeds) == {20}
         pursued = run(tmp_path / also, *grid, axis, f"settle_also=[{also}]", table="summary")
         assert set(pursued.query("k > 0").seeds) == {28}

@@ -142,7 +142,7 @@ def test_no_interval_leaves_the_possible_range(tmp_path):
     assert summary.em_vs_gold.permute == summary.em_vs_gold_low.permute == -100
 
 
-@pytest.mark.parametrize(("loss", "verdict"), [(0.0, "helps"), (0.2, "equivalent")])
+@pytest.mark.parametrize(("loss", "verdict"), [(0.0, "higher"), (0.2, "equivalent")])
 def test_a_difference_of_differences_is_found_where_there_is_one(tmp_path, capsys, loss, verdict):
     grid = [*write_doors(tmp_path, 500), "perturbation=gold,permute", "k=2", "report.margin=4"]
     run(tmp_path, *grid, "+model.label=a", "model.loss=0.2")

@@ -81,7 +81,7 @@ class TaskFunction:
         terminal.show_warnings()
         place = follow_hydras_folder(config, is_multirun=True)
         jobs = expand(config.hydra.sweeper.params or {}, [*arguments, *place])
-        terminal.note(f"Checking {len(jobs)} jobs of the study {study_name(config)} ...")
+        terminal.note(f"Checking the grid of the study {study_name(config)} ...")
         specs = Composer(partial(context.config_loader.load_sweep_config, config)).specs(jobs)
         grid = new_grid(specs, self.overrides, config.hydra)
         tally, report = run_sweep(Sweep(grid, launcher=choose_launcher(config, context, grid)))

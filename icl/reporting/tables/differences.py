@@ -24,7 +24,7 @@ from icl.reporting.tables.columns import (
 from icl.reporting.tables.formats import Table, Tabular
 from icl.reporting.text.captions import design_of
 from icl.reporting.text.notes import say, say_all
-from icl.reporting.text.quantities import BASELINES, at_k, difference, number
+from icl.reporting.text.quantities import BASELINES, at_k, difference, number, verdict_of
 
 KEEPS = {
     "format": "Format",
@@ -32,7 +32,6 @@ KEEPS = {
     "input_distribution": "Input distribution",
     "mapping": "Mapping",
 }
-SIDES = {"helps": "higher", "hurts": "lower"}  # one model does not help another
 # Notes that change what a verdict means, and so are given even if only one measure has them.
 DECISIVE = LeftOut | MarginRaised | UnaskedClasses | WorstCases
 BETWEEN_COLUMNS = (
@@ -47,11 +46,16 @@ class _Entry(NamedTuple):
     baseline: str
 
     @property
+    def verdict(self) -> str:
+        return verdict_of(self.comparison, self.difference)
+
+    @property
     def row(self) -> Row:
         found, pairs = self.difference.estimate, self.difference.pairs
         row = identity(pairs[0].cell) | {"k": " ".join(str(pair.cell.k) for pair in pairs)}
         row |= {"measure": self.comparison.measure.name, "baseline": self.baseline}
         row |= difference_columns(self.difference, "difference", prefix="")
+        row["verdict"] = self.verdict
         row |= {"seeds": found.seeds if found else 0, "n": found.questions if found else 0}
         return row | {"flags": say_all(self.difference.flags)}
 
@@ -185,14 +189,10 @@ def _tabular(
         if variant:
             rows.append([f"{variant} minus {reference}"])
         for alike in group_by(own, lambda e: (e.comparison.perturbation, e.baseline)).values():
-            row, found = names(alike[0]), {e.comparison.measure: e.difference for e in alike}
+            row, found = names(alike[0]), {e.comparison.measure: e for e in alike}
             for measure in measures:
-                each = found.get(measure, Difference([]))
-                verdict = each.verdict or ""
-                row += [
-                    difference(each, measure),
-                    SIDES.get(verdict, verdict) if variant else verdict,
-                ]
+                each = found.get(measure)
+                row += [difference(each.difference, measure), each.verdict] if each else ["", ""]
             rows.append([*row, _notes(alike)])
     heads = (head for measure in measures for head in (measure.label, "Verdict"))
     return Tabular(title, [*header, *heads, "Notes"], rows, note)

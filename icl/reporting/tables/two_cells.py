@@ -11,7 +11,7 @@ from icl.reporting.tables.columns import identity
 from icl.reporting.tables.formats import Tabular
 from icl.reporting.text.captions import design_of
 from icl.reporting.text.notes import say_all
-from icl.reporting.text.quantities import difference, number
+from icl.reporting.text.quantities import difference, number, verdict_of
 
 MOST_LISTED = 12
 
@@ -31,9 +31,7 @@ def compare_cells(analysis: Analysis, first: str, second: str) -> Tabular:
         cell, baseline = found.pairs[0].cells  # gold comes second, however they were given
         scores = [number(side.mean(measure), measure) for side in (cell, baseline)]
         notes = say_all([*found.flags, *found.notes])
-        rows.append(
-            [measure.label, *scores, difference(found, measure), found.verdict or "", notes]
-        )
+        rows.append([measure.label, *scores, difference(found, measure), verdict_of(each), notes])
     header = ["Measure", "A", "B", "A minus B", "Verdict", "Notes"]
     return Tabular(f"A is {cell}. B is {baseline}", header, rows, design_of([cell, baseline]))
 

@@ -15,7 +15,7 @@ from icl.reporting.text.captions import design_of, levels_in_words
 from icl.reporting.text.collapse import collapse_sentence
 from icl.reporting.text.next_step import NextStep, next_step
 from icl.reporting.text.notes import A_GUESS, say
-from icl.reporting.text.quantities import count, difference, listing, with_interval
+from icl.reporting.text.quantities import SIDES, difference, listing, verdict_of, with_interval
 from icl.reporting.text.sentences import ks_of, subject_of
 from icl.stats.verdicts import Verdict
 from icl.storage.manifest import Stop
@@ -45,15 +45,13 @@ class Finding(NamedTuple):
 
     @property
     def verdict(self) -> str:
-        """Between two variants, helps and hurts would mislead."""
-        verdict = self.comparison.headline.verdict
-        is_different = verdict in (Verdict.HELPS, Verdict.HURTS)
-        return "differs" if self.comparison.variants and is_different else verdict or ""
+        return verdict_of(self.comparison)
 
     @property
     def meaning(self) -> str:
         """Which way two variants differ."""
-        return sentences.between_sentence([self.comparison]) if self.verdict == "differs" else ""
+        is_different = self.verdict in SIDES.values()
+        return sentences.between_sentence([self.comparison]) if is_different else ""
 
     @property
     def difference(self) -> str:
@@ -69,10 +67,7 @@ class Finding(NamedTuple):
 
     @property
     def sample(self) -> str:
-        found = self.comparison.headline.estimate
-        return (
-            f"{count(found.seeds, 'seed')}, {count(found.questions, 'question')}" if found else ""
-        )
+        return sentences.sample_of(self.comparison)
 
     @property
     def need(self) -> WouldSettle | None:

@@ -3,11 +3,14 @@
 import math
 from collections.abc import Iterable, Sequence
 
+from icl.analysis.comparisons import Comparison, Kind
 from icl.analysis.differences import Difference
+from icl.stats.verdicts import Verdict
 from icl.tasks.measure import Measure, Unit
 from icl.types import GOLD, NO_DEMOS
 
 BASELINES = {GOLD: "gold", NO_DEMOS: "no demonstrations"}
+SIDES = {Verdict.HELPS: "higher", Verdict.HURTS: "lower"}  # one model does not help another
 
 
 def number(value: float, measure: Measure | None = None, sign: str = "") -> str:
@@ -24,6 +27,13 @@ def with_interval(mean: float, interval: Sequence[float], measure: Measure, sign
 def difference(gap: Difference, measure: Measure) -> str:
     found = gap.estimate
     return with_interval(found.mean, found.interval, measure, "+") if found else ""
+
+
+def verdict_of(comparison: Comparison, part: Difference | None = None) -> str:
+    """The word for its headline's verdict, or for a part's. It is empty where there is none."""
+    if (verdict := (part or comparison.headline).verdict) is None:
+        return ""
+    return SIDES.get(verdict, str(verdict)) if comparison.kind is Kind.VARIANTS else str(verdict)
 
 
 def amount(value: float, measure: Measure) -> str:

@@ -20,6 +20,7 @@ from icl.reporting.text.quantities import (
     number,
     percent,
     span,
+    verdict_of,
 )
 from icl.stats.verdicts import Verdict
 from icl.tasks.measure import Measure
@@ -49,17 +50,25 @@ def ks_of(comparison: Comparison) -> list[int]:
 
 
 def headline_line(comparison: Comparison) -> str:
-    """Its name, difference, interval, verdict and seeds."""
+    """Its name, difference, interval, verdict and sample."""
     headline, measure, name = comparison.headline, comparison.measure, comparison.perturbation
-    seeds = count(headline.estimate.seeds if headline.estimate else 0, "seed")
-    outcome = f"{difference(headline, measure)} {headline.verdict or 'no verdict'}".strip()
+    outcome = f"{difference(headline, measure)} {verdict_of(comparison) or 'no verdict'}".strip()
     if comparison.variants:
         what = f"the effect of {name}" if comparison.baseline else name
         sides = f"{comparison.variant} against {comparison.reference}"
         name = f"{comparison.variants.setting}, {what}, {sides}"
     else:
         name = f"{comparison.panel.name}, {name}, {against(comparison)}"
-    return f"{name}: {measure.label} {outcome}, {seeds}"
+    return f"{name}: {measure.label} {outcome}, {sample_of(comparison)}".removesuffix(", ")
+
+
+def sample_of(comparison: Comparison) -> str:
+    """Seeds are named only where they draw something. Elsewhere they only share out questions."""
+    if (found := comparison.headline.estimate) is None:
+        return ""
+    questions = count(found.questions, "question")
+    is_drawn = any(cell.is_drawn for cell in comparison.headline.cells)
+    return f"{count(found.seeds, 'seed')}, {questions}" if is_drawn else questions
 
 
 def against(comparison: Comparison) -> str:

@@ -1,5 +1,6 @@
 """Settling: look at the verdicts after each round, and add seeds where they are still open."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,6 +23,8 @@ from icl.storage.schema import Provenance
 from icl.sweep.cost import is_priced
 from icl.sweep.strategies.second_asking import with_second_askings
 from icl.sweep.strategies.strategy import Round, SoFar, Strategy
+
+_STATES = {None: "open", Stop.SETTLED: "decided"}
 
 
 class Settle(Strategy):
@@ -76,7 +79,7 @@ class _Look:
         """The main comparisons and those of `settle_also`, where this grid holds their cells."""
         settings, study = self.settings, self.so_far.results()
         study = with_agreement(study, replace(settings.report, measure=settings.settle))
-        kinds = {Kind.MAIN, *settings.settle_also}
+        kinds = {Kind.MAIN, *(Kind.VARIANTS if x == "models" else x for x in settings.settle_also)}
         if not any(job.settings.k for job in self.jobs.values()):
             kinds.add(Kind.VARIANTS)  # without demonstrations there is nothing else to compare
         study = replace(study, measures=[m for m in study.measures if m.name == settings.settle])
@@ -131,10 +134,11 @@ class _Look:
 
     def lines(self) -> list[str]:
         stops = {each: self.why_stopped(each) for each in self.pursued}
-        still_open = sum(stop is None for stop in stops.values())
+        states = {each: _STATES.get(stop, "given up") for each, stop in stops.items()}
+        counts = ", ".join(f"{n} {state}" for state, n in Counter(states.values()).items())
         return [
-            f"\nComparisons: {still_open} of {len(stops)} still open.",
-            *(f"  {stop or 'open':<9} {headline_line(each)}" for each, stop in stops.items()),
+            f"\nOf the comparisons that this sweep settles: {counts or 'none can be made'}.",
+            *(f"  {state:<9} {headline_line(each)}" for each, state in states.items()),
         ]
 
     def _is_capped(self, cell: CellResult) -> bool:
