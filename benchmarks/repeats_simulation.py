@@ -53,7 +53,8 @@ def _covers(world: World, rng: np.random.Generator) -> list[bool]:
     for seed in range(world.seeds):
         gain = GAIN + world.draw_spread * rng.uniform(-1, 1)
         for k, own in ((0, chances), (2, chances + gain * (1 - chances))):
-            records.append(_record(world, k, seed, rng.random(len(own)) < own, numbering))
+            right = (rng.random(len(own)) < own).astype(float)
+            records.append(_record(world, k, seed, right, numbering))
     bare, shown = sorted(assemble(records, [], [], []).cells, key=lambda cell: cell.k)
     difference = pair_difference(Pair(shown, bare), ACCURACY).estimate
     assert difference

@@ -7,6 +7,7 @@ defaults:
   - dataset: sample  # after prompt and task, so that a preset can bring its own
   - perturbation: gold
   - selection: random
+  - judge: null  # hf or openai: a model that says whether each answer is right
   - _launcher: null  # follows hydra/launcher
   - experiment: null
   - override hydra/sweeper: planning
@@ -45,6 +46,7 @@ report:
   measure: null  # the measure that leads; null is that of settle, or else the task's main one
   margin: 2.0  # points (of F1, accuracy, ...) within which two cells are equivalent
   logprob_margin: 0.1  # the same for the log-probability, in nats
+  one_sided: false  # true where only a loss matters: the verdict no_worse takes the place of equivalent
   reference: null  # the variant that others are compared with, such as 'prompt=short'; null is the one typed first
   figures: true
 

@@ -4,5 +4,5 @@ defaults:
   - _self_
 
 _target_: icl.tasks.long_answer.LongAnswer
-budget: 128
+budget: ${icl.budget:128,${.field}}
 system: Reply with the text that is asked for, and nothing else.

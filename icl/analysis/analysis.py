@@ -121,7 +121,9 @@ class Analysis:
         for family in group_by(found, lambda each: each.family).values():
             measure, margin = family[0].measure, family[0].margin
             branches = [(each.headline, each.parts) for each in family]
-            judge(branches, measure, margin, self.study.first_margin(measure))
+            # That demonstrations, or more of them, are no worse than none is not what is asked.
+            is_one_sided = self.options.one_sided and family[0].is_of_a_change
+            judge(branches, measure, margin, self.study.first_margin(measure), is_one_sided)
         return found
 
 

@@ -21,6 +21,7 @@ from icl.stats.looks import allowing_for_looks
 from icl.storage.manifest import Grid, Stop
 from icl.storage.schema import Provenance, Totals
 from icl.tasks.measure import Measure
+from icl.tasks.task import NOT_JSON
 from icl.types import GOLD, Cell
 
 T = TypeVar("T")
@@ -140,6 +141,14 @@ class CellResult:
             Loss.UNANSWERED: 100 * sum(each.unanswered for each in self.totals) / asked,
             Loss.CUT: 100 * sum(each.cut for each in self.totals) / asked,
         }
+
+    @property
+    def not_json(self) -> float | None:
+        """The percentage of replies that lack `task.field`; None where it is not set."""
+        if not self.settings.get("task.field"):
+            return None
+        count = sum(each.further.get(NOT_JSON, 0) for each in self.totals)
+        return float(100 * count / max(sum(each.n for each in self.totals), 1))
 
     @property
     def both_empty(self) -> int:

@@ -13,6 +13,7 @@ from icl.analysis.pairing import Pair
 from icl.stats.verdicts import Verdict
 from icl.storage.manifest import Stop
 from icl.tasks.measure import Measure
+from icl.types import GOLD
 
 SMALLER_K = "smaller_k"
 GROUPS = {
@@ -82,6 +83,11 @@ class Comparison:
     @property
     def is_main(self) -> bool:
         return self.kind is Kind.MAIN
+
+    @property
+    def is_of_a_change(self) -> bool:
+        """Whether it sets a perturbation against gold, or one variant's score against another's."""
+        return self.baseline is None if self.kind is Kind.VARIANTS else self.baseline == GOLD
 
     @property
     def stopped(self) -> Stop | None:

@@ -35,7 +35,7 @@ from icl.stats.forecast import (
     has_used_up_its_questions,
     is_bound_by_unknown_answers,
 )
-from icl.stats.verdicts import Branch, Verdict, decide
+from icl.stats.verdicts import WITHIN_MARGIN, Branch, Verdict, decide
 from icl.tasks.agreement import AGREEMENT
 from icl.tasks.measure import Measure
 
@@ -144,15 +144,16 @@ def judge(
     measure: Measure,
     margin: float,
     first_margin: float,
+    is_one_sided: bool,
 ) -> None:
     """Give verdicts to a family of headlines and to the parts of each."""
     differences = dict.fromkeys(c for headline, parts in family for c in (headline, *parts))
     estimates = {c.evidence: c.estimate for c in differences if c.evidence and c.estimate}
     branches = [Branch(head.evidence, [part.evidence for part in parts]) for head, parts in family]
-    decisions = at_face_value = decide(branches, estimates, margin)
+    decisions = at_face_value = decide(branches, estimates, margin, is_one_sided)
     if any(each.extremes for each in estimates.values()):
         measured = {key: replace(each, extremes=None) for key, each in estimates.items()}
-        at_face_value = decide(branches, measured, margin)
+        at_face_value = decide(branches, measured, margin, is_one_sided)
     headlines = max(len({branch.headline for branch in branches} & set(estimates)), 1)
     for each in differences:
         if (found := each.estimate) is None or each.evidence is None:
@@ -164,13 +165,14 @@ def judge(
             low, high = (extreme.mean for extreme in found.extremes)
             each.notes.append(WorstCases(each.losses, low, high, is_withheld))
         has_no_gain = each.gold_gain < margin
-        if each.verdict is Verdict.EQUIVALENT and has_no_gain:
+        is_bound = is_bound_by_unknown_answers(found, margin, is_one_sided)
+        if each.verdict in WITHIN_MARGIN and has_no_gain:
             each.verdict, each.is_hopeless = Verdict.INCONCLUSIVE, True
             each.notes.append(Remark.NO_GAIN)
-        elif each.verdict is Verdict.INCONCLUSIVE and is_bound_by_unknown_answers(found, margin):
+        elif each.verdict is Verdict.INCONCLUSIVE and is_bound:
             each.is_hopeless = True
         elif each.verdict is Verdict.INCONCLUSIVE:
-            distance = distance_to_decide(found, margin)
+            distance = distance_to_decide(found, margin, is_one_sided)
             if any(cell.gains_from_seeds for cell in each.cells):
                 each.is_hopeless = has_used_up_its_questions(found, distance)
             else:
@@ -179,8 +181,8 @@ def judge(
             each.notes += [
                 x for x in advice if not (each.is_withheld and isinstance(x, OutOfReach))
             ]
-        elif within_margin:
-            if each.verdict is not Verdict.EQUIVALENT:
+        elif within_margin and not (is_one_sided and each.verdict is Verdict.HELPS):
+            if each.verdict not in WITHIN_MARGIN:
                 each.notes.append(Remark.WITHIN_MARGIN)
             if first_margin < margin:
                 each.notes.append(MarginRaised(first_margin, margin, measure))

@@ -13,6 +13,7 @@ class ReportOptions:
     measure: str | None = None  # the one that leads
     margin: float = 2.0  # points; a difference shown to be smaller is called equivalent
     logprob_margin: float = 0.1  # the same for log-probability, in nats
+    one_sided: bool = False  # only a loss matters, so no_worse takes the place of equivalent
     figures: bool = True
     reference: str | None = None  # such as "prompt=prod"; by default the variant typed first
 

@@ -159,11 +159,11 @@ def _has_other_metrics(job: Job, record: Record) -> bool:
 
 
 def require_no_loss(job: Job, record: Record) -> None:
-    lost = sorted(set(record.totals.measures) - {measure.name for measure in job.measures})
+    lost = sorted(set(record.totals.measures) - set(job.stored_measures))
     require(
         not lost,
         f"Running {job.cell} again would lose its {', '.join(lost)}. Ask for that too "
-        "(logprob=true, +metrics.NAME=...), or use another study.",
+        "(logprob=true, +metrics.NAME=..., judge=...), or use another study.",
     )
 
 

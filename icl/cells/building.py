@@ -12,6 +12,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from icl.analysis.options import ReportOptions
 from icl.backends.base import Backend
+from icl.cells.judging.judge import Judge, in_the_judges_words
 from icl.cells.scoring import RESERVED_FIELDS
 from icl.cells.settings import JobSettings
 from icl.cells.trust import require_harmless, require_ours
@@ -34,6 +35,7 @@ _RUN_TWICE = (
     "A dotted key must exist in every swept option; if only some have it, "
     "run twice into one study (the same study=NAME)."
 )
+JUDGES_OWN = ("rubric", "method")  # its other keys are a model's
 _KINDS: dict[str, type] = {"model": Backend, "dataset": Source, "task": Task}
 _KINDS |= {"prompt": PromptFormat, "selection": Selection}
 _KINDS |= {"wandb": WandbOptions, "report": ReportOptions}
@@ -49,6 +51,7 @@ def settings_of(spec: CellSpec) -> JobSettings:
     built = {key: build(key, config[key]) for key in _KINDS if key != "task"}
     built |= {"task": task, "perturbation": perturbation_of(config["perturbation"])}
     built |= {"metrics": metrics_of(config["metrics"]), "spec": spec}
+    built |= {"judge": judge_of(config["judge"]) if config.get("judge") else None}
     # A spec that was stored before a setting existed has that setting's default.
     plain = {
         each.name: config.get(each.name, None if each.default is MISSING else each.default)
@@ -60,6 +63,14 @@ def settings_of(spec: CellSpec) -> JobSettings:
         plain[key] = None if plain[key] is None else Path(str(plain[key])).expanduser().absolute()
     plain = {key: value for key, value in plain.items() if key not in built}
     return JobSettings(**_checked(JobSettings, "", plain), **built)
+
+
+def judge_of(node: Mapping[str, Any]) -> Judge:
+    require(isinstance(node, Mapping), "judge is chosen as in judge=openai judge.name=NAME.")
+    own = {key: node[key] for key in JUDGES_OWN if key in node}
+    with in_the_judges_words():
+        model = build("model", {key: value for key, value in node.items() if key not in own})
+    return Judge(model=model, **_checked(Judge, "judge.", own))
 
 
 def metrics_of(nodes: Mapping[str, Any]) -> dict[str, Metric]:

@@ -35,7 +35,7 @@ from icl.storage.schema import (
     Stored,
 )
 from icl.tasks.agreement import AGREEMENT
-from icl.tasks.measure import LOGPROB, Measure, Metric, users_measure
+from icl.tasks.measure import JUDGED, LOGPROB, Measure, Metric, users_measure
 from icl.tasks.task import Task
 from icl.types import GOLD, LABELLED, NO_DEMOS, Cell, Dataset, Example, defining_fields
 from icl.user_code import code_fingerprint
@@ -66,7 +66,7 @@ class Job:
     @cached_property
     def dataset(self) -> Dataset:
         settings = self.settings
-        return settings.dataset.load(settings.task.shape, not settings.measures_agreement)
+        return settings.dataset.load(settings.task.shape, settings.needs_answers)
 
     @cached_property
     def questions(self) -> Sequence[Example]:
@@ -95,9 +95,14 @@ class Job:
         return [*self.task.measures(self.dataset), *logprob, *own]
 
     @property
+    def stored_measures(self) -> list[str]:
+        """The names of those that its finished records have."""
+        return [each.name for each in (*self.measures, *([JUDGED] if self.settings.judge else []))]
+
+    @property
     def measure_names(self) -> list[str]:
-        """Those that its records store, and agreement, which any two cells have."""
-        return list(dict.fromkeys([*(measure.name for measure in self.measures), AGREEMENT.name]))
+        """With agreement, which any two cells have."""
+        return list(dict.fromkeys([*self.stored_measures, AGREEMENT.name]))
 
     @cached_property
     def model_identity(self) -> dict[str, Any]:

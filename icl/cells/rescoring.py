@@ -10,8 +10,8 @@ from icl.cells.scoring import Scorer
 from icl.errors import require
 from icl.prompting.builder import PromptBuilder
 from icl.storage.records import Record, write_record
-from icl.storage.schema import Prediction
-from icl.tasks.measure import LOGPROB, Measure
+from icl.storage.schema import Prediction, Totals
+from icl.tasks.measure import JUDGED, LOGPROB, Measure
 from icl.types import Example
 
 
@@ -49,7 +49,9 @@ class Rescorer:
         """The record as it would now be scored. No file changes."""
         stored, about = record.predictions(), record.about
         rows = self._rescored(stored)
-        names = {measure.name for measure in self.measures}
+        if about.judge and _predictions(rows) != _predictions(stored):
+            return self.mended(without_verdicts(record), metrics)  # they were of other predictions
+        names = {measure.name for measure in (*self.measures, *([JUDGED] if about.judge else []))}
         outdated = [name for name in record.totals.measures if name not in {*names, LOGPROB.name}]
         require(
             not outdated or _predictions(rows) == _predictions(stored),
@@ -80,6 +82,26 @@ class Rescorer:
     @cached_property
     def _questions(self) -> dict[str, Example]:
         return {question.id: question for question in self.builder.dataset.questions}
+
+
+def without_verdicts(record: Record) -> Record:
+    """The record as it was before a judge saw it. No file changes."""
+    if record.about.judge is None:
+        return record
+
+    def bare(fields: Mapping[str, Any]) -> dict[str, Any]:
+        return {k: v for k, v in fields.items() if k != JUDGED.name and not k.startswith("judge_")}
+
+    def line(row: Prediction) -> Prediction:
+        control = row.control and bare(row.control.as_stored())
+        return Prediction.model_validate(bare(row.as_stored()) | {"control": control})
+
+    rows = tuple(map(line, record.predictions()))
+    names = [name for name in record.totals.measures if name != JUDGED.name]
+    facts = [each for each in record.about.measures if each.name != JUDGED.name]
+    about = record.about.model_copy(update={"judge": None, "measures": facts})
+    totals = Totals.model_validate(bare(record.totals.as_stored()) | {"measures": names})
+    return Record(record.folder, about, totals, rows)
 
 
 def count_changed(stored: Record, mended: Record) -> int:

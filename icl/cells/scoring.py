@@ -10,7 +10,7 @@ from icl.prompting.builder import Head, Prompt
 from icl.storage.schema import Control, Prediction, Totals
 from icl.tasks.catalogue import RESERVED_NAMES
 from icl.tasks.measure import LOGPROB, Answer, Measure
-from icl.tasks.task import Question, Task
+from icl.tasks.task import NOT_JSON, Question, Task
 from icl.text import holds_answer, normalize
 from icl.types import Completion, Dataset, Example, Request
 
@@ -70,7 +70,7 @@ class Scorer:
         return Totals(
             n=len(answered),
             **self._means(answered),
-            **(self.task.facts(answered, self.dataset) if answered else {}),
+            **self._facts(answered),
             k_shown=fmean(row.k_shown for row in rows),
             measures=[measure.name for measure in self.measures],
             unanswered=len(rows) - len(answered),
@@ -92,6 +92,11 @@ class Scorer:
     ) -> list[str]:
         """What looks odd in one seed's answers. Each reads on from "MODEL on DATASET: "."""
         answered = [row for row in rows if row.prediction is not None]
+        if count := self.task.json_facts(answered).get(NOT_JSON):
+            return [
+                f"{count} of one seed's {len(answered)} replies are not JSON with the field "
+                f"'{self.task.field}', and count as wrong (see `not_json` and `raw`)."
+            ]
         return self.task.warnings(answered, self.dataset, is_chat, k)
 
     def rescored_row(self, row: Prediction, query: Example, request: Request) -> Prediction:
@@ -122,9 +127,14 @@ class Scorer:
         names = dict.fromkeys([*stored.measures, *(measure.name for measure in self.measures)])
         fields = stored.as_stored() | self._means(answered)
         fields.update(measures=list(names), empty=_share(not row.prediction for row in answered))
-        fields.update(self.task.facts(answered, self.dataset) if answered else {})
+        fields.update(self._facts(answered))
         fields.update(cut=sum(row.is_cut for row in answered))
         return Totals(**fields)
+
+    def _facts(self, answered: Sequence[Prediction]) -> dict[str, Any]:
+        if not answered:
+            return {}
+        return self.task.facts(answered, self.dataset) | self.task.json_facts(answered)
 
     def _means(self, answered: Sequence[Prediction]) -> dict[str, Any]:
         def values(measure: Measure) -> Sequence[float]:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from icl.analysis.options import ReportOptions
 from icl.backends.base import Backend
+from icl.cells.judging.judge import Judge
 from icl.cells.scoring import RESERVED_FIELDS
 from icl.data.source import Source
 from icl.errors import require
@@ -16,7 +17,7 @@ from icl.prompting.perturbation import Perturbation
 from icl.prompting.selection import Selection
 from icl.storage.spec import CellSpec
 from icl.tasks.agreement import AGREEMENT
-from icl.tasks.measure import Measure, Metric
+from icl.tasks.measure import JUDGED, Measure, Metric
 from icl.tasks.task import Task
 from icl.tracking.options import WandbOptions
 
@@ -51,6 +52,7 @@ class JobSettings:
     wandb: WandbOptions
     report: ReportOptions
     spec: CellSpec  # all of this as data
+    judge: Judge | None = None
     asking: int = 0  # above 0, a cell of its own that puts the same prompts to the model again
 
     @property
@@ -62,6 +64,10 @@ class JobSettings:
         """Whether agreement leads the report or a strategy. The data then needs no answers."""
         named = self.report.measure, self.settle, self.config.get("trim")
         return AGREEMENT.name in named and AGREEMENT.name not in self.metrics
+
+    @property
+    def needs_answers(self) -> bool:
+        return not (self.measures_agreement or (self.judge and self.judge.rubric))
 
     def __post_init__(self) -> None:
         require(
@@ -89,7 +95,7 @@ class JobSettings:
             self.study.strip(". ") != "" and not {"/", "\\"} & set(self.study),
             f"study='{self.study}' must be a name without slashes. For a path, set output_dir.",
         )
-        require_metric_names(self.metrics, ())
+        require_metric_names(self.metrics, [JUDGED] if self.judge else [])
 
 
 def require_metric_names(names: Iterable[str], tasks_own: Iterable[Measure]) -> None:

@@ -13,6 +13,7 @@ from icl.errors import UserError
 # Where icl's own classes and functions for each group are defined.
 _HOMES = {
     "model": "icl.backends.",
+    "judge": "icl.backends.",
     "dataset": "icl.data.",
     "task": "icl.tasks.",
     "prompt": "icl.prompting.",
@@ -72,8 +73,9 @@ def foreign_code(config: Mapping[str, Any]) -> Iterator[str]:
         if not is_ours(target, key):
             spec = PathFinder.find_spec(target.partition(".")[0])
             yield f"{target} ({spec.origin})" if spec and spec.origin else target
-    if config["model"].get("trust_remote_code"):
-        yield f"the code that comes with the model {config['model'].get('name')}"
+    for node in (config["model"], config.get("judge") or {}):
+        if node.get("trust_remote_code"):
+            yield f"the code that comes with the model {node.get('name')}"
 
 
 def _targets(node: Any) -> Iterator[str]:

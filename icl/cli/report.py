@@ -45,6 +45,7 @@ def _run(arguments: argparse.Namespace) -> None:
         **margins,
         measure=arguments.measure or recorded.get("measure"),
         reference=arguments.reference or recorded.get("reference"),
+        one_sided=recorded.get("one_sided", False),
         figures=not arguments.no_figures,
     )
     if arguments.reference:

@@ -11,7 +11,7 @@ _COMMANDS = {
     "status": "list the cells that are missing or out of date; exit 0 only if there are none",
     "resume": "run what is missing or out of date, and write the report",
     "settle": "add seeds until every open verdict is decided",
-    "rescore": "score the stored replies again, with no model: +metrics.NAME=module.function",
+    "rescore": "score the stored replies again: +metrics.NAME=module.function, judge=...",
 }
 
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,12 +12,13 @@ from icl.analysis.comparisons import Kind
 from icl.analysis.loading import read_contents, recorded_options
 from icl.analysis.notes import Missing, OutOfDate
 from icl.analysis.options import ReportOptions
-from icl.cells.building import build, metrics_of
+from icl.cells.building import JUDGES_OWN, build, metrics_of, settings_of
 from icl.cells.job import metric_fingerprint
+from icl.cells.judging.records import drop_other_verdicts
 from icl.cells.passages import PassageFinder
 from icl.cells.reading import check_records, find_data, open_study, stored_builder, stored_questions
 from icl.cells.rescoring import Rescorer, say_mended
-from icl.cells.settings import require_metric_names
+from icl.cells.settings import JobSettings, require_metric_names
 from icl.cells.trust import Untrusted, foreign_code, is_ours, only_our_code
 from icl.cli.configuring.overrides import key_of, parse
 from icl.cli.configuring.stored_grids import StoredGrids, command_of
@@ -33,12 +34,14 @@ from icl.storage.search import find_records
 from icl.storage.spec import GROUPS
 from icl.sweep import terminal
 from icl.sweep.finish import finish
+from icl.sweep.judging import judge_records
 from icl.sweep.plan import make_plan
 from icl.sweep.rounds import Tally
 from icl.sweep.run import run_grid
 from icl.tasks.measure import Metric, users_measure
 from icl.tracking.destination import completed
 from icl.tracking.runs import Tracker
+from icl.types import Dataset
 
 log = logging.getLogger(__name__)
 
@@ -140,10 +143,12 @@ def _settle_also(overrides: Sequence[str]) -> list[str]:
 def rescore(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path]) -> int:
     for text in overrides:
         require(
-            key_of(text).startswith("metrics."),
-            f"rescore takes only metrics, as in +metrics.NAME=module.function, and not {text}.",
+            key_of(text).startswith(("metrics.", "judge", "max_cost")),
+            "rescore takes only metrics, as in +metrics.NAME=module.function, a judge and "
+            f"max_cost, and not {text}.",
         )
-    study_grids = StoredGrids(folder, [f"++{text.lstrip('+')}" for text in overrides], config_dirs)
+    forced = [f"++{t.lstrip('+')}" if "metrics." in key_of(t) else t for t in overrides]
+    study_grids = StoredGrids(folder, forced, config_dirs)
     grids, faults = study_grids.loaded()
     require(bool(grids), "\n".join(faults))
     homes = {cell.id: grid for _, grid in grids for cell in grid.cells}
@@ -156,6 +161,7 @@ def rescore(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path])
         nodes = own[0].about.config.get("metrics", {}) | grid.specs[0].config["metrics"]
         with study_grids.inside(grid):
             work.append((_rescorer(own, nodes, overrides, study_grids), own, nodes))
+    judging = _judging_settings(study_grids, [grid for _, grid in grids])
     changed = []
     for rescorer, own, nodes in terminal.counting(work, "Scoring"):
         for record in own:
@@ -167,6 +173,8 @@ def rescore(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path])
         if stored.asked_at:
             add_grid(folder, grid)
             remove_grid(folder, stored, unless=grid)
+    datasets = {own[0].about.cell_id: rescorer.builder.dataset for rescorer, own, _ in work}
+    failures = _judge(folder, datasets, judging) if judging else []
     study, _ = open_study([folder])
     show_report(write_report(study, folder, ReportOptions(**recorded_options(study))), 0)
     latest, tracker = grids[-1][1], Tracker(folder)
@@ -174,7 +182,33 @@ def rescore(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path])
     tracker.log_study(study, latest.study, PassageFinder(folder), options, of_cells={})
     if hint := tracker.upload_hint(options):
         terminal.note(hint)
-    return 0
+    terminal.show_failures(failures)
+    return int(bool(failures))
+
+
+def _judging_settings(study_grids: StoredGrids, grids: Sequence[Grid]) -> JobSettings | None:
+    """Those of the latest grid that has a judge, which is checked."""
+    for grid in (grid for grid in reversed(grids) if grid.specs[0].config.get("judge")):
+        _say_what_will_run(study_grids, [grid])
+        with study_grids.inside(grid):
+            settings = settings_of(grid.specs[0])
+            if settings.judge:
+                settings.judge.check(settings.max_cost)
+        return settings
+    return None
+
+
+def _judge(folder: Path, datasets: Mapping[str, Dataset], settings: JobSettings) -> list[str]:
+    """Another judge's verdicts all go first, so that a kill leaves no mix of the two."""
+    assert settings.judge
+    work = []
+    for record in find_records(folder):
+        with suppress(DamagedRecord):
+            record = drop_other_verdicts(record, settings.judge)
+            if not (record.change() or record.about.judge) and record.predictions():
+                work.append((record, datasets[record.about.cell_id]))
+    failures = judge_records(work, settings)
+    return list(dict.fromkeys(f"{record.about.cell}: {cause}" for record, cause in failures))
 
 
 def _run(
@@ -210,12 +244,12 @@ def _say_what_will_run(study_grids: StoredGrids, grids: Sequence[Grid]) -> None:
         code.update(f"Hydra's {text}" for text in grid.invocation.launching if "callbacks" in text)
         with study_grids.inside(grid):
             code.update(name for spec in grid.specs for name in foreign_code(spec.config))
-            for node in {
-                repr(spec.config["model"]): spec.config["model"] for spec in grid.specs
-            }.values():
+            nodes = (spec.config.get(key) for spec in grid.specs for key in ("model", "judge"))
+            for node in {repr(node): node for node in nodes if node}.values():
                 with suppress(UserError):  # the plan will say what is wrong
                     if is_ours(str(node.get("_target_")), "model"):
-                        servers.add(build("model", revealed(node)).describe_access())
+                        own = {k: v for k, v in node.items() if k not in JUDGES_OWN}
+                        servers.add(build("model", revealed(own)).describe_access())
     terminal.note(f"Code that this will run beside icl's: {'; '.join(sorted(code)) or 'none'}.")
     for line in sorted(filter(None, servers)):
         terminal.note(line)
@@ -239,7 +273,7 @@ def _rescorer(
         try:
             metrics |= metrics_of({name: revealed(node)})
         except UserError:
-            if any(key_of(text).split(".")[1] == name for text in typed):
+            if any(key_of(text).split(".")[:2] == ["metrics", name] for text in typed):
                 raise
             log.warning("The metric %s cannot be imported, so it keeps its stored values.", name)
     builder = stored_builder(about, dataset)

@@ -107,6 +107,11 @@ class Estimate:
         tails = (case._tail(margin - abs(case.mean)) for case in self._cases)
         return 1.0 if self.is_partial else min(max(tails), 1.0)
 
+    def p_no_worse(self, margin: float) -> float:
+        """The one-sided test of "the true mean is -margin or less"."""
+        tails = (case._tail(margin + case.mean) for case in self._cases)
+        return 1.0 if self.is_partial else min(max(tails), 1.0)
+
     @property
     def _cases(self) -> "tuple[Estimate, ...]":
         """A claim must hold in each."""

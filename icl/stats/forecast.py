@@ -25,10 +25,11 @@ class Size(NamedTuple):
     questions_per_seed: int
 
 
-def distance_to_decide(found: Estimate, margin: float) -> float:
+def distance_to_decide(found: Estimate, margin: float, is_one_sided: bool = False) -> float:
     """An interval decides once it reaches less far than this: to 0, or to the nearer margin."""
     means = [each.mean for each in (found, *(found.extremes or ()))]
-    return max(min(means), -max(means), margin - max(map(abs, means)))
+    worst = -min(means) if is_one_sided else max(map(abs, means))
+    return max(min(means), -max(means), margin - worst)
 
 
 def smallest_size(
@@ -83,7 +84,7 @@ def is_bound_by_questions(
     )
 
 
-def is_bound_by_unknown_answers(found: Estimate, margin: float) -> bool:
+def is_bound_by_unknown_answers(found: Estimate, margin: float, is_one_sided: bool = False) -> bool:
     """Whether the two extremes would disagree on the verdict even with endless seeds."""
     if not found.extremes:
         return False
@@ -92,7 +93,7 @@ def is_bound_by_unknown_answers(found: Estimate, margin: float) -> bool:
     # so the hope of passing 0 has to reach the margin.
     up, down = (each.tests[0].error if each.tests else 0.0 for each in found.extremes)
     may_differ = low > 0 or high < 0 or low + up > margin or high - down < -margin
-    return not may_differ and max(-(low + up), high - down) >= margin
+    return not may_differ and max(-(low + up), 0 if is_one_sided else high - down) >= margin
 
 
 def has_used_up_its_questions(found: Estimate, distance: float) -> bool:

@@ -14,7 +14,11 @@ class Verdict(StrEnum):
     HELPS = "helps"
     HURTS = "hurts"
     EQUIVALENT = "equivalent"
+    NO_WORSE = "no_worse"  # takes the place of EQUIVALENT where only a loss matters
     INCONCLUSIVE = "inconclusive"
+
+
+WITHIN_MARGIN = (Verdict.EQUIVALENT, Verdict.NO_WORSE)
 
 
 class Branch(NamedTuple):
@@ -31,19 +35,24 @@ class Decision(NamedTuple):
 
 
 def decide(
-    family: Sequence[Branch], estimates: Mapping[Hashable, Estimate], margin: float
+    family: Sequence[Branch],
+    estimates: Mapping[Hashable, Estimate],
+    margin: float,
+    is_one_sided: bool = False,
 ) -> dict[Hashable, Decision]:
     """A decision for each estimate. A real difference is named even if it is within the margin."""
     weights = _weights(family, estimates)
     different = holm({key: estimates[key].p_different() for key in weights}, weights)
-    equivalent = holm({key: estimates[key].p_equivalent(margin) for key in weights}, weights)
+    test = Estimate.p_no_worse if is_one_sided else Estimate.p_equivalent
+    alike = Verdict.NO_WORSE if is_one_sided else Verdict.EQUIVALENT
+    equivalent = holm({key: test(estimates[key], margin) for key in weights}, weights)
     decisions = {}
     for key, p in different.items():
         within_margin = equivalent[key] < ALPHA
         if p < ALPHA:
             verdict = Verdict.HELPS if estimates[key].mean > 0 else Verdict.HURTS
         else:
-            verdict = Verdict.EQUIVALENT if within_margin else Verdict.INCONCLUSIVE
+            verdict = alike if within_margin else Verdict.INCONCLUSIVE
         decisions[key] = Decision(verdict, p, within_margin)
     return decisions
 

@@ -129,9 +129,6 @@ class Totals(Scores):
     answered_at: float = 0.0  # when it did, in seconds since 1970
     tokens_computed: int = 0
     seconds: float = 0.0
-    judge_tokens_prompt: int = 0
-    judge_tokens_generated: int = 0
-    judge_tokens_computed: int = 0
 
 
 class Control(Scores):

@@ -10,7 +10,7 @@ from icl.storage.schema import Stored
 GROUPS = ("model", "dataset", "task", "perturbation", "prompt", "selection")
 # These are the same for all cells of a grid.
 SWEEP_WIDE = (
-    *("study", "output_dir", "dry_run", "max_cost", "report", "logprob", "metrics"),
+    *("study", "output_dir", "dry_run", "max_cost", "report", "logprob", "metrics", "judge"),
     *("settle", "settle_also", "max_seeds"),
 )
 

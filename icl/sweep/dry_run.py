@@ -13,6 +13,7 @@ from icl.reporting.console import show_table, stdout
 from icl.storage.records import Change, write_prompts
 from icl.sweep import terminal
 from icl.sweep.cost import Cost, Ledger
+from icl.sweep.judging import judging_cost
 from icl.sweep.plan import Plan
 
 MOST_COUNTED = 20_000  # prompts that dry_run=cost builds; a larger sweep is estimated from so many
@@ -37,6 +38,9 @@ def dry_run(plan: Plan, asked: Sequence[Assignment]) -> None:
     for assignment in terminal.counting(left, "Counting tokens"):
         costs[assignment.job.cell.settings["model"]] += _cost(assignment, share, ledger)
     models = {job.cell.settings["model"]: job.settings.model for job, _ in asked}
+    if judge := plan.settings.judge:
+        name = f"{judge.facts.name} (judge)"
+        models[name], costs[name] = judge.model, judging_cost(judge, asked, left)
     seconds = {
         name: models[name].rough_seconds(round(cost.requests), round(cost.tokens_distinct))
         for name, cost in costs.items()

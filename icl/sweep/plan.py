@@ -11,6 +11,7 @@ from icl.backends.base import Backend
 from icl.cells.audit import Audit, Standing, audit, require_no_loss
 from icl.cells.building import settings_of
 from icl.cells.job import Assignment, Job
+from icl.cells.judging.records import require_one_judge
 from icl.cells.prompt_files import fitted_to_prompt_files, keep_copies
 from icl.cells.settings import JobSettings
 from icl.data.source import require_known_exclusions
@@ -79,6 +80,8 @@ def make_plan(
     records = find_records(first.output_dir)
     stored = list({record.about.cell_id: record.about for record in records}.values())
     jobs, skipped = _applicable(fitted_to_prompt_files(grid, stored), is_multirun)
+    if first.judge:
+        require_one_judge(records, first.judge)
     jobs = fitted_to_servers(jobs, records, may_ask_servers)
     recogniser = Recogniser(records, known_moves(first.output_dir), may_ask_servers)
     jobs = _with_snapshots(recogniser.continued(jobs), records)
@@ -101,6 +104,8 @@ def prepare_to_run(plan: Plan, found: Audit, left: Sequence[Assignment]) -> None
         runs.check(options)
         if line := runs.where_it_logs(options, plan.settings.output_dir):
             terminal.note(line)
+    if judge := plan.settings.judge:
+        judge.check(plan.settings.max_cost)
     busy = {job.cell.id for job, _ in left}
     for own in group_by(jobs, lambda job: id(job.settings.model)).values():
         _check_model(own, [job for job in own if job.cell.id in busy], plan.records)

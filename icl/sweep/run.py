@@ -17,6 +17,7 @@ from icl.sweep.board import Board
 from icl.sweep.cost import admit
 from icl.sweep.dry_run import dry_run, warn_of_changed_data
 from icl.sweep.finish import finish
+from icl.sweep.judging import judge_records, unjudged
 from icl.sweep.plan import Plan, make_plan, prepare_to_run, require_writable
 from icl.sweep.rounds import InThisProcess, Launcher, Tally, run_round
 from icl.sweep.strategies.strategy import Round, SoFar
@@ -74,6 +75,7 @@ class _Loop:
     tracker: Tracker
     _contents: Contents | None = None  # the records as they were read last, until more are written
     _rounds_run: int = 0  # not those that were on disk already
+    _judged: set[tuple[str, int]] = field(default_factory=set)  # by cell id and seed
 
     def __post_init__(self) -> None:
         self.board = Board(self.plan.settings.output_dir / f".board-{uuid.uuid4().hex[:8]}")
@@ -128,10 +130,27 @@ class _Loop:
             self._contents, self._rounds_run = None, self._rounds_run + 1
             finished = run_round(admitted, self.launcher, self.board, self.tracker, self.tally)
         self.plan.finished.update((job.cell.id, seed) for job, seeds in finished for seed in seeds)
-        failed = {job.cell.id for job, _ in self.plan.unfinished(left)}
+        failed = {job.cell.id for job, _ in self.plan.unfinished(left)} | self._judge(round_)
         self.so_far = replace(
             self.so_far, asked=round_.assignments, failed=self.so_far.failed | failed
         )
+
+    def _judge(self, round_: Round) -> set[str]:
+        """Returns the ids of the cells that the judge failed on."""
+        if self.tally.interrupted or not self.plan.settings.judge:
+            return set()
+        due = []
+        for job, seeds in _distinct(round_):
+            keys = {(job.cell.id, seed) for seed in seeds} & self.plan.finished - self._judged
+            due.append(Assignment(job, tuple(sorted(seed for _, seed in keys))))
+            self._judged |= keys
+        if work := list(unjudged(due)):
+            self._record(round_, is_last=False)
+            self._contents = None
+        failures = judge_records(work, self.plan.settings)
+        for record, cause in failures:
+            self.tally.fail(record.about.cell, cause)
+        return {record.about.cell_id for record, _ in failures}
 
     def _fail(self, assignments: Sequence[Assignment], cause: str) -> None:
         for job, _ in assignments:
@@ -156,7 +175,7 @@ class _Loop:
                 id=job.cell.id,
                 settings=dict(job.cell.settings),
                 seeds=list(seeds),
-                measures=[measure.name for measure in job.measures],
+                measures=job.stored_measures,
                 stopped=round_.stops.get(job.cell.id) if is_last else None,
             )
             for job, seeds in _distinct(round_)

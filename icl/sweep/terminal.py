@@ -1,11 +1,13 @@
 """What the user reads: notes and warnings on standard error, tables on standard output."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
-from rich.progress import track
+from rich.progress import Progress, track
 
 from icl.analysis.answers import count_copies
 from icl.credentials import hidden_in
@@ -55,6 +57,13 @@ def error(text: str) -> None:
 
 def counting(items: Sequence[Item], activity: str) -> Iterable[Item]:
     return track(items, activity, console=stderr, transient=True, disable=not stderr.is_terminal)
+
+
+@contextmanager
+def bar(activity: str, total: float) -> Iterator[Callable[[float], None]]:
+    """Gives the function that advances it."""
+    with Progress(console=stderr, transient=True, disable=not stderr.is_terminal) as progress:
+        yield partial(progress.advance, progress.add_task(activity, total=total))
 
 
 def show_grid(skipped: Sequence[str], asked: Sequence["Assignment"]) -> None:

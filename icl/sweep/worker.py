@@ -202,7 +202,8 @@ class _Worker:
         else:
             run.ticker.tokens_computed += pending.tokens_computed
             _warn_of_odd_answers(run, rows, record.totals)
-            if not run.job.questions_per_seed:  # a cell's blocks share one run, at the end
+            # A cell's blocks share one run, and a judge has yet to speak: those are logged later.
+            if not (run.job.questions_per_seed or settings.judge):
                 passages = PassageFinder(settings.output_dir, [run.job.dataset])
                 self.tracker.log_record(record, passages, settings.wandb)
         run.end_seed(pending.seed)

@@ -9,7 +9,7 @@ from icl.tasks.short_answer import score
 from icl.text import normalize
 from icl.types import Example, Normalization, Shape
 
-# No record stores it, since it depends on another cell. `analysis/agreement.py` works it out.
+# No record stores it, since it depends on another cell. `analysis/agreement/` works it out.
 AGREEMENT = Measure("agreement", "agreement", is_pass_or_fail=True)
 
 

@@ -62,10 +62,16 @@ class Choice(Task):
             "dataset.labels=[negative,positive], or use task=short_answer.",
         )
         task = super().fitted(dataset, model)
-        if self.method is Method.DIRECT and not model.gives_logprob():
+        if self.field:
+            require(
+                self.method in (Method.DIRECT, Method.GENERATE),
+                f"task.field reads a written reply, and task.method={self.method} asks for none.",
+            )
+            task = task.without_likelihoods()
+        elif self.method is Method.DIRECT and not model.gives_logprob():
             log.warning(
-                "%s gives no likelihoods, so it is asked with task.method=generate: the prompt "
-                "lists the choices, and the reply is matched to one.",
+                "%s gives no likelihoods, so it is asked with task.method=generate: its reply is "
+                "matched to a choice, and a built-in prompt lists them.",
                 model.name,
             )
             task = task.without_likelihoods()
@@ -108,7 +114,8 @@ class Choice(Task):
             Method.CHANNEL: Arrangement.ANSWER_FIRST,
             Method.GENERATE: Arrangement.WITH_CHOICES,
         }
-        return special.get(self.method, Arrangement.AS_WRITTEN)
+        usual = Arrangement.AS_WRITTEN
+        return usual if self.field else special.get(self.method, usual)
 
     def demonstration(self, example: Example, dataset: Dataset) -> Demonstration:
         demo = super().demonstration(example, dataset)
@@ -137,10 +144,10 @@ class Choice(Task):
         if question.words:
             details["choice_words"] = words
         if self.method is Method.GENERATE:
-            written = super().answer(question, replies).prediction
-            place = named_choice(written, words, by_letter=not labels_of(dataset))
+            written = super().answer(question, replies)
+            place = named_choice(written.prediction, words, by_letter=not labels_of(dataset))
             prediction = "" if place is None else choices[place]
-            return Answer(example, dataset, prediction, replies[0], details)
+            return Answer(example, dataset, prediction, replies[0], details | dict(written.details))
         scores = details["choice_scores"] = self._scores(question.requests, replies, len(choices))
         place = scores.index(max(scores))
         # The line's `raw` is the chosen word, and its `logprob` that of the right choice.

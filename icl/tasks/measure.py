@@ -91,6 +91,8 @@ class Measure:
 
 
 LOGPROB = Measure("logprob", "log-probability", lambda answer: answer.completion.logprob, Unit.NATS)
+# A judge gives it once a record is written, so it has no function.
+JUDGED = Measure("judged", "judged accuracy", is_pass_or_fail=True)
 
 
 def users_measure(name: str, metric: Metric) -> Measure:

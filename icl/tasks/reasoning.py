@@ -65,7 +65,9 @@ class Reasoning(Task):
         if not options:
             return answer
         letter = letter_of(answer.prediction, options, question.dataset.language)
-        return replace(answer, prediction=letter, details={"options": list(options)})
+        return replace(
+            answer, prediction=letter, details={**answer.details, "options": list(options)}
+        )
 
     def read(self, text: str, request: Request, example: Example) -> str:
         # An echo of the label stays, since it may be what marks the answer.
@@ -95,6 +97,8 @@ class Reasoning(Task):
         """A chat model may still correct itself. A base model's first finished answer stands."""
         if reply.finish != "length":
             return reply.finish == "reasoning"
+        if self.field:
+            return super().is_cut(reply, request)
         if is_complete(reply.text, request):
             return False
         if request.messages:

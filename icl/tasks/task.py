@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Protocol, Self
 from icl.errors import require
 from icl.tasks.measure import Answer, Line, Measure, golds_of
 from icl.tasks.replies.extraction import compile_pattern, extract_prediction
+from icl.tasks.replies.json_field import field_of, has_begun, json_in
 from icl.types import (
     Completion,
     Dataset,
@@ -23,6 +24,8 @@ from icl.types import (
 )
 
 ANY_CHAT = Request("", messages=(Message("user", ""),))  # to read a reply as a chat model's
+IS_JSON = "is_json"  # in a line: whether its reply is JSON that has `task.field`
+NOT_JSON = "not_json"  # in metrics.json: how many are not
 
 
 class Model(Protocol):
@@ -90,6 +93,7 @@ class Task:
     pattern: str | None = added_setting(None)
     budget: int = field(default=32, compare=False)  # the default of model.max_new_tokens
     system: str | None = field(default=None, compare=False)  # the default of prompt.system
+    field: str | None = added_setting(None)  # the prediction is this field of a reply in JSON
 
     def __post_init__(self) -> None:
         require(bool(self.scored_by), f"The task {self.name} needs measures: set its `scored_by`.")
@@ -100,6 +104,11 @@ class Task:
             object.__setattr__(self, "stop", tuple(given))
         if self.pattern is not None:
             compile_pattern(self.pattern)
+        require(self.field != "", "task.field is empty. Name a field of the reply, or give null.")
+        require(
+            self.field is None or self.pattern is None,
+            "task.field and task.pattern both say where the answer is. Keep one.",
+        )
 
     # Before the sweep
 
@@ -157,13 +166,20 @@ class Task:
         request = page.to_write(query, target)
         if self.stop is not None:
             return [replace(request, stop=tuple(self.stop))]
-        return [replace(request, stop=page.next_example(query)) if self.spans_lines else request]
+        if self.field and request.messages:
+            return [replace(request, stop=())]
+        is_long = self.spans_lines or self.field
+        return [replace(request, stop=page.next_example(query)) if is_long else request]
 
     # From replies to a prediction
 
     def answer(self, question: Question, replies: Sequence[Completion]) -> Answer:
         """`replies` are in the order of the question's requests."""
         (request,), (reply,) = question.requests, replies
+        if self.field:
+            value = field_of(json_in(reply.text, bool(request.messages)), self.field)
+            details = {IS_JSON: value is not None}
+            return Answer(question.example, question.dataset, value or "", reply, details)
         if self.pattern is None:
             prediction = self.read(reply.text, request, question.example)
         else:
@@ -176,7 +192,10 @@ class Task:
 
     def is_cut(self, reply: Completion, request: Request) -> bool:
         """Whether the reply ran out of room before its answer, so that more could change it."""
-        return False
+        if not (self.field and reply.finish == "length"):
+            return False
+        is_chat = bool(request.messages)
+        return (is_chat or has_begun(reply.text)) and json_in(reply.text, is_chat) is None
 
     def answer_again(
         self, question: Question, reply: Completion, stored: Mapping[str, Any]
@@ -194,6 +213,9 @@ class Task:
     def facts(self, rows: Sequence[Line], dataset: Dataset) -> dict[str, Any]:
         """More fields for metrics.json, from the answered lines."""
         return {}
+
+    def json_facts(self, rows: Sequence[Line]) -> dict[str, int]:
+        return {NOT_JSON: sum(not row.further[IS_JSON] for row in rows)} if self.field else {}
 
     def warnings(self, rows: Sequence[Line], dataset: Dataset, is_chat: bool, k: int) -> list[str]:
         """What looks odd in one seed's answered lines."""

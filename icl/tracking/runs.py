@@ -76,8 +76,9 @@ class Tracker:
         with self._only_warning():
             records, report = find_records(folder), ReportFiles.read(folder)
             for entry in counting(study_entries(folder, study, records, report, passages)):
-                if entry.cell_id in of_cells and entry.superseded != OUT_OF_DATE:
-                    self.log(entry, of_cells[entry.cell_id])
+                own = of_cells.get(entry.cell_id or "")
+                if own and entry.superseded != OUT_OF_DATE:
+                    self.log(entry, own)
                 elif entry.receipt():
                     self.log(entry, _as_before(entry, options))
             if study.cells:

@@ -15,7 +15,7 @@ def references_of(cells: Sequence[Cell], selector: str | None) -> dict[str, Cell
     """By cell id. `cells` are in the order of typing, and `selector` is `report.reference`."""
     wanted = parse_selector(selector or "")
     names_a_model = any(group_of(key) in ("model", "cell_id") for key in wanted)
-    found = {}
+    found: dict[str, Cell] = {}
     for peers in _peers(cells, across_models=names_a_model):
         firsts = [cell for cell in peers if ASKING not in cell.settings] or peers
         named = [cell for cell in firsts if has_settings(cell, wanted)]

@@ -68,7 +68,7 @@ def _is_wanted(study: Study, options: ReportOptions) -> bool:
 def _by_reference(study: Study, options: ReportOptions) -> dict[CellResult, list[CellResult]]:
     place_of = Design(study, options).place_of
     in_order = sorted(study.cells, key=lambda cell: (place_of(cell), cell.is_pilot))
-    found = {}
+    found: dict[CellResult, CellResult] = {}
     for own in group_by(in_order, lambda cell: cell.about.data_fingerprint).values():
         by_id = {cell.about.cell_id: cell for cell in own}
         # The study's settings, unlike a record's, call moved data by one path.
@@ -84,7 +84,7 @@ class _Scorer:
     def __init__(self, reference: CellResult, again: CellResult | None) -> None:
         self._reference = reference
         self._lines = _Lines(reference)
-        self._again = again and _Lines(again)
+        self._again = _Lines(again) if again else None
 
     def scored(self, cell: CellResult) -> CellResult:
         records = {seed: self._record(cell, record) for seed, record in cell.records.items()}

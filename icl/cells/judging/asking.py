@@ -31,9 +31,13 @@ class JudgeAsker:
         return cls(judge, Answerer(model, identity, cache, purse or Purse(), None, _is_usable))
 
     def rulings(
-        self, cases: Iterable[Case], on_reply: Callable[[float], object] = lambda share: None
+        self, cases: Iterable[Case], on_progress: Callable[[float], object], work: float = 1
     ) -> dict[Case, Ruling]:
-        """`on_reply` is told each reply's share of the work."""
+        """`on_progress` is told each reply's share of the `work`."""
+
+        def on_reply(share: float) -> None:
+            on_progress(share * work)
+
         cases, model = list(dict.fromkeys(cases)), self.judge.model
         self.answerer.cache.claim(model.identity(), code_fingerprint(type(model)))
         with in_the_judges_words():

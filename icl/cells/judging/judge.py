@@ -76,6 +76,16 @@ class Judge:
             fingerprint=fingerprint(identity, wording, self.uses_likelihoods),
         )
 
+    def check(self, max_cost: float | None) -> None:
+        """Raise `UserError` for what would stop it, before any answer is paid for."""
+        with in_the_judges_words():
+            self.model.check()
+        assert self.facts  # which reads the rubric
+        require(
+            max_cost is None or self.model.price(0, 0) is not None,
+            "max_cost needs the judge's prices too: set judge.price_in and judge.price_out.",
+        )
+
     @property
     def uses_likelihoods(self) -> bool:
         return self.method == "auto" and self.model.gives_logprob()

@@ -32,6 +32,11 @@ _BRANCHES = {
     "metrics": "+metrics.NAME=module.function",
     **{group: f"{group}=NAME" for group in GROUPS},
 }
+_JSON_BUDGET = 256  # tokens: enough for a few fields, and a sentence of reasons
+
+OmegaConf.register_new_resolver(
+    "icl.budget", lambda usual, field: max(usual, _JSON_BUDGET) if field else usual, replace=True
+)
 
 
 def to_spec(

@@ -17,6 +17,7 @@ from hydra.types import HydraContext
 from omegaconf import OmegaConf
 
 from icl.analysis.cells import group_by
+from icl.analysis.labels import group_of
 from icl.cells.settings import MOST_SEEDS
 from icl.cli.configuring.composing import Composer, compose_base, hydra_session, is_relative_path
 from icl.cli.configuring.forms import HYDRAS_FOLDERS, as_typed
@@ -60,6 +61,10 @@ class StoredGrids:
         # An earlier release's specs may lack a setting of the report or of W&B.
         added = (t for t in self.overrides if t.startswith(("+", "report.", "wandb.")))
         self._added = set(map(key_of, added))
+        self._judging = [text for text in self.overrides if group_of(key_of(text)) == "judge"]
+        if "judge" not in map(key_of, self._judging):  # then they amend the study's own judge
+            self._judging = []
+        self._added |= set(map(key_of, self._judging))
         self.config_dirs = [folder.absolute() for folder in self.config_dirs]
         listed = read_grids(self.folder)
         self.stored = [*_unlisted_grids(self.folder, listed), *listed]  # oldest first
@@ -84,12 +89,14 @@ class StoredGrids:
         ids = sorted({about.cell_id for about in cells})
         homes = (grid for grid in reversed(self.stored) for cell in grid.cells if cell.id in ids)
         home, latest = next(homes, self.stored[-1]), cells[-1].config
-        values = {key: latest[key] for key in SWEEP_WIDE}
+        values = {key: latest[key] for key in SWEEP_WIDE if key in latest}
         values |= {"logprob": any(about.config["logprob"] for about in cells), "dry_run": False}
         values |= {"settle": measure, "settle_also": list(also), "max_seeds": MOST_SEEDS}
         values |= {"seeds": None, "limit": None}
         if home.specs:  # `resume` may have changed these since the records were written
-            values |= {key: home.specs[0].config[key] for key in ("max_cost", "report")}
+            values |= {
+                key: home.specs[0].config.get(key) for key in ("max_cost", "report", "judge")
+            }
         typed = [f"settle={measure}", f"settle_also=[{','.join(also)}]", "seeds=null", "limit=null"]
         specs = [
             CellSpec(config=about.config, overrides=tuple(merged(about.overrides, typed)))
@@ -175,8 +182,11 @@ class StoredGrids:
         own, specs, composer = [text for text in given if text not in launching], [], Composer()
         kept = destination.for_resuming(grid.specs, destination.kept_by(self.folder))
         with self.inside(grid), hydra_session(self._folders(grid)):
+            judging = [text for text in own if self._judging and group_of(key_of(text)) == "judge"]
+            judge = {"judge": Composer().spec(judging).config.get("judge")} if judging else {}
             for spec, job in ((spec, job) for spec in grid.specs for job in expand({}, own)):
-                typed = merged(spec.overrides, job)
+                before = [t for t in spec.overrides if not judge or group_of(key_of(t)) != "judge"]
+                typed = merged(before, job)
                 if any(map(_needs_composing, job)):
                     composer.prompt_texts = _kept_prompt(spec, job)
                     spec = _composed(composer, typed, [*grid.invocation.overrides, *own])
@@ -189,7 +199,8 @@ class StoredGrids:
                     "study": grid.study,
                     "output_dir": str(self.folder),
                 }
-                values |= kept | _plain_values(spec, job, self._added)
+                plain = [text for text in job if not judge or group_of(key_of(text)) != "judge"]
+                values |= kept | judge | _plain_values(spec, plain, self._added)
                 specs.append(
                     spec.with_values(values).model_copy(update={"overrides": tuple(typed)})
                 )

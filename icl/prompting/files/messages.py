@@ -151,11 +151,11 @@ def _message(value: Any, name: str) -> Message:
     return Message(role, str(content))
 
 
-class _AnyTag(yaml.SafeLoader):
+class _AnyTag(yaml.SafeLoader):  # type: ignore[misc]
     """Reads what stands beside the messages, and makes no object of a tag."""
 
 
-class _Blocks(yaml.SafeDumper):
+class _Blocks(yaml.SafeDumper):  # type: ignore[misc]
     """Writes a text of several lines as those lines."""
 
 

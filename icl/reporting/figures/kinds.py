@@ -161,9 +161,9 @@ def _gap_points(entries: Iterable[tuple[float, Difference]], gains: Gains) -> di
     points = {}
     for x, gap in entries:
         if found := gap.estimate:
-            flags = gap.is_short, gap.is_idle, gap.verdict or ""
+            flags = gap.is_short, gap.is_idle
             no_demos = _below(found.mean, gains.get(_cells_of(gap)))
-            points[x] = Point(found.mean, *found.interval, *flags, no_demos)
+            points[x] = Point(found.mean, *found.interval, *flags, gap.verdict or "", no_demos)
     return points
 
 

@@ -22,6 +22,7 @@ LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
     "…": r"\dots{}",
     "↑": r"$\uparrow$",
     "↓": r"$\downarrow$",
+    "≥": r"$\geq$",
     "≈": r"$\approx$",
     "†": r"$^\dagger$",
 }

@@ -19,6 +19,7 @@ from icl.stats.verdicts import Verdict
 from icl.tasks.measure import Measure
 
 MARKS = {Verdict.HELPS: "↑", Verdict.HURTS: "↓", Verdict.EQUIVALENT: "≈", Verdict.INCONCLUSIVE: "?"}
+MARKS[Verdict.NO_WORSE] = "≥"
 
 
 class _Row(NamedTuple):
@@ -55,11 +56,12 @@ def _tabular(found: Sequence[_Row], ks: Sequence[int], options: ReportOptions) -
     notes = [design_of(cells)]
     if any(row.headline.verdict for row in found):
         margins = listing(dict.fromkeys(amount(options.margin_of(m), m) for m in measures))
+        one_sided = ", ≥ no worse by as much" if options.one_sided else ""
         notes.append(
             "Marks and differences are against gold at the same k, and for gold against no "
-            f"demonstrations: ↑ helps, ↓ hurts, ≈ equivalent within {margins}, ? inconclusive "
-            "(Holm's correction at 5%). The last column is the mean paired difference over k, "
-            "with its 95% interval."
+            f"demonstrations: ↑ helps, ↓ hurts, ≈ equivalent within {margins}{one_sided}, "
+            "? inconclusive (Holm's correction at 5%). The last column is the mean paired "
+            "difference over k, with its 95% interval."
         )
     if raised := [note for row in found for x in row.judged for note in x.noted(MarginRaised)]:
         notes.append(f"≈ is {say_all(raised)}.")

@@ -22,5 +22,14 @@ def about_agreement(panel: Panel) -> Iterator[str]:
             )
 
 
+def about_json(panel: Panel) -> Iterator[str]:
+    cell = max(panel.all_cells, key=lambda each: each.not_json or 0)
+    if cell.not_json:
+        yield (
+            f"Up to {percent(cell.not_json)} of a cell's replies are not JSON with the field "
+            f"{cell.settings['task.field']} ({_name(cell)}). They count as wrong."
+        )
+
+
 def _name(cell: CellResult) -> str:
     return str(cell) if cell.k else cell.label.panel

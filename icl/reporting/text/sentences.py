@@ -11,7 +11,7 @@ from icl.analysis.notes import LeftOut, Loss, MarginRaised, Remark, Shown
 from icl.analysis.pairing import Pair
 from icl.reporting.text.next_step import missing_baselines
 from icl.reporting.text.notes import LOSSES, say, shown_by_k, without_ks
-from icl.reporting.text.predictions import about_agreement
+from icl.reporting.text.predictions import about_agreement, about_json
 from icl.reporting.text.quantities import (
     BASELINES,
     count,
@@ -22,7 +22,7 @@ from icl.reporting.text.quantities import (
     span,
     verdict_of,
 )
-from icl.stats.verdicts import Verdict
+from icl.stats.verdicts import WITHIN_MARGIN, Verdict
 from icl.tasks.measure import Measure
 from icl.types import GOLD
 
@@ -142,7 +142,7 @@ def provisos(alike: Sequence[Comparison]) -> list[str]:
     if withheld := [each for each in alike if each.headline.is_withheld]:
         causes = dict.fromkeys(LOSSES[x] for each in withheld for x in each.headline.losses)
         texts.append(f"{scope(withheld)}withheld, as {listing(causes)} could overturn a verdict")
-    if all(each.headline.verdict is Verdict.EQUIVALENT for each in alike):
+    if all(each.headline.verdict in WITHIN_MARGIN for each in alike):
         texts += dict.fromkeys(say(x) for each in alike for x in each.headline.noted(MarginRaised))
     return texts
 
@@ -183,6 +183,7 @@ def between_sentence(alike: Sequence[Comparison]) -> str:
 def cautions(panel: Panel, comparisons: Sequence[Comparison], margin: float) -> Iterator[str]:
     """`comparisons` are the panel's own, in one measure."""
     yield from about_agreement(panel)
+    yield from about_json(panel)
     if "gold" in missing_baselines(panel):
         yield "No gold cell has these settings and questions, so nothing is compared with gold."
     if "k=0" in missing_baselines(panel):
@@ -272,6 +273,8 @@ def _claim(verdict: Verdict, own: Sequence[Comparison], is_plural: bool) -> str:
         return f"{be} inconclusive"
     if verdict is Verdict.EQUIVALENT:
         return f"{be} equivalent to {baseline}"
+    if verdict is Verdict.NO_WORSE:
+        return f"{be} no worse than {baseline}"
     claim = verdict.removesuffix("s") if is_plural else str(verdict)
     if len({c.measure for c in own}) == 1:
         sizes = sorted(abs(c.headline.estimate.mean) for c in own if c.headline.estimate)

@@ -1,0 +1,66 @@
+"""The judge's turn in a round: the records that lack its verdicts get them."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from icl.cells.answering import StudyPurse
+from icl.cells.job import Assignment
+from icl.cells.judging.asking import JudgeAsker
+from icl.cells.judging.judge import Judge
+from icl.cells.judging.records import add_verdicts, lacks_verdicts
+from icl.cells.settings import JobSettings
+from icl.errors import UserError, explain
+from icl.storage.cache import PredictionCache
+from icl.storage.records import DamagedRecord, Record, read_record
+from icl.sweep import terminal
+from icl.sweep.cost import Cost
+from icl.types import Dataset
+
+_SAMPLE = 200  # questions, for a dry run
+
+
+def unjudged(assignments: Sequence[Assignment]) -> Iterator[tuple[Record, Dataset]]:
+    for job, seeds in assignments:
+        for seed in seeds if job.settings.judge else ():
+            with suppress(DamagedRecord):  # the report names it
+                record = read_record(job.folder(seed))
+                if record and job.settings.judge and lacks_verdicts(record, job.settings.judge):
+                    yield record, job.dataset
+
+
+def judge_records(
+    work: Sequence[tuple[Record, Dataset]], settings: JobSettings
+) -> list[tuple[Record, str]]:
+    """The records that stay without verdicts, each with the cause."""
+    if not (work and (judge := settings.judge)):
+        return []
+    lines = sum(record.totals.n for record, _ in work)
+    with PredictionCache(settings.cache_dir) as cache, terminal.bar("Judging", lines) as advance:
+        try:
+            asker = JudgeAsker.of(judge, cache, StudyPurse(settings))
+            return list(add_verdicts(work, asker, advance))
+        except UserError as error:
+            now = ((record, read_record(record.folder) or record) for record, _ in work)
+            cause = f"The judge stopped: {explain(error)}"
+            return [(record, cause) for record, latest in now if lacks_verdicts(latest, judge)]
+
+
+def judging_cost(judge: Judge, asked: Sequence[Assignment], left: Sequence[Assignment]) -> Cost:
+    """As if each answer were new to the judge, and as long as its gold answer."""
+    model, total = judge.model, Cost()
+    lines = Counter[Dataset]()
+    for record, dataset in unjudged(asked):
+        lines[dataset] += record.totals.n
+    for assignment in left:
+        lines[assignment.job.dataset] += assignment.size
+    for dataset, count in lines.items():
+        some = dataset.questions[:_SAMPLE]
+        cases = (judge.case(each, dataset, "".join(each.answers[:1]) or "?") for each in some)
+        requests = [request for case in cases for request in judge.requests(case)]
+        read = sum(model.prompt_tokens(requests))
+        written = sum(model.max_new_tokens if request.generate else 1 for request in requests)
+        tokens = read, model.distinct_tokens(requests), written
+        cost = Cost(len(requests), len(requests), *tokens, model.price(read, written) or 0.0)
+        total += cost * (count / len(some))
+    return total
