@@ -21,6 +21,10 @@ questions_per_seed: null  # each seed answers its own block of about so many; nu
 settle: null  # a measure, such as f1: add seeds, in rounds, until its verdicts are decided
 settle_also: []  # pursue these too: k (the effect of more demonstrations), variants (the differences between models, prompts, selections or methods), no_demos (each perturbation against none)
 max_seeds: 1000  # where settling gives up
+trim: null  # a measure: find which parts of prompt.path matter, and export a shorter prompt that is no worse
+pick: null  # a measure: search for the best k demonstrations, and export them
+search_seed: 0  # varies the search of trim and pick
+max_requests: null  # the most answers that a sweep asks for, cached ones too; null is 4,000 for pick, else no cap
 asking: 0  # 1, 2, ...: put the same prompts to the model again, past the cache, as a cell of its own
 data_dir: null  # read the presets from <data_dir>/<name>/{train,eval}.* and not the hub
 logprob: false  # also measure the log-probability of the gold answer
@@ -48,6 +52,7 @@ report:
   logprob_margin: 0.1  # the same for the log-probability, in nats
   one_sided: false  # true where only a loss matters: the verdict no_worse takes the place of equivalent
   reference: null  # the variant that others are compared with, such as 'prompt=short'; null is the one typed first
+  details: false  # true also prints each cell, measure and note; the report always has them
   figures: true
 
 hydra:

@@ -109,6 +109,27 @@ class Need(StrEnum):
     RATIONALES = "rationales"
 
 
+class QuestionSet(StrEnum):
+    """The questions of a search's cell. Those that help to choose a prompt never testify for it."""
+
+    SEARCH = "search"  # half of the questions
+    CONFIRMATION = "confirmation"  # the other half
+    POOL = "pool"  # the pool's examples, asked as questions
+    EVALUATION = "evaluation"  # all of the questions, where the search was in the pool
+
+    @property
+    def testifies(self) -> bool:
+        return self in (QuestionSet.CONFIRMATION, QuestionSet.EVALUATION)
+
+
+class Outcome(StrEnum):
+    """Of a search for a better prompt."""
+
+    CONFIRMED = "confirmed"
+    UNCONFIRMED = "unconfirmed"
+    NOTHING_TO_GAIN = "nothing_to_gain"
+
+
 class Message(NamedTuple):
     role: str
     content: str

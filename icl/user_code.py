@@ -10,7 +10,7 @@ import inspect
 import os
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -31,6 +31,23 @@ def users_file(module: object) -> Path | None:
         return None
     is_installed = file.startswith(tuple(_INSTALLED)) or "-packages" in file
     return None if is_installed else Path(file).absolute()
+
+
+def users_modules_behind(modules: Iterable[ModuleType]) -> dict[str, Path]:
+    """The files of these modules and of all the user's that they import, by module name."""
+    found: dict[str, Path] = {}
+    waiting = list(modules)
+    while waiting:
+        module = waiting.pop()
+        if module.__name__ in (*found, "__main__") or not (path := users_file(module)):
+            continue
+        found[module.__name__] = path
+        with suppress(OSError, SyntaxError):
+            tree = ast.parse(path.read_bytes())
+            names = _used_by(tree)
+            waiting += (m for node in ast.walk(tree) for m, _ in _imported(node, module, names))
+        waiting += filter(None, [sys.modules.get(module.__name__.rpartition(".")[0])])
+    return found
 
 
 @lru_cache(maxsize=256)

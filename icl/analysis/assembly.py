@@ -35,14 +35,17 @@ def assemble(
         abouts = (record.about for record in cell.records.values())
         cell.is_sequential = cell.about.cell_id in settling or any(r.settle for r in abouts)
         cell.stopped = asked.stopped if (asked := settling.get(cell.about.cell_id)) else None
+    # A search judges its own cells, so they are in no panel and change no other cell's name.
+    searched = [cell for cell in cells if cell.about.question_set]
+    cells = [cell for cell in cells if not cell.about.question_set]
     _mark_pilots(cells, {gap.cell.id for gap in gaps if isinstance(gap, Missing)})
-    _label(cells)
-    cells.sort(key=_reading_order)
+    for own in (cells, searched):
+        _label(own)
+        own.sort(key=_reading_order)
     pilots = [Pilots(found)] if (found := [c.about.cell for c in cells if c.is_pilot]) else []
+    panels, cells = _panels(cells), [*cells, *searched]
     measures = dict.fromkeys(measure for cell in cells for measure in cell.answers)
-    return Study(
-        cells, _panels(cells), list(measures), grids, gaps, [*concerns, *kept_apart, *pilots]
-    )
+    return Study(cells, panels, list(measures), grids, gaps, [*concerns, *kept_apart, *pilots])
 
 
 def _cells(records: Sequence[LoadedRecord]) -> tuple[list[CellResult], list[KeptApart]]:

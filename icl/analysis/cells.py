@@ -7,25 +7,38 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
 from statistics import fmean, stdev
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from icl.analysis.answers import Answers, LoadedRecord, as_numbers, joined, questions_of, seeds_of
 from icl.analysis.labels import CellSettings, Label, has_settings
-from icl.analysis.notes import Concern, Gap, Loss, Lost, Note, Remark
+from icl.analysis.notes import Concern, Gap, Loss, Lost, Note, Remark, StillSearching
 from icl.analysis.options import margin_key, parse_selector
 from icl.errors import did_you_mean, require
 from icl.stats.estimate import Estimate, Sample, counting_repeats, estimate
 from icl.stats.looks import allowing_for_looks
 from icl.storage.manifest import Grid, Stop
+from icl.storage.records import Record
 from icl.storage.schema import Provenance, Totals
+from icl.storage.search_result import SearchResult
 from icl.tasks.measure import Measure
 from icl.tasks.task import NOT_JSON
-from icl.types import GOLD, Cell
+from icl.types import GOLD, Cell, Prices
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
+
+
+class Bill(NamedTuple):
+    tokens_prompt: int
+    tokens_generated: int
+    tokens_cached: int  # those of the prompts that the server had in its cache
+    money: float  # not a number for a model without prices
+
+    @property
+    def tokens(self) -> int:
+        return self.tokens_prompt + self.tokens_generated
 
 
 @dataclass(eq=False)
@@ -142,6 +155,16 @@ class CellResult:
             Loss.CUT: 100 * sum(each.cut for each in self.totals) / asked,
         }
 
+    @cached_property
+    def bill(self) -> Bill:
+        """Of all its answers, as if none came from icl's own cache. A judge's are apart."""
+        tokens = [(t.tokens_prompt, t.tokens_generated, t.tokens_cached) for t in self.totals]
+        read, written, cached = map(sum, zip(*tokens, strict=True))
+        model = max(self.records.values(), key=Record.finished_at).about.config.get("model", {})
+        prices = [model.get(f"price_{name}") for name in ("in", "out", "cached")]
+        money = math.nan if None in prices[:2] else Prices(*prices).of(read, written, cached)
+        return Bill(read, written, cached, money)
+
     @property
     def not_json(self) -> float | None:
         """The percentage of replies that lack `task.field`; None where it is not set."""
@@ -231,7 +254,9 @@ class CellResult:
         return {measure: value for measure, value in found.items() if value}
 
     def fits(self, wanted: Mapping[str, str]) -> bool:
-        return has_settings(Cell(self.about.cell_id, self.settings), wanted)
+        studies = {record.about.study for record in self.records.values()}
+        own = ({**self.settings, "study": name} for name in studies)
+        return any(has_settings(Cell(self.about.cell_id, each), wanted) for each in own)
 
     def seeds(self, measure: Measure) -> list[int]:
         return [seed for seed, record in self.records.items() if measure in record.answers]
@@ -297,13 +322,20 @@ class Panel:
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    cells: list[CellResult]  # pilots too, which are in no panel
+    cells: list[CellResult]  # pilots and a search's too, which are in no panel
     panels: list[Panel]
     measures: list[Measure]
     grids: list[Grid]  # the manifest, oldest first
     gaps: list[Gap]
     concerns: list[Concern]
     has_agreement: bool = False  # `with_agreement` has added that measure
+
+    @property
+    def search(self) -> SearchResult | None:
+        """What the latest `trim` or `pick` found, if that still stands."""
+        is_open = any(isinstance(gap, StillSearching) for gap in self.gaps)
+        results = (grid.result for grid in reversed(self.grids) if grid.search and not is_open)
+        return next(results, None)
 
     def first_margin(self, measure: Measure) -> float:
         """The margin that it began with; where that is in doubt, the smallest."""
@@ -370,7 +402,7 @@ def estimate_over(
 def fitting(cells: Sequence[CellResult], selector: str) -> list[CellResult]:
     """The cells that have these settings, such as "model=gpt2 k=4"."""
     wanted = parse_selector(selector)
-    known = {"cell_id", *(key for cell in cells for key in cell.settings)}
+    known = {"cell_id", "study", *(key for cell in cells for key in cell.settings)}
     for key in wanted:
         require(key in known, f"No cell has a setting '{key}'. {did_you_mean(key, known)}")
     return [cell for cell in cells if cell.fits(wanted)]

@@ -16,12 +16,15 @@ from icl.analysis.notes import (
     Missing,
     OutOfDate,
     Sampled,
+    StillSearching,
     StillSettling,
 )
+from icl.analysis.units import in_their_units
 from icl.errors import require
+from icl.storage.holdings import Holdings, search
 from icl.storage.manifest import Grid, damaged_grids, read_grids
 from icl.storage.records import Change, DamagedRecord, Record
-from icl.storage.search import Holdings, search
+from icl.storage.search_result import evidence_of
 from icl.storage.snapshots import of_older_snapshots
 
 
@@ -35,7 +38,7 @@ class Contents:
     concerns: list[Concern]
 
     def study(self) -> Study:
-        return assemble(self.records, self.grids, self.gaps, self.concerns)
+        return assemble(in_their_units(self.records), self.grids, self.gaps, self.concerns)
 
     def with_only(self, seeds: Set[tuple[str, int]], of_cells: Set[str]) -> "Contents":
         """As it was when these cells, by id, had only these seeds."""
@@ -89,11 +92,15 @@ def read_contents(
             )
         except DamagedRecord as fault:
             damaged.append(fault)
+    asked = set().union(*(grid.asked for grid in grids))
+    # What an earlier search left behind is not missed.
     stale = [record for record in found.records if record.folder in changed]
+    stale = [r for r in stale if not r.about.question_set or _place(r) in asked]
     gaps: list[Gap] = [*_missing(grids, records, stale), *damaged]
     for (_, change), own in group_by(stale, lambda r: (r.about.cell_id, changed[r.folder])).items():
         gaps.append(OutOfDate(own[0].about.cell, sorted(r.about.seed for r in own), change))
     gaps += dict.fromkeys(StillSettling(g.settle) for g in grids if g.settle and g.is_settling)
+    gaps += (StillSearching(g.search) for g in grids if g.search and not _stands(g, records))
     gaps += map(DamagedManifest, damaged_grids(*folders))
     concerns: list[Concern] = [Copies(found.copies)] if found.copies else []
     return Contents(records, grids, gaps, [*concerns, *_server_concerns(records)])
@@ -105,6 +112,17 @@ def recorded_options(study: Study) -> dict[str, Any]:
         return dict(study.grids[-1].report)
     records = (record for cell in study.cells for record in cell.records.values())
     return dict(max(records, key=Record.finished_at).about.config.get("report", {}))
+
+
+def _stands(grid: Grid, records: Sequence[Record]) -> bool:
+    """Whether a search has ended, and its records are still those that it ended on."""
+    asked, result = grid.asked, grid.result
+    own = {_place(record): record for record in records if _place(record) in asked}.values()
+    return result is not None and result.evidence == evidence_of(own, result.measure.name)
+
+
+def _place(record: Record) -> tuple[str, int]:
+    return record.about.cell_id, record.about.seed
 
 
 def _missing(

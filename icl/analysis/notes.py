@@ -197,12 +197,17 @@ class StillSettling:
 
 
 @dataclass(frozen=True)
+class StillSearching:
+    search: str  # such as "trim=f1"
+
+
+@dataclass(frozen=True)
 class DamagedManifest:
     path: Path
 
 
 # What `icl-study resume` has left to do, or cannot know.
-Gap = Missing | OutOfDate | DamagedRecord | StillSettling | DamagedManifest
+Gap = Missing | OutOfDate | DamagedRecord | StillSettling | StillSearching | DamagedManifest
 
 
 @dataclass(frozen=True)

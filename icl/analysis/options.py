@@ -14,6 +14,7 @@ class ReportOptions:
     margin: float = 2.0  # points; a difference shown to be smaller is called equivalent
     logprob_margin: float = 0.1  # the same for log-probability, in nats
     one_sided: bool = False  # only a loss matters, so no_worse takes the place of equivalent
+    details: bool = False  # the terminal also shows each cell, measure and note
     figures: bool = True
     reference: str | None = None  # such as "prompt=prod"; by default the variant typed first
 

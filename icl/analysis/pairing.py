@@ -153,7 +153,7 @@ class Pair:
         is_answered = ~(ours.is_unanswered | theirs.is_unanswered)
         lowest = highest = measured = entries(ours.scores, theirs.scores, is_answered)
         # A log-probability is that of the right answer, whatever became of the reply.
-        cut = [side.is_cut & (measure.unit is not Unit.NATS) for side in (ours, theirs)]
+        cut = [side.is_cut & (measure.unit is Unit.POINTS) for side in (ours, theirs)]
         # A question that neither cell answered favours neither, and stays out.
         masks = {Loss.UNANSWERED: ours.is_unanswered ^ theirs.is_unanswered}
         masks[Loss.CUT] = cut[0] | cut[1]

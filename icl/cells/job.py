@@ -1,13 +1,10 @@
 """A job's settings made concrete: its cell, and each seed's questions and prompts."""
 
-import platform
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
-from importlib import metadata
+from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from statistics import fmean
@@ -17,6 +14,8 @@ from icl.cells.building import settings_of
 from icl.cells.samples import numbered, sample_number
 from icl.cells.settings import USUAL_SEEDS, JobSettings, require_metric_names
 from icl.credentials import hidden, revealed
+from icl.data.question_sets import questions_in
+from icl.data.twins import twins_in
 from icl.hashing import fingerprint
 from icl.prompting.builder import Prompt, PromptBuilder
 from icl.prompting.files.prompt_file import PromptFile
@@ -37,12 +36,22 @@ from icl.storage.schema import (
 from icl.tasks.agreement import AGREEMENT
 from icl.tasks.measure import JUDGED, LOGPROB, Measure, Metric, users_measure
 from icl.tasks.task import Task
-from icl.types import GOLD, LABELLED, NO_DEMOS, Cell, Dataset, Example, defining_fields
+from icl.types import (
+    GOLD,
+    LABELLED,
+    NO_DEMOS,
+    Cell,
+    Dataset,
+    Example,
+    Need,
+    QuestionSet,
+    defining_fields,
+)
 from icl.user_code import code_fingerprint
+from icl.versions import versions
 
 CHARACTERS_AT_ONCE = 16_000_000  # of prompts in memory, however many demonstrations they have
 GOLD_NODE = {"name": GOLD, "_target_": f"{gold.__module__}.{gold.__name__}", "rate": 1.0}
-_LIBRARIES = ("icl", "torch", "transformers", "tokenizers", "openai", "datasets", "sentencex")
 
 
 class KnownAs(Stored):
@@ -70,7 +79,7 @@ class Job:
 
     @cached_property
     def questions(self) -> Sequence[Example]:
-        return self.dataset.questions[: self.settings.limit]
+        return questions_in(self.dataset, self.settings.question_set, self.settings.limit)
 
     @property
     def questions_per_seed(self) -> int | None:
@@ -124,13 +133,13 @@ class Job:
     @cached_property
     def cell(self) -> Cell:
         settings, model, k = self.settings, self.settings.model, self.settings.k
-        is_partial = len(self.questions) < len(self.dataset.questions)
+        is_partial = settings.limit is not None and settings.limit < len(self.dataset.questions)
         flat = {
             "model": model.label or model.name,
             "dataset": self.dataset.name,
             "perturbation": settings.perturbation.name if k else NO_DEMOS,
             "k": k,
-            "limit": len(self.questions) if is_partial else None,
+            "limit": settings.limit if is_partial else None,
             "prompt": settings.prompt.name,
             **self.task.settings(),
             **_dotted("model", model.settings()),
@@ -143,6 +152,8 @@ class Job:
             flat[LABELLED] = False
         if self.questions_per_seed:
             flat["questions_per_seed"] = self.questions_per_seed
+        if settings.question_set:
+            flat["question_set"] = settings.question_set.value
         if settings.asking:
             flat["asking"] = settings.asking
         if k:
@@ -214,7 +225,22 @@ class Job:
         return tuple(dict.fromkeys(seeds))
 
     def questions_of(self, seed: int) -> Sequence[Example]:
-        return self.blocks[seed % len(self.blocks)]
+        block = self.blocks[seed % len(self.blocks)]
+        is_in_pool = self.settings.question_set is QuestionSet.POOL and self.settings.k
+        return self._unshown(block, seed) if is_in_pool else block
+
+    def _unshown(self, questions: Sequence[Example], seed: int) -> list[Example]:
+        """An example of the pool is not asked beside itself, its twin or its own passage."""
+        pool, settings = self.dataset.pool, self.settings
+        twins = twins_in(self.dataset, Need.LABELS in self.task.offers(self.dataset))
+        chosen = settings.selection.choose(self.dataset, questions, settings.k, seed)
+
+        def is_shown(question: Example, places: Sequence[int]) -> bool:
+            passages = [pool[place].context or pool[place] for place in places]
+            has_twin = not twins.of(question).isdisjoint(places)
+            return has_twin or (question.context or question) in passages
+
+        return [q for q, places in zip(questions, chosen, strict=True) if not is_shown(q, places)]
 
     def prompts(self, seed: int) -> Iterator[list[Prompt]]:
         """The seed's prompts, in lots that are small enough to hold."""
@@ -273,7 +299,7 @@ class Job:
             **self.checked_against(),
             "overrides": settings.spec.overrides,
             "config": settings.config,
-            "versions": _versions(),
+            "versions": versions(),
         }
 
     def checked_against(self) -> dict[str, Any]:
@@ -326,15 +352,6 @@ def metric_fingerprint(metric: Metric) -> str:
 
 def _dotted(group: str, settings: dict[str, Any]) -> dict[str, Any]:
     return {f"{group}.{key}": value for key, value in settings.items()}
-
-
-@cache
-def _versions() -> dict[str, str]:
-    versions = {"python": platform.python_version()}
-    for library in _LIBRARIES:
-        with suppress(metadata.PackageNotFoundError):
-            versions[library] = metadata.version(library)
-    return versions
 
 
 def split_into_blocks(questions: Sequence[Example], size: int) -> list[list[Example]]:

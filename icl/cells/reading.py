@@ -18,17 +18,18 @@ from icl.cells.job import GOLD_NODE
 from icl.cells.rescoring import Rescorer, count_changed, question_of, say_mended
 from icl.cells.trust import is_guarded, only_our_code
 from icl.data.hub import Hub
+from icl.data.question_sets import questions_in
 from icl.data.source import Source
 from icl.errors import UserError, require
 from icl.hashing import fingerprint
 from icl.prompting.builder import PromptBuilder
 from icl.prompting.files.messages import is_dialogue
 from icl.reporting.text.notes import some
+from icl.storage.holdings import search
 from icl.storage.manifest import Grid, read_grids
 from icl.storage.places import data_place, find_working_dir, latest_place
 from icl.storage.records import Change, DamagedRecord, Record, study_folder
 from icl.storage.schema import RULES, Provenance
-from icl.storage.search import search
 from icl.tasks.task import Task
 from icl.types import LABELLED, Dataset, Example
 
@@ -164,7 +165,7 @@ def _check_cell(
     if not due:
         return
     builder = stored_builder(about, dataset or stored_questions(due))
-    rescorer = Rescorer(builder, builder.task.measures(builder.dataset), {})
+    rescorer = Rescorer(builder, builder.task.measures(builder.dataset), {}, about.question_set)
     shown = None
     with suppress(UserError):
         shown = stored_builder(about, dataset, about.k) if dataset else None
@@ -180,7 +181,8 @@ def _check_record(
     # Where the window dropped demonstrations, only the model's tokenizer can say which.
     if builder and totals.k_shown == about.k and not totals.controls:
         asked = {row.id for row in record.predictions()}
-        prompts = builder.build([q for q in builder.dataset.questions if q.id in asked], about.seed)
+        questions = questions_in(builder.dataset, about.question_set)
+        prompts = builder.build([each for each in questions if each.id in asked], about.seed)
         if fingerprint([prompt.fingerprint for prompt in prompts]) != about.prompts_fingerprint:
             checks.changes[place] = Change.PROMPTS
             return

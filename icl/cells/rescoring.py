@@ -7,12 +7,13 @@ from typing import Any, Self
 
 from icl.cells.job import Job, facts_of
 from icl.cells.scoring import Scorer
+from icl.data.question_sets import questions_in
 from icl.errors import require
 from icl.prompting.builder import PromptBuilder
 from icl.storage.records import Record, write_record
 from icl.storage.schema import Prediction, Totals
 from icl.tasks.measure import JUDGED, LOGPROB, Measure
-from icl.types import Example
+from icl.types import Example, QuestionSet
 
 
 @dataclass(frozen=True)
@@ -20,11 +21,12 @@ class Rescorer:
     builder: PromptBuilder  # for the task, the data, and each query's stop strings
     measures: Sequence[Measure]
     metric_code: Mapping[str, str]  # of the user's metrics among them
+    question_set: QuestionSet | None = None  # the pool's ids may be the questions' too
 
     @classmethod
     def of_job(cls, job: Job) -> Self:
         measures = [measure for measure in job.measures if measure is not LOGPROB]
-        return cls(job.builder, measures, job.metric_code)
+        return cls(job.builder, measures, job.metric_code, job.settings.question_set)
 
     def reads_otherwise(self, rows: Sequence[Prediction]) -> bool:
         """Whether the task now makes another prediction, or another score, of some reply."""
@@ -81,7 +83,7 @@ class Rescorer:
 
     @cached_property
     def _questions(self) -> dict[str, Example]:
-        return {question.id: question for question in self.builder.dataset.questions}
+        return {each.id: each for each in questions_in(self.builder.dataset, self.question_set)}
 
 
 def without_verdicts(record: Record) -> Record:

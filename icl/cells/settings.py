@@ -20,6 +20,7 @@ from icl.tasks.agreement import AGREEMENT
 from icl.tasks.measure import JUDGED, Measure, Metric
 from icl.tasks.task import Task
 from icl.tracking.options import WandbOptions
+from icl.types import QuestionSet
 
 MOST_DEMONSTRATIONS = 4096
 MOST_SEEDS = 1000
@@ -53,6 +54,11 @@ class JobSettings:
     report: ReportOptions
     spec: CellSpec  # all of this as data
     judge: Judge | None = None
+    trim: str | None = None
+    pick: str | None = None
+    search_seed: int = 0
+    max_requests: int | None = None
+    question_set: QuestionSet | None = None  # a search sets it for its cells
     asking: int = 0  # above 0, a cell of its own that puts the same prompts to the model again
 
     @property
@@ -62,7 +68,7 @@ class JobSettings:
     @property
     def measures_agreement(self) -> bool:
         """Whether agreement leads the report or a strategy. The data then needs no answers."""
-        named = self.report.measure, self.settle, self.config.get("trim")
+        named = self.report.measure, self.settle, self.trim
         return AGREEMENT.name in named and AGREEMENT.name not in self.metrics
 
     @property
@@ -90,6 +96,10 @@ class JobSettings:
         )
         require(bool(self.settle or not self.settle_also), "settle_also needs settle=MEASURE.")
         require(self.limit is None or self.limit >= 1, "limit must be at least 1, or null for all.")
+        require(
+            self.max_requests is None or self.max_requests >= 1,
+            "max_requests must be at least 1, or null.",
+        )
         require(self.max_cost is None or self.max_cost >= 0, "max_cost cannot be below 0.")
         require(
             self.study.strip(". ") != "" and not {"/", "\\"} & set(self.study),

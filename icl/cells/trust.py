@@ -64,15 +64,18 @@ def is_ours(target: str, key: str) -> bool:
         return False
 
 
-def foreign_code(config: Mapping[str, Any]) -> Iterator[str]:
-    """What a job's configuration would run beside icl, found without importing any of it."""
+def foreign_targets(config: Mapping[str, Any]) -> list[str]:
     metrics = config.get("metrics", {}).values()
     named = [("metrics", node) for node in metrics if isinstance(node, str)]
     named += [(key, target) for key, node in config.items() for target in _targets(node)]
-    for key, target in named:
-        if not is_ours(target, key):
-            spec = PathFinder.find_spec(target.partition(".")[0])
-            yield f"{target} ({spec.origin})" if spec and spec.origin else target
+    return [target for key, target in named if not is_ours(target, key)]
+
+
+def foreign_code(config: Mapping[str, Any]) -> Iterator[str]:
+    """What a job's configuration would run beside icl, found without importing any of it."""
+    for target in foreign_targets(config):
+        spec = PathFinder.find_spec(target.partition(".")[0])
+        yield f"{target} ({spec.origin})" if spec and spec.origin else target
     for node in (config["model"], config.get("judge") or {}):
         if node.get("trust_remote_code"):
             yield f"the code that comes with the model {node.get('name')}"

@@ -46,6 +46,7 @@ def _run(arguments: argparse.Namespace) -> None:
         measure=arguments.measure or recorded.get("measure"),
         reference=arguments.reference or recorded.get("reference"),
         one_sided=recorded.get("one_sided", False),
+        details=arguments.details,
         figures=not arguments.no_figures,
     )
     if arguments.reference:
@@ -56,10 +57,8 @@ def _run(arguments: argparse.Namespace) -> None:
         stdout.print(markdown(compare_cells(Analysis(study, options), first, second)), end="")
     else:
         report = write_report(study, arguments.out or arguments.folders[0], options)
-        terminal.show_details(report)
         _warn(report.warnings)
-        stdout.print()
-        terminal.show_headlines(report)
+        terminal.show_results(report)
 
 
 def _warn(warnings: Sequence[str]) -> None:
@@ -87,6 +86,7 @@ def _parser() -> argparse.ArgumentParser:
         help="the variant that the others are compared with, such as 'prompt=prod' "
         "(default: the study's own)",
     )
+    add("--details", action="store_true", help="also print each cell, measure and note")
     add("--no-figures", action="store_true", help="skip the figures, which take the longest")
     add(
         "--compare",

@@ -13,9 +13,11 @@ from icl.cells.reading import open_study
 from icl.errors import did_you_mean, require
 from icl.reporting.build import warnings_of
 from icl.reporting.console import stderr
+from icl.reporting.searches.files import candidates_frame, parts_frame
 from icl.reporting.tables.catalogue import TABLES
 from icl.reporting.tables.cells import results_frame
 from icl.reporting.tables.columns import identity
+from icl.tasks.agreement import AGREEMENT
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,7 +31,10 @@ class Results:
 
     def table(self, name: str) -> pd.DataFrame:
         """One of the report's tables, such as `labels`. It is empty where the study has none."""
-        require(name in TABLES, f"There is no table '{name}'. {did_you_mean(name, TABLES)}")
+        names = [*TABLES, "parts", "candidates"]
+        require(name in names, f"There is no table '{name}'. {did_you_mean(name, names)}")
+        if name not in TABLES:
+            return self.parts if name == "parts" else self.candidates
         table = TABLES[name](self._analysis)
         return table.frame if table else pd.DataFrame()
 
@@ -59,6 +64,16 @@ class Results:
         return self.table("k_effects")
 
     @cached_property
+    def parts(self) -> pd.DataFrame:
+        """Of `trim`: a row for each part of the prompt."""
+        return parts_frame(self._analysis.study.search)
+
+    @cached_property
+    def candidates(self) -> pd.DataFrame:
+        """Of `pick`: a row for each set of demonstrations that was tried."""
+        return candidates_frame(self._analysis.study.search)
+
+    @cached_property
     def predictions(self) -> pd.DataFrame:
         """A row for each cell, seed and question."""
         return pd.DataFrame(
@@ -83,6 +98,6 @@ def load(folder: str | Path) -> Results:
     for warning in warnings_of(study, path):
         stderr.print(f"Warning: {warning}")
     options = ReportOptions(**recorded_options(study))
-    if options.measure not in [measure.name for measure in study.measures]:
+    if options.measure not in [measure.name for measure in (*study.measures, AGREEMENT)]:
         options = replace(options, measure=None)
     return Results(Analysis(study, options))

@@ -24,17 +24,36 @@ from icl.types import AnswerForm, Completion, Dataset, Normalization, Shape
 
 log = logging.getLogger(__name__)
 
+_PREDICTION = ("prediction", "prediction_text")  # the second is Hugging Face's, for SQuAD
+_TABLES = {".csv", ".tsv", ".xlsx", ".parquet"}
+
 
 def read_predictions(path: Path, examples: Examples) -> dict[str, str | None]:
     """Answers by id, from `{id: answer}`, rows with `id` and `prediction`, or a list of answers."""
     predictions: dict[str, str | None] = {}
-    for where, value in json_values(decode(read_bytes(path), str(path)), str(path)):
+    is_table = not _TABLES.isdisjoint(map(str.lower, path.suffixes))
+    text = "" if is_table else decode(read_bytes(path), str(path))
+    for where, value in _table_rows(path) if is_table else json_values(text, str(path)):
         for key, answer in _pairs(where, value, examples):
             require(key not in predictions, f"{where}: the id {key!r} is used twice. Keep one.")
             require(isinstance(answer, str | None), f"{where}: the answer to {key!r} is not text.")
             predictions[key] = answer
     unlabelled = set(examples.all_ids).difference(example.id for example in examples)
     return {key: answer for key, answer in predictions.items() if key not in unlabelled}
+
+
+def _table_rows(path: Path) -> Iterator[tuple[str, Any]]:
+    """A blank cell is an empty answer."""
+    needs = f"A table of predictions needs the columns id and {_PREDICTION[0]}."
+    try:
+        rows = read_examples(path, ReadOptions(question_column="id", needs_answers=False))
+    except UserError as error:
+        raise UserError(f"{str(error).partition('. ')[0]}. {needs}") from None
+    columns = {name.strip().lower(): name for name in rows[0].columns}
+    column = next((columns[name] for name in (*_PREDICTION, "answer") if name in columns), None)
+    require(column is not None, f"{path} has the columns {', '.join(columns.values())}. {needs}")
+    for row in rows:
+        yield str(path), {row.question: row.fields.get(str(column), "")}
 
 
 def _pairs(where: str, value: Any, examples: Examples) -> Iterator[tuple[str, Any]]:
@@ -53,8 +72,8 @@ def _pairs(where: str, value: Any, examples: Examples) -> Iterator[tuple[str, An
             isinstance(row, dict),
             f"{where}: expected {{id: answer}}, a list of answers, or predictions.jsonl.",
         )
-        if "id" in row and "prediction" in row:
-            yield str(row["id"]), row["prediction"]
+        if "id" in row and (name := next(filter(row.__contains__, _PREDICTION), None)):
+            yield str(row["id"]), row[name]
         else:
             yield from row.items()
 
@@ -126,7 +145,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "predictions",
         type=Path,
-        help="{id: text}, a list in the data's order, or predictions.jsonl",
+        help="{id: text}, a list in the data's order, or rows of id and prediction (JSON or CSV)",
     )
     parser.add_argument("--task", choices=TASKS, default=Shape.SHORT_ANSWER.value)
     parser.add_argument("--language", default="en", help="whose rules score (default: en)")

@@ -1,4 +1,4 @@
-"""icl-study: see what a study lacks, run it, settle it, or score its stored replies again."""
+"""icl-study: see what a study lacks, run it, settle it, repeat it, or score it again."""
 
 import argparse
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ _COMMANDS = {
     "status": "list the cells that are missing or out of date; exit 0 only if there are none",
     "resume": "run what is missing or out of date, and write the report",
     "settle": "add seeds until every open verdict is decided",
+    "rerun": "run it afresh, with no cache, and say what differs: output_dir=NEW",
     "rescore": "score the stored replies again: +metrics.NAME=module.function, judge=...",
 }
 
@@ -22,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         from icl.sweep import terminal
 
         terminal.show_warnings(afresh=True)
-        command = getattr(import_module("icl.cli.study_commands"), arguments.command)
+        command = getattr(import_module(f"icl.cli.studies.{arguments.command}"), arguments.command)
         with exiting_on_mistakes():
             folder = arguments.folder.expanduser().absolute()
             return int(command(folder, arguments.overrides, arguments.config_dir))

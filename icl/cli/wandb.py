@@ -15,8 +15,8 @@ from icl.cells.passages import PassageFinder
 from icl.cells.reading import check_records
 from icl.errors import UserError, require
 from icl.reporting.console import printable
+from icl.storage.holdings import find_records
 from icl.storage.records import Record
-from icl.storage.search import find_records
 from icl.tracking import client, destination, entries, receipts, runs
 from icl.tracking.options import WandbOptions
 from icl.tracking.report_files import ReportFiles

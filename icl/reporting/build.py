@@ -13,6 +13,8 @@ from icl.reporting.figures.files import FIGURES, draw_figures
 from icl.reporting.folder import ReportFolder
 from icl.reporting.page.render import PageData, render_page
 from icl.reporting.page.views import views_of
+from icl.reporting.searches.files import write_search
+from icl.reporting.searches.page import search_section
 from icl.reporting.tables import answers
 from icl.reporting.tables.catalogue import all_tables, csv_path
 from icl.reporting.tables.cells import results_frame
@@ -34,6 +36,7 @@ class Report:
     figures: list[Path]  # the PNG files
     page: Path
     analysis: Analysis
+    prompt: Path | None  # that `trim` or `pick` exported
 
     @property
     def findings(self) -> list[str]:
@@ -59,14 +62,17 @@ def write_report(
     folder.write("tables/flips.csv", frame_as_csv(answers.flips_frame(study, flips)))
 
     pictures, faults = draw_figures(analysis, folder)
-    page = PageData(analysis, views, tables, pictures, failures, faults)
+    prompt = write_search(study.search, folder) if study.search else None
+    search = search_section(study, study.search, prompt) if study.search and prompt else None
+    page = PageData(analysis, views, tables, pictures, failures, faults, search)
     path = folder.write(PAGE, render_page(page, out_dir))
     folder.remove_stale(spared=None if options.figures else FIGURES)
     warnings = warnings_of(study, out_dir) + faults + folder.warnings
     figures = [picture.png for picture in pictures if picture.png]
     summary, headlines = tables["cells"].frame, tables["headlines"].frame
     labels = tables["labels"].tabulars
-    return Report(results, summary, headlines, labels, findings, warnings, figures, path, analysis)
+    frames = results, summary, headlines
+    return Report(*frames, labels, findings, warnings, figures, path, analysis, prompt)
 
 
 def _write_tables(tables: Mapping[str, Table], folder: ReportFolder) -> None:

@@ -13,6 +13,7 @@ from icl.reporting.unlisted import has_our_form, unlisted_files
 from icl.storage.files import write_atomically, write_bytes
 
 LIST = ".icl-report"
+EXPORT = "export"  # people go on to edit these files, so an edited one is never replaced
 
 
 class ReportFolder:
@@ -72,7 +73,7 @@ class ReportFolder:
             return True
         digest = _digest(path)
         listed = {known for known, other in _listed(self.path) if other == name}
-        if digest and digest not in listed and self._is_study:
+        if digest and digest not in listed and self._is_study and not name.startswith(EXPORT):
             return bool(listed) if name.startswith("figures/") else has_our_form(path)
         return digest in listed
 
@@ -106,4 +107,6 @@ def _digest(path: Path) -> str:
 
 def _is_inside(name: str) -> bool:
     """The list may have come with someone else's study, so it can only name a report's places."""
-    return str(PurePosixPath(name).parent) in (".", "tables", "figures") and "\\" not in name
+    return (
+        str(PurePosixPath(name).parent) in (".", "tables", "figures", EXPORT) and "\\" not in name
+    )

@@ -7,26 +7,34 @@ from rich.text import Text
 
 from icl.analysis.cells import Panel
 from icl.reporting.build import Report
-from icl.reporting.console import show_table, stdout
+from icl.reporting.console import show_table, stderr, stdout
+from icl.reporting.ending import STYLES, show_ending
+from icl.reporting.searches.terminal import show_search
 from icl.reporting.text.captions import levels_in_words, method_in_words
 from icl.reporting.text.findings import MORE_DEMOS, Finding
-from icl.reporting.text.notes import incomplete, say_all
-from icl.reporting.text.quantities import amount, number
+from icl.reporting.text.notes import say_all
+from icl.reporting.text.quantities import bill_of, number
 from icl.tasks.measure import Measure
 
 MOST_WARNINGS = 20
-STYLES = {"helps": "bold blue", "hurts": "bold red", "equivalent": "green"}
-STYLES |= {"higher": "bold", "lower": "bold"}
 
 
 def show_report(report: Report, tokens_computed: int) -> None:
     """The end of a sweep. A warning that the sweep has already given is not given again."""
-    show_details(report)
     for warning in first_warnings(report.warnings):
         logging.getLogger(__name__).warning("%s", warning)
-    stdout.print(f"\n{tokens_computed:,} tokens computed. The files are in {report.page.parent}")
-    stdout.print("The LaTeX and Markdown tables are in its tables/.")
-    show_headlines(report)
+    stderr.print(f"{tokens_computed:,} tokens computed. The files are in {report.page.parent}")
+    show_results(report)
+
+
+def show_results(report: Report) -> None:
+    study = report.analysis.study
+    if report.analysis.options.details:
+        _show_details(report)
+    if study.panels or not study.search:
+        show_ending(report)
+    if study.search and report.prompt:
+        show_search(study.search, report.page, report.prompt)
 
 
 def first_warnings(warnings: Sequence[str]) -> list[str]:
@@ -37,8 +45,8 @@ def first_warnings(warnings: Sequence[str]) -> list[str]:
     return [*warnings[:half], f"… and {more:,} more, which the page lists.", *warnings[-half:]]
 
 
-def show_details(report: Report) -> None:
-    """The scores, the headlines in the measures that do not lead, and the effect of k."""
+def _show_details(report: Report) -> None:
+    """The scores, the other measures, the effect of k, and each headline with its notes."""
     for panel in report.analysis.study.panels:
         _show_scores(panel, report.analysis.leading_measure(panel))
     for table in report.labels:
@@ -53,12 +61,7 @@ def show_details(report: Report) -> None:
         if lines := section.more.get(MORE_DEMOS):
             _show_lines(f"{section.title}: the effect of k in {section.measure.label}", lines)
             _show_provisos(lines)
-
-
-def show_headlines(report: Report) -> None:
-    findings = report.by_measure[0]
-    stdout.print(f"Report: {report.page}")
-    for section in (*findings.panels, *findings.between):
+    for section in (*leading.panels, *leading.between):
         title = f"{section.title}: headlines in {section.measure.label}"
         if section.lines:
             _show_lines(title, section.lines)
@@ -66,10 +69,8 @@ def show_headlines(report: Report) -> None:
             stdout.print(f"\n{section.title}", style="bold")
             stdout.print(f"{section.scores} {section.design}".strip())
         remarks = [f"{line.name}: {line.remarks}" for line in section.lines if line.remarks]
-        for text in (*remarks, *section.cautions):
+        for text in filter(None, (*remarks, *section.cautions, section.spread)):
             stdout.print(text, style="dim")
-    _show_terms(report)
-    _show_conclusion(report)
 
 
 def _show_scores(panel: Panel, leading: Measure) -> None:
@@ -88,6 +89,10 @@ def _show_scores(panel: Panel, leading: Measure) -> None:
     rows = [[name, *(texts.get((name, k), "") for k in ks)] for name in names]
     title = f"{panel.name}: {' / '.join(measure.label for measure in measures)}"
     show_table(title, ["perturbation", *(f"k={k}" for k in ks)], rows)
+    bills = {(c.label.perturbation, c.k): " / ".join(filter(None, bill_of([c]))) for c in cells}
+    if any(bills.values()):
+        rows = [[name, *(bills.get((name, k), "") for k in ks)] for name in names]
+        show_table("Their tokens / cost", ["perturbation", *(f"k={k}" for k in ks)], rows)
     for measure in measures:
         if levels := levels_in_words(panel.any_cell, measure):
             stdout.print(levels)
@@ -128,27 +133,3 @@ def _show_provisos(lines: Sequence[Finding]) -> None:
     for line in lines:
         if line.provisos:
             stdout.print(f"{line.name}: {line.provisos}", style="dim")
-
-
-def _show_terms(report: Report) -> None:
-
-    lines, margin_of = report.by_measure[0].lines, report.analysis.options.margin_of
-    if any(line.verdict in ("equivalent", "inconclusive") for line in lines):
-        measures = (line.comparison.measure for line in lines)
-        margins = " or ".join(dict.fromkeys(amount(margin_of(each), each) for each in measures))
-        terms = f"\nequivalent: shown to be within {margins}, the margin.\n"
-        terms += "inconclusive: neither a difference nor equivalence is shown yet."
-        stdout.print(terms, style="dim")
-
-
-def _show_conclusion(report: Report) -> None:
-
-    findings, gaps = report.by_measure[0], report.analysis.study.gaps
-    if step := findings.next_step:
-        stdout.print(f"\n{step.purpose}:\n{step.command}")
-    elif not (findings.lines or gaps):
-        stdout.print("\nFor a verdict, add cells to compare with, such as gold at a k above 0.")
-    if gaps:
-        stdout.print(f"\n{incomplete(gaps)}.", style="bold yellow")
-    if findings.lines:
-        stdout.print("", *findings.summary, sep="\n", style="bold")

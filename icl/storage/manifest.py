@@ -19,6 +19,7 @@ from icl.hashing import fingerprint
 from icl.storage.files import write_atomically
 from icl.storage.migration import migrated_grid
 from icl.storage.schema import Stored
+from icl.storage.search_result import SearchResult
 from icl.storage.spec import CellSpec
 from icl.types import Cell
 
@@ -32,6 +33,7 @@ class Stop(StrEnum):
     SETTLED = "settled"
     MAX_SEEDS = "max_seeds"
     MAX_COST = "max_cost"
+    MAX_REQUESTS = "max_requests"
     DATA = "data"
 
 
@@ -67,6 +69,13 @@ class Move(Stored):
     current: dict[str, Any]
 
 
+class Look(Stored):
+    """A test on a confirmation set. Each further one of the same subject has to be stricter."""
+
+    subject: str
+    test: str
+
+
 class Grid(Stored):
     format_version: int = MANIFEST_VERSION
     study: str
@@ -80,7 +89,10 @@ class Grid(Stored):
     report: dict[str, Any] = Field(default_factory=dict)
     first_report: dict[str, Any] = Field(default_factory=dict)  # of the study's first grid
     settle: str | None = None
-    is_settling: bool = False  # it has more looks to take
+    is_settling: bool = False  # it has more rounds to run
+    search: str | None = None  # such as "trim=f1"
+    result: SearchResult | None = None  # of the search, once it has ended
+    looks: list[Look] = Field(default_factory=list)  # of the whole study, oldest first
 
     @field_serializer("specs")
     def _packed(self, specs: list[CellSpec]) -> list[dict[str, Any]]:
@@ -109,6 +121,8 @@ class Grid(Stored):
         return fingerprint(typed.overrides, typed.config_dirs, *typed.open_cells, *texts)[:12]
 
     def covers(self, other: "Grid") -> bool:
+        if self.search or other.search:  # a study has one export, so it keeps its latest search
+            return bool(self.search and other.search)
         if other.settle:  # its seeds follow from its results, and so do ours
             own = {(cell.id, name) for cell in self.cells for name in cell.measures}
             asked = {(cell.id, name) for cell in other.cells for name in cell.measures}

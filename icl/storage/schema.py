@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 
 from icl.hashing import fingerprint
 from icl.tasks.measure import Unit
-from icl.types import Cell, Finish, Normalization
+from icl.types import Cell, Finish, Normalization, QuestionSet
 
 FORMAT_VERSION = 1
 # Raise this when icl builds prompts, or reads or scores replies, otherwise than before. Whoever
@@ -101,6 +101,12 @@ class Provenance(Stored):
     @property
     def cell(self) -> Cell:
         return Cell(self.cell_id, self.settings)
+
+    @property
+    def question_set(self) -> QuestionSet | None:
+        """None unless the cell is a search's."""
+        name = self.settings.get("question_set")
+        return QuestionSet(name) if name else None
 
     @property
     def sources(self) -> str:

@@ -11,7 +11,7 @@ GROUPS = ("model", "dataset", "task", "perturbation", "prompt", "selection")
 # These are the same for all cells of a grid.
 SWEEP_WIDE = (
     *("study", "output_dir", "dry_run", "max_cost", "report", "logprob", "metrics", "judge"),
-    *("settle", "settle_also", "max_seeds"),
+    *("settle", "settle_also", "max_seeds", "trim", "pick", "search_seed", "max_requests"),
 )
 
 

@@ -11,8 +11,8 @@ from icl.analysis.loading import read_contents
 from icl.analysis.notes import Gap, OutOfDate
 from icl.cells.passages import PassageFinder
 from icl.errors import UserError
+from icl.storage.holdings import find_records
 from icl.storage.records import Change
-from icl.storage.search import find_records
 from icl.storage.snapshots import of_older_snapshots
 from icl.sweep import terminal
 from icl.sweep.plan import Plan

@@ -20,9 +20,9 @@ from icl.hashing import fingerprint
 from icl.prompting.window import Window
 from icl.storage.cache import PredictionCache
 from icl.storage.files import write_atomically
+from icl.storage.holdings import find_records
 from icl.storage.manifest import Move
 from icl.storage.records import Record
-from icl.storage.search import find_records
 from icl.storage.snapshots import alias_of, newest_snapshots
 from icl.storage.spec import SWEEP_WIDE, CellSpec
 from icl.sweep import terminal
@@ -224,7 +224,7 @@ def require_queries_fit(jobs: Sequence[Job]) -> None:
     The way out names every too-long question of the whole grid, so that cells stay paired.
     """
     kinds = {_what_sets_lengths(job): job for job in jobs}
-    stuck = [job for job in kinds.values() if _too_long(job, len(job.questions))]
+    stuck = [job for job in kinds.values() if _too_long(job, job.settings.limit)]
     if not stuck:
         return
     first, window = stuck[0], stuck[0].settings.model.context_window()
@@ -237,7 +237,7 @@ def require_queries_fit(jobs: Sequence[Job]) -> None:
         write_atomically(path, (f"{name}\n" for name in ids))
         value = f"'{path}'"
     raise UserError(
-        f"Question {_too_long(first, len(first.questions))[0]} of {first.dataset.name} does not "
+        f"Question {_too_long(first, first.settings.limit)[0]} of {first.dataset.name} does not "
         f"fit the {window}-token window of {first.cell.settings['model']} even alone, and a query "
         f"is never cut. To leave out all {len(ids)} such questions, on the record, add:\n"
         f'  "dataset.exclude={value}"'

@@ -18,9 +18,14 @@ _ENOUGH_TO_FORECAST = 0.05  # of the answers; the first ones also wait for the m
 
 
 @contextmanager
-def watching(jobs: Mapping[int, tuple[str, int]], board: Board) -> Iterator[None]:
-    """`jobs` has each job's name and its number of questions, by its number on the board."""
-    watcher, stop = _Watcher(jobs, board), threading.Event()
+def watching(
+    jobs: Mapping[int, tuple[str, int]], board: Board, is_quiet: bool = False
+) -> Iterator[None]:
+    """`jobs` has each job's name and its number of questions, by its number on the board.
+
+    If quiet, a job that finishes gets no line of its own.
+    """
+    watcher, stop = _Watcher(jobs, board, is_quiet), threading.Event()
 
     def poll() -> None:
         while not stop.wait(_POLL_SECONDS):
@@ -38,7 +43,8 @@ def watching(jobs: Mapping[int, tuple[str, int]], board: Board) -> Iterator[None
 
 
 class _Watcher:
-    def __init__(self, jobs: Mapping[int, tuple[str, int]], board: Board) -> None:
+    def __init__(self, jobs: Mapping[int, tuple[str, int]], board: Board, is_quiet: bool) -> None:
+        self._is_quiet = is_quiet
         self.bars = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),
@@ -70,7 +76,8 @@ class _Watcher:
             if has_ended:
                 self._open.remove(number)
                 self.bars.remove_task(self._cells[number])
-                self._line(f"{name}: {status.state}")
+                if status.state is State.FAILED or not self._is_quiet:
+                    self._line(f"{name}: {status.state}")
         # A local model answers several cells at once, so one cell's count would mislead.
         if self._open and time.monotonic() - self._last_line > _LINE_SECONDS:
             self._line(f"{sum(self._done.values()):,} of {self._total:,} answers")

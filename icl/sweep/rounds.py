@@ -62,6 +62,7 @@ def run_round(
     board: Board,
     tracker: Tracker,
     tally: Tally,
+    is_quiet: bool = False,
 ) -> list[Assignment]:
     """Returns those that finished. The others are on the tally, with their causes."""
     crash = "its worker ended without a result"
@@ -70,7 +71,7 @@ def run_round(
     try:
         if numbered:
             sizes = {number: (tally.name(a.job.cell), a.size) for number, a in numbered.items()}
-            with watching(sizes, board):
+            with watching(sizes, board, is_quiet):
                 launcher.launch(numbered, board, tracker)
     except KeyboardInterrupt:
         tally.interrupted = True

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING
 from icl.analysis.cells import Study
 from icl.analysis.loading import Contents, read_contents
 from icl.cells.job import Assignment
-from icl.storage.manifest import AskedCell, Grid, add_grid, read_grids
+from icl.cells.sources import keep_sources
+from icl.errors import require
+from icl.storage.manifest import AskedCell, Grid, Stop, add_grid, read_grids
 from icl.storage.records import Record
 from icl.storage.spending import total_spent
 from icl.sweep import terminal
@@ -49,12 +51,18 @@ def run_grid(sweep: Sweep, tally: Tally, tracker: Tracker) -> Plan:
     loop = _Loop(_as_planned(sweep.grid, plan), plan, sweep.launcher, tally, tracker)
     asked = _distinct(plan.strategy.next_round(loop.so_far))
     terminal.show_grid(plan.skipped, asked)
+    require(
+        _is_within_max_requests(asked, plan),
+        f"This asks for {sum(each.size for each in asked):,} answers to begin with, and "
+        f"max_requests is {plan.settings.max_requests}. Raise it, or lower limit.",
+    )
     warn_of_changed_data(plan, audit, asked)
     if plan.settings.dry_run:
         terminal.show_work(asked, plan.unfinished(asked))
         dry_run(plan, asked)
         return plan
     prepare_to_run(plan, audit, plan.unfinished(asked))
+    keep_sources(sweep.grid)
     try:
         loop.run()
     except KeyboardInterrupt:
@@ -79,7 +87,8 @@ class _Loop:
 
     def __post_init__(self) -> None:
         self.board = Board(self.plan.settings.output_dir / f".board-{uuid.uuid4().hex[:8]}")
-        self.so_far = SoFar(self.plan.typed, [], self._results, self.plan.finished)
+        plan = self.plan
+        self.so_far = SoFar(plan.typed, [], self._results, plan.finished, looks=self.grid.looks)
 
     def run(self) -> None:
         rounds_shown = 0
@@ -91,17 +100,26 @@ class _Loop:
             if list(round_.assignments) == list(self.so_far.asked):
                 self._end(round_)
                 return
+            if not _is_within_max_requests(_distinct(round_), self.plan):
+                if self._may_ask_for_less(Stop.MAX_REQUESTS):
+                    continue
+                self._fail(round_.assignments, "max_requests does not cover the next round")
+                return
             left = self._left(round_)
             admitted = self._within_cap(left)
             if admitted == left or not self.plan.strategy.is_adaptive:
                 self._run(round_, left, admitted)
-            elif self.so_far.asked and not self.so_far.is_out_of_money:
-                self.so_far = replace(self.so_far, is_out_of_money=True)  # it may ask for less
-            else:
+            elif not self._may_ask_for_less(Stop.MAX_COST):
                 self._record(round_, is_last=False)
                 which = "next" if self.so_far.asked else "first"
                 self._fail(left, f"max_cost does not cover the {which} round")
                 return
+
+    def _may_ask_for_less(self, cap: Stop) -> bool:
+        """The strategy is told once of each cap that has refused a round."""
+        is_news = cap not in self.so_far.caps
+        self.so_far = replace(self.so_far, caps=self.so_far.caps | {cap})
+        return is_news and bool(self.so_far.asked)
 
     def _left(self, round_: Round) -> list[Assignment]:
         plan = self.plan
@@ -125,10 +143,13 @@ class _Loop:
         if left:
             self._record(round_, is_last=False)
             self._fail([each for each in left if each not in admitted], "left out by max_cost")
-            if not self._rounds_run:
+            if round_.purpose:
+                terminal.note(f"{sum(each.size for each in left):,} answers: {round_.purpose}.")
+            elif not self._rounds_run:
                 terminal.show_work(round_.assignments, left)
             self._contents, self._rounds_run = None, self._rounds_run + 1
-            finished = run_round(admitted, self.launcher, self.board, self.tracker, self.tally)
+            means = self.launcher, self.board, self.tracker, self.tally
+            finished = run_round(admitted, *means, is_quiet=bool(round_.purpose))
         self.plan.finished.update((job.cell.id, seed) for job, seeds in finished for seed in seeds)
         failed = {job.cell.id for job, _ in self.plan.unfinished(left)} | self._judge(round_)
         self.so_far = replace(
@@ -181,8 +202,9 @@ class _Loop:
             for job, seeds in _distinct(round_)
         ]
         is_settling = self.plan.strategy.is_adaptive and not is_last
-        grid = self.grid.model_copy(update={"cells": cells, "is_settling": is_settling})
-        add_grid(self.plan.settings.output_dir, grid)
+        looks = list(dict.fromkeys(filter(None, [*self.grid.looks, round_.look])))
+        news = {"cells": cells, "is_settling": is_settling, "looks": looks, "result": round_.result}
+        add_grid(self.plan.settings.output_dir, self.grid.model_copy(update=news))
 
 
 def _as_planned(grid: Grid, plan: Plan) -> Grid:
@@ -203,8 +225,15 @@ def _as_planned(grid: Grid, plan: Plan) -> Grid:
         "report": settings.config["report"],
         "first_report": next(filter(None, reports), settings.config["report"]),
         "settle": settings.settle,
+        "search": next((f"{k}={v}" for k in ("trim", "pick") if (v := getattr(settings, k))), None),
+        "looks": list(dict.fromkeys(look for each in grids for look in each.looks)),
     }
     return grid.model_copy(update=fields)
+
+
+def _is_within_max_requests(asked: Sequence[Assignment], plan: Plan) -> bool:
+    most = plan.settings.max_requests
+    return most is None or sum(each.size for each in asked) <= most
 
 
 def _distinct(round_: Round) -> list[Assignment]:

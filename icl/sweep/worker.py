@@ -202,8 +202,8 @@ class _Worker:
         else:
             run.ticker.tokens_computed += pending.tokens_computed
             _warn_of_odd_answers(run, rows, record.totals)
-            # A cell's blocks share one run, and a judge has yet to speak: those are logged later.
-            if not (run.job.questions_per_seed or settings.judge):
+            # Blocks share a run, a judge has yet to speak, and a metric's scale is the study's.
+            if not (run.job.questions_per_seed or settings.judge or settings.metrics):
                 passages = PassageFinder(settings.output_dir, [run.job.dataset])
                 self.tracker.log_record(record, passages, settings.wandb)
         run.end_seed(pending.seed)

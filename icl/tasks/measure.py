@@ -1,5 +1,6 @@
 """What a measure is: how an answer is scored, and how its numbers are read."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -53,6 +54,7 @@ class Unit(StrEnum):
 
     POINTS = "points"  # stored from 0 to 1, and reported from 0 to 100
     NATS = "nats"  # a log-probability, so at most 0
+    PLAIN = "units"  # any number, reported as it is
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,8 @@ class Measure:
 
     @property
     def range(self) -> tuple[float, float]:
-        return (0.0, 100.0) if self.unit is Unit.POINTS else (float("-inf"), 0.0)
+        top = 0.0 if self.unit is Unit.NATS else math.inf
+        return (0.0, 100.0) if self.unit is Unit.POINTS else (-math.inf, top)
 
     def mean(self, answers: Sequence[Answer]) -> float:
         """Its value over some answers, as it is reported."""

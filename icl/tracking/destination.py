@@ -13,9 +13,9 @@ from typing import Any
 from icl.credentials import hidden
 from icl.errors import UserError
 from icl.storage.files import write_json
+from icl.storage.holdings import find_records
 from icl.storage.manifest import read_grids
 from icl.storage.records import RECEIPT, Record
-from icl.storage.search import find_records
 from icl.storage.spec import CellSpec
 from icl.tracking.options import WandbOptions
 

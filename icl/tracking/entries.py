@@ -188,6 +188,8 @@ def out_of_date_entries(
 def cell_entries(records: Sequence[Record], output_dir: Path, passages: Passages) -> list[Entry]:
     """A run for each seed. Blocks are many and small, so a cell's blocks share one."""
     entries = []
+    # The hundred cells of a search are rows of its tables, in the summary's run.
+    records = [record for record in records if not record.about.question_set]
     for cell_id, own in group_by(records, lambda record: record.about.cell_id).items():
         own.sort(key=lambda record: record.about.seed)
         marks, is_own = tuple(map(_fingerprint, own)), partial(has_own_text, own[0].about)

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from icl.analysis.cells import Study
 from icl.errors import UserError
+from icl.storage.holdings import find_records
 from icl.storage.records import Record
-from icl.storage.search import find_records
 from icl.tracking import client, receipts
 from icl.tracking.entries import (
     OUT_OF_DATE,

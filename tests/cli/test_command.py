@@ -8,7 +8,7 @@ import weakref
 
 import pytest
 
-from icl.storage.search import find_records
+from icl.storage.holdings import find_records
 from icl.sweep.ctrl_c import heeding_ctrl_c
 from tests.planted import write_doors
 from tests.scripted import ROOT, command, environment, launch, predictions, run, scores

@@ -16,7 +16,7 @@ import yaml
 import icl
 from icl.cells.building import settings_of
 from icl.cli.configuring import app
-from icl.storage.search import find_records
+from icl.storage.holdings import find_records
 from icl.sweep.rounds import Tally
 from icl.sweep.strategies import strategy_for
 from tests.options import options_of

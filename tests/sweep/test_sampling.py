@@ -9,7 +9,7 @@ import pytest
 import icl
 from benchmarks.repeats_simulation import WORLDS, coverage
 from icl import ModelError, UserError
-from icl.storage.search import find_records
+from icl.storage.holdings import find_records
 from icl.types import Request
 from tests import planted
 from tests.backends.api.asking import ask, at

@@ -5,7 +5,6 @@ import shutil
 import signal
 import subprocess
 import sys
-from dataclasses import dataclass
 
 import pytest
 
@@ -133,7 +132,6 @@ def test_settle_pursues_what_is_open_across_grids_and_then_has_nothing_to_do(tmp
         assert (icl_study(command, tmp_path / "study"), ASKED) == (0, [])
 
 
-@dataclass(frozen=True)
 class Climb(Strategy):
     """Adds a cell with one more demonstration for as long as the last one scored below 50."""
 

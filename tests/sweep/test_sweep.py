@@ -8,7 +8,7 @@ import pytest
 
 from icl import UserError, report
 from icl.storage import records
-from icl.storage.search import find_records
+from icl.storage.holdings import find_records
 from tests.scripted import ASKED, predictions, read_lines, run
 from tests.tracking.offline import read_runs
 

@@ -1,9 +1,9 @@
 """Small records to log."""
 
 from icl.hashing import fingerprint
+from icl.storage.holdings import find_records
 from icl.storage.records import seed_folder, write_record
 from icl.storage.schema import RULES, Prediction, Provenance, Totals
-from icl.storage.search import find_records
 from icl.tracking.entries import cell_entries, summary_entry
 from icl.tracking.report_files import ReportFiles
 from icl.tracking.runs import Tracker

@@ -8,8 +8,8 @@ import wandb
 
 from icl.cli import study as icl_study
 from icl.cli.wandb import main
+from icl.storage.holdings import find_records
 from icl.storage.records import set_aside
-from icl.storage.search import find_records
 from tests.scripted import run
 from tests.tracking.offline import read_runs
 

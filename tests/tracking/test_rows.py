@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from icl.cli.wandb import main
-from icl.storage.search import find_records
+from icl.storage.holdings import find_records
 from icl.tracking import rows
 from icl.tracking.privacy import Shown
 from tests.planted import write_doors

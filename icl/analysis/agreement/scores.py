@@ -52,22 +52,22 @@ def with_agreement(study: Study, options: ReportOptions) -> Study:
         for panel in study.panels
         if not repeats.issuperset(panel.all_cells)  # a second asking is only a baseline
     ]
-    cells, measures = [scored[cell] for cell in study.cells], [*study.measures, AGREEMENT]
+    cells, measures = [scored.get(cell, cell) for cell in study.cells], [*study.measures, AGREEMENT]
     return replace(study, cells=cells, panels=panels, measures=measures, has_agreement=True)
 
 
 def _is_wanted(study: Study, options: ReportOptions) -> bool:
     if any(measure.name == AGREEMENT.name for measure in study.measures):
         return False  # a user's metric has the name
-    configs = (spec.config for grid in study.grids for spec in grid.specs[:1])
-    named = {options.measure, *(config.get("trim") for config in configs)}
-    named |= {grid.settle for grid in study.grids} | {cell.about.settle for cell in study.cells}
+    named = {options.measure, *(grid.settle for grid in study.grids)}
+    named |= {cell.about.settle for cell in study.cells}
     return AGREEMENT.name in named or any(LABELLED in cell.settings for cell in study.cells)
 
 
 def _by_reference(study: Study, options: ReportOptions) -> dict[CellResult, list[CellResult]]:
     place_of = Design(study, options).place_of
-    in_order = sorted(study.cells, key=lambda cell: (place_of(cell), cell.is_pilot))
+    cells = (cell for cell in study.cells if not cell.about.question_set)  # a search has its own
+    in_order = sorted(cells, key=lambda cell: (place_of(cell), cell.is_pilot))
     found: dict[CellResult, CellResult] = {}
     for own in group_by(in_order, lambda cell: cell.about.data_fingerprint).values():
         by_id = {cell.about.cell_id: cell for cell in own}

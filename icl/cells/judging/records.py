@@ -8,6 +8,7 @@ from icl.cells.job import facts_of
 from icl.cells.judging.asking import JudgeAsker, Ruling
 from icl.cells.judging.judge import Case, Judge
 from icl.cells.rescoring import question_of, without_verdicts
+from icl.data.question_sets import questions_in
 from icl.errors import require
 from icl.storage.records import Record, write_record
 from icl.storage.schema import Control, Prediction, Totals
@@ -48,12 +49,14 @@ def add_verdicts(
 ) -> Iterator[tuple[Record, str]]:
     """Yields each record that stays without them, and why. A failure is never scored as 0."""
     judge = asker.judge  # as it was configured, whatever the server turns out to lack
-    questions = {dataset: {q.id: q for q in dataset.questions} for _, dataset in work}
+    sets = {(dataset, record.about.question_set) for record, dataset in work}
+    questions = {key: {each.id: each for each in questions_in(*key)} for key in sets}
 
     def cases_of(record: Record, dataset: Dataset) -> dict[tuple[str, str], Case]:
+        own = questions[dataset, record.about.question_set]
         return {
             (row.id, line.prediction): judge.case(
-                questions[dataset].get(row.id) or question_of(row), dataset, line.prediction
+                own.get(row.id) or question_of(row), dataset, line.prediction
             )
             for row in record.predictions()
             for line in (row, row.control)
@@ -88,13 +91,12 @@ def _write(record: Record, rulings: Mapping[tuple[str, str], Ruling], judge: Jud
         ruling = None if line.prediction is None else rulings[question, line.prediction]
         return line.as_stored() | {JUDGED.name: ruling and float(ruling.verdict is True)}
 
+    def judged_row(row: Prediction) -> Prediction:
+        control = row.control and judged(row.id, row.control)
+        return Prediction.model_validate(judged(row.id, row) | {"control": control})
+
     bare = without_verdicts(record)
-    rows = [
-        Prediction.model_validate(
-            judged(row.id, row) | {"control": row.control and judged(row.id, row.control)}
-        )
-        for row in bare.predictions()
-    ]
+    rows = list(map(judged_row, bare.predictions()))
     scores = [row.further[JUDGED.name] for row in rows if row.prediction is not None]
     replies = [reply for ruling in rulings.values() for reply in ruling.replies]
     read = sum(each.tokens_prompt for each in replies)

@@ -18,7 +18,7 @@ from icl.errors import require
 from icl.hashing import fingerprint
 from icl.prompting.files.messages import read_text
 from icl.prompting.files.prompt_file import PromptFile
-from icl.storage.search import recorded_study
+from icl.storage.holdings import recorded_study
 from icl.storage.spec import GROUPS, CellSpec
 from icl.tracking.destination import KEPT
 
@@ -26,6 +26,7 @@ _DEEPEST_PARTS = 8
 _PROMPT_FILE = f"{PromptFile.__module__}.{PromptFile.__name__}"
 _WITH_LINE_BREAKS = {"task.stop", "prompt.template", "prompt.closed_book", "prompt.separator"}
 _WITH_LINE_BREAKS |= {"prompt.instruction", "prompt.system", "prompt.answer"}
+_IN_BLOCKS = {"settle", "trim", "pick", "questions_per_seed"}
 _BRANCHES = {
     "wandb": "wandb.mode=offline",
     "report": "report.figures=false",
@@ -49,7 +50,7 @@ def to_spec(
         require(isinstance(tree.get(key), dict), f"{key} holds several settings, as in {example}.")
     given = set(map(key_of, overrides))
     # An experiment's few seeds are meant to answer every question, and would be only a few blocks.
-    if "seeds" not in given and any(tree[key] for key in given & {"settle", "questions_per_seed"}):
+    if "seeds" not in given and any(tree[key] for key in given & _IN_BLOCKS):
         tree["seeds"] = None
     # A null that was typed makes the study forget its own value, where the default null keeps it.
     tree["wandb"] |= {k: "" for k in KEPT if f"wandb.{k}" in given and not tree["wandb"].get(k)}

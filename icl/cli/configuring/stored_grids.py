@@ -19,6 +19,7 @@ from omegaconf import OmegaConf
 from icl.analysis.cells import group_by
 from icl.analysis.labels import group_of
 from icl.cells.settings import MOST_SEEDS
+from icl.cells.sources import SOURCES
 from icl.cli.configuring.composing import Composer, compose_base, hydra_session, is_relative_path
 from icl.cli.configuring.forms import HYDRAS_FOLDERS, as_typed
 from icl.cli.configuring.launching import (
@@ -33,10 +34,10 @@ from icl.cli.configuring.user_modules import config_dirs, importing_from
 from icl.credentials import hidden
 from icl.errors import UserError, did_you_mean, require
 from icl.hashing import fingerprint
+from icl.storage.holdings import answered_cells
 from icl.storage.manifest import AskedCell, Grid, Invocation, read_grids
 from icl.storage.places import DATA_PATHS, SERVER_ADDRESS, find_working_dir, latest_place
 from icl.storage.schema import Provenance
-from icl.storage.search import answered_cells
 from icl.storage.spec import GROUPS, SWEEP_WIDE, CellSpec
 from icl.sweep.run import Sweep
 from icl.tracking import destination
@@ -52,6 +53,7 @@ class StoredGrids:
     folder: Path
     overrides: Sequence[str] = ()
     config_dirs: Sequence[Path] = ()  # beside those that the grids were run with
+    afresh_in: Path | None = None  # they are to run there, with no cache and from their own sources
 
     def __post_init__(self) -> None:
         require(self.folder.is_dir(), f"{self.folder} is not a folder. Give a sweep's output_dir.")
@@ -112,7 +114,7 @@ class StoredGrids:
     def inside(self, grid: Grid) -> Iterator[None]:
         """The working folder and the places to import from are as they were for this grid."""
         place = find_working_dir(grid, self.folder)
-        with chdir(place), importing_from([*self._folders(grid), place, self._here]):
+        with chdir(place), importing_from([*self._folders(grid), place, self._here, *self._copies]):
             yield
 
     @contextmanager
@@ -136,7 +138,16 @@ class StoredGrids:
             for each in (grid, *self.stored)
             for name in each.invocation.config_dirs
         )
-        return list(dict.fromkeys([*filter(Path.is_dir, stored), *self.config_dirs]))
+        folders = [*filter(Path.is_dir, stored), *self.config_dirs]
+        return list(dict.fromkeys([*self._copies, *folders] if self.afresh_in else folders))
+
+    @property
+    def output_dir(self) -> Path:
+        return self.afresh_in or self.folder
+
+    @property
+    def _copies(self) -> list[Path]:
+        return list(filter(Path.is_dir, [self.folder / SOURCES]))
 
     def _with_specs(self, grid: Grid) -> Grid:
         """The migration of a grid that an earlier release stored."""
@@ -197,20 +208,25 @@ class StoredGrids:
                 values |= {
                     **self._relocations(spec),
                     "study": grid.study,
-                    "output_dir": str(self.folder),
+                    "output_dir": str(self.output_dir),
+                    **({"cache_dir": None} if self.afresh_in else {}),
                 }
                 plain = [text for text in job if not judge or group_of(key_of(text)) != "judge"]
                 values |= kept | judge | _plain_values(spec, plain, self._added)
                 specs.append(
                     spec.with_values(values).model_copy(update={"overrides": tuple(typed)})
                 )
+        copies = list(map(str, self._copies)) if self.afresh_in else []
+        if self.afresh_in:
+            given = [*given, f"output_dir={quoted(self.afresh_in)}", "cache_dir=null"]
+            grid = grid.model_copy(update={"cells": [], "result": None})
         return _with(
             grid,
             specs,
             overrides=merged(grid.invocation.overrides, given),
             launching=merged(grid.invocation.launching, launching),
             config_dirs=list(
-                dict.fromkeys([*grid.invocation.config_dirs, *map(str, self.config_dirs)])
+                dict.fromkeys([*copies, *grid.invocation.config_dirs, *map(str, self.config_dirs)])
             ),
             working_dir=str(find_working_dir(grid, self.folder)),
         )
@@ -291,6 +307,7 @@ def _unlisted_grids(folder: Path, listed: Sequence[Grid]) -> list[Grid]:
     known = set().union(*(grid.asked for grid in listed))
     settling = {cell.id for grid in listed if grid.settle for cell in grid.cells}
     found = (about for about in answered_cells(folder) if about.cell_id not in settling)
+    found = (about for about in found if not about.question_set)  # they mean nothing alone
     others = [about for about in found if (about.cell_id, about.seed) not in known]
     if not others:
         return []

@@ -39,6 +39,7 @@ class PageData(NamedTuple):
     pictures: Sequence[Picture]
     failures: Sequence[str]
     faults: Sequence[str]  # of the report itself
+    search: Mapping[str, Any] | None
 
 
 @cache

@@ -10,6 +10,7 @@ from icl.analysis.cells import CellResult, Panel, Study, group_by, repeated_seed
 from icl.analysis.differences import Difference
 from icl.analysis.notes import Remark, RepeatsSeed, SamePromptsAs
 from icl.analysis.pairing import Pair
+from icl.analysis.spread import spread_of
 from icl.reporting.tables.columns import (
     INTERVALS,
     Row,
@@ -21,7 +22,7 @@ from icl.reporting.tables.columns import (
 from icl.reporting.tables.formats import Table, Tabular
 from icl.reporting.text.captions import design_of, levels_in_words
 from icl.reporting.text.notes import say, say_all
-from icl.reporting.text.quantities import BASELINES, difference, number, with_interval
+from icl.reporting.text.quantities import BASELINES, bill_of, difference, number, with_interval
 from icl.tasks.measure import Measure
 from icl.types import GOLD, NO_DEMOS
 
@@ -72,19 +73,23 @@ def _row(cell: CellResult, twin: CellResult | None, study: Study, differences: D
         low, high = score.interval if score else (math.nan, math.nan)
         row |= {name: cell.mean(measure), f"{name}_low": low, f"{name}_high": high}
         row[f"{name}_std"] = cell.spread(measure)
+        spread = spread_of(cell, measure)
+        for field in ("draw_std", "best", "worst"):
+            row[f"{name}_{field}"] = getattr(spread, field, math.nan)
         for baseline in BASELINES:
             part = differences.get((cell, measure, baseline), Difference([]))
             column = f"{name}_vs_{baseline}"
             row |= difference_columns(part, column, f"{column}_")
     row |= {f"{loss.name.lower()}_share": share for loss, share in cell.lost.items()}
-    return row | {"cell_id": cell.about.cell_id}
+    row |= {} if cell.not_json is None else {"not_json_share": cell.not_json}
+    return row | cell.bill._asdict() | {"cell_id": cell.about.cell_id}
 
 
 def _tabulars(
     panel: Panel, rows: Mapping[CellResult, Row], differences: Differences
 ) -> Iterator[Tabular]:
     """One for each measure."""
-    header = ["Perturbation", "k", "Shown", "Seeds", "Score", "SD"]
+    header = ["Perturbation", "k", "Shown", "Seeds", "Score", "SD", "Tokens", "Cost"]
     header += ["From gold", "Verdict", "From no demonstrations", "Verdict", "Notes"]
     note = (
         "Shown is the mean number of demonstrations that fitted the window (k_shown), and SD the "
@@ -96,7 +101,7 @@ def _tabulars(
         mean, *interval, spread = (row[measure.name + x] for x in ("", "_low", "_high", "_std"))
         own = [cell.label.perturbation, str(cell.k), f"{cell.k_shown:.2f}"]
         own += [str(len(cell.per_seed(measure))), with_interval(mean, interval, measure)]
-        own.append(number(spread, measure))
+        own += [number(spread, measure), *bill_of([cell])]
         for baseline in BASELINES:
             part = differences.get((cell, measure, baseline), Difference([]))
             own += [difference(part, measure), part.verdict or ""]

@@ -1,5 +1,6 @@
 """Any two cells that asked the same questions, such as two models or two formats."""
 
+import shlex
 from collections.abc import Sequence
 
 from icl.analysis.analysis import Analysis
@@ -41,12 +42,15 @@ def _select(cells: Sequence[CellResult], description: str) -> CellResult:
     found = [cell for cell in found if not cell.is_pilot] or found
     if len(found) == 1:
         return found[0]
-    choices = [
-        " ".join(assignment(*item) for item in identity(cell).items())
-        + f" (cell_id={cell.first.about.cell_id[:8]})"
-        for cell in found or cells
-    ]
+    choices = list(map(_selector, found or cells))
     if len(choices) > MOST_LISTED:
         choices[MOST_LISTED:] = ["…"]
     heading = f"'{description}' fits {len(found)} cells. Pick one of:"
     raise UserError("\n  ".join([heading, *choices]))
+
+
+def _selector(cell: CellResult) -> str:
+    """Its settings and its id, which can be given back as they stand."""
+    words = [assignment(*item) for item in identity(cell).items()]
+    own = [word for word in words if cell.fits(dict([word.split("=", 1)]))]
+    return shlex.join([*own, f"cell_id={cell.about.cell_id[:8]}"])

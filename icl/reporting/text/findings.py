@@ -17,6 +17,7 @@ from icl.reporting.text.next_step import NextStep, next_step
 from icl.reporting.text.notes import A_GUESS, say
 from icl.reporting.text.quantities import SIDES, difference, listing, verdict_of, with_interval
 from icl.reporting.text.sentences import ks_of, subject_of
+from icl.reporting.text.spread import spread_sentence
 from icl.stats.verdicts import Verdict
 from icl.storage.manifest import Stop
 from icl.tasks.measure import Measure
@@ -107,6 +108,7 @@ class Section:
     more: dict[str, list[Finding]]  # lesser questions, by their title
     cautions: list[str]
     scores: str = ""
+    spread: str = ""
 
 
 @dataclass(frozen=True)
@@ -168,6 +170,7 @@ def _findings(analysis: Analysis, wanted: Measure | None, out_dir: Path) -> Find
     ]
     between = [section for section in between if section.lines or section.cautions]
     summary = [*sentences.summary(headlines), *_differences(between)]
+    summary += _likenesses(between, is_all_there_is=not headlines)
     notes = [c.headline.notes for c in headlines if c.headline.verdict is Verdict.INCONCLUSIVE]
     if notes and all(any(map(_blames_the_data, own)) for own in notes):
         summary.append("There are too few questions to settle what is open.")
@@ -214,7 +217,8 @@ def _subject(
     design = design_of(cells)
     # Where only k varies, its effect is the question that was asked.
     lines, scores = by_title.pop("", []) or by_title.pop(MORE_DEMOS, []), _scores(largest, measure)
-    return Section(title, measure, design, lines, by_title, list(dict.fromkeys(cautions)), scores)
+    cautions, spread = list(dict.fromkeys(cautions)), spread_sentence(largest, measure)
+    return Section(title, measure, design, lines, by_title, cautions, scores, spread)
 
 
 def _reading_order(comparison: Comparison) -> tuple[int, str]:
@@ -284,6 +288,26 @@ def _differences(between: Sequence[Section]) -> list[str]:
             text = sentences.between_sentence(alike) + sentences.aside(alike)
             found.append((rank, f"{text}{where}."))
     return [text for _, text in sorted(found, key=lambda both: both[0])][:MOST_IN_SUMMARY]
+
+
+def _likenesses(between: Sequence[Section], is_all_there_is: bool) -> list[str]:
+    """Variants whose scores were not shown to differ."""
+    claims = {
+        Verdict.EQUIVALENT: "{} is equivalent to {}",
+        Verdict.NO_WORSE: "{} is no worse than {}",
+    }
+    if is_all_there_is:
+        claims[Verdict.INCONCLUSIVE] = "Whether {} differs from {} is inconclusive"
+    texts = []
+    for section in between:
+        scores = (line.comparison for line in section.lines if line.comparison.baseline is None)
+        where = f" ({section.title})" if len(between) > 1 else ""
+        for own in group_by(scores, lambda each: (each.variant, each.reference)).values():
+            verdict, *others = {each.headline.verdict for each in own}
+            if verdict and verdict in claims and not others:
+                claim = claims[verdict].format(own[0].variant, own[0].reference)
+                texts.append(f"{claim}{sentences.aside(own)}{where}.")
+    return texts[:MOST_IN_SUMMARY]
 
 
 def _outdone(comparisons: Sequence[Comparison]) -> list[Comparison]:

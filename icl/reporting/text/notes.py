@@ -31,6 +31,7 @@ from icl.analysis.notes import (
     SamePromptsAs,
     Sampled,
     Shown,
+    StillSearching,
     StillSettling,
     UnaskedClasses,
     WorstCases,
@@ -82,6 +83,7 @@ STOPS = {
     Stop.SETTLED: "settled",
     Stop.MAX_SEEDS: "stopped at max_seeds",
     Stop.MAX_COST: "stopped at max_cost",
+    Stop.MAX_REQUESTS: "stopped at max_requests",
     Stop.DATA: "stopped, as more seeds on these questions would not help",
 }
 
@@ -221,6 +223,8 @@ def _gap(gap: Gap) -> str:
             return f"{gap} It is left out."
         case StillSettling(measure):
             return f"Settling on {measure} has not finished."
+        case StillSearching(search):
+            return f"{search} has no result yet, or its answers have changed since."
         case DamagedManifest(path):
             return f"{path} is damaged, so the study does not know what that sweep asked for."
         case _:

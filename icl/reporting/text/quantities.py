@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 
+from icl.analysis.cells import CellResult
 from icl.analysis.comparisons import Comparison, Kind
 from icl.analysis.differences import Difference
 from icl.stats.verdicts import Verdict
@@ -15,7 +16,7 @@ SIDES = {Verdict.HELPS: "higher", Verdict.HURTS: "lower"}  # one model does not 
 
 def number(value: float, measure: Measure | None = None, sign: str = "") -> str:
     value = round(value, 9) + 0.0  # a tiny loss keeps its minus sign; floating-point noise does not
-    text = f"{value:{sign}.{2 if measure and measure.unit is Unit.NATS else 1}f}"
+    text = f"{value:{sign}.{2 if measure and measure.unit is not Unit.POINTS else 1}f}"
     return "" if math.isnan(value) else text.replace("-", "−")
 
 
@@ -68,3 +69,9 @@ def roughly(value: float) -> str:
 def listing(items: Iterable[str]) -> str:
     *most, last = items
     return f"{', '.join(most)} and {last}" if most else last
+
+
+def bill_of(cells: Sequence[CellResult]) -> tuple[str, str]:
+    """Their tokens and their money. Either is empty where it is not known."""
+    tokens, money = sum(c.bill.tokens for c in cells), sum(c.bill.money for c in cells)
+    return f"{tokens:,}" if tokens else "", "" if math.isnan(money) else f"{money:,.4f}"

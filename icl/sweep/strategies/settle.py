@@ -99,6 +99,8 @@ class _Look:
             return Stop.SETTLED
         if headline.verdict is None or headline.is_hopeless:
             return Stop.DATA
+        if Stop.MAX_REQUESTS in self.so_far.caps:
+            return Stop.MAX_REQUESTS
         if any(_id(cell) in self._unaffordable for cell in cells):
             return Stop.MAX_COST
         return Stop.MAX_SEEDS if all(map(self._is_capped, cells)) else None
@@ -106,6 +108,8 @@ class _Look:
     def next_seeds(self) -> dict[str, int]:
         """How many each cell is to have: the most that any of its comparisons wants."""
         now = {job.cell.id: len(seeds) for job, seeds in self.so_far.asked}
+        if Stop.MAX_REQUESTS in self.so_far.caps:
+            return now
         wanted = dict(now)
         for comparison in self.pursued:
             cells = [cell for cell in _deciding_cells(comparison) if _id(cell) in now]
@@ -152,7 +156,7 @@ class _Look:
     @cached_property
     def _unaffordable(self) -> frozenset[str]:
         priced = (key for key, job in self.jobs.items() if is_priced(job))
-        return frozenset(priced if self.so_far.is_out_of_money else ())
+        return frozenset(priced if Stop.MAX_COST in self.so_far.caps else ())
 
     def _on_disk(self, cell_id: str) -> int:
         return next(seed for seed in count() if (cell_id, seed) not in self.so_far.finished)

@@ -1,0 +1,1 @@
+"""The commands of `icl-study`, one module each."""

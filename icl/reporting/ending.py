@@ -1,0 +1,204 @@
+"""The one screen that a sweep ends with: a table, the answer, the report and the next step."""
+
+import math
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from rich.text import Text
+
+from icl.analysis.cells import CellResult, group_by
+from icl.reporting.build import Report
+from icl.reporting.console import show_table, stdout
+from icl.reporting.text.findings import Finding, Findings, Section
+from icl.reporting.text.notes import incomplete
+from icl.reporting.text.quantities import amount, bill_of, count, listing, number, with_interval
+from icl.reporting.text.sentences import subject_of
+from icl.types import GOLD, NO_DEMOS
+
+SCREEN_LINES, SCREEN_COLUMNS = 40, 100
+MOST_ROWS = 24
+STYLES = {"helps": "bold blue", "hurts": "bold red", "equivalent": "green", "no_worse": "green"}
+STYLES |= {"higher": "bold", "lower": "bold"}
+_TERMS = {
+    "equivalent": "equivalent: within {}.",
+    "no_worse": "no_worse: less than {} lower.",
+    "inconclusive": "inconclusive: not decided yet, which does not mean no effect.",
+}
+
+
+class _Row(NamedTuple):
+    section: Section
+    name: str
+    cells: Sequence[CellResult]  # whose score and bill it shows
+    line: Finding | None
+
+
+def show_ending(report: Report) -> None:
+    findings, gaps = report.by_measure[0], report.analysis.study.gaps
+    rows, left_out = _rows(report)
+    height = _show_rows(rows, findings)
+    last = [f"{incomplete(gaps)}."] if gaps else []
+    last += [f"Report: {report.page}", *_next_step(findings, bool(gaps))]
+    notes = [*_terms(report, rows), *_notes(findings, rows)]
+    room = SCREEN_LINES - height - 2 - _height([*findings.summary, *last])
+    shown = next((notes[:n] for n in range(len(notes), 0, -1) if _height(notes[:n]) < room), [])
+    more = [
+        count(n, noun) for n, noun in ((left_out, "row"), (len(notes) - len(shown), "note")) if n
+    ]
+    shown += [f"The report also has {listing(more)}, as does report.details=true."] if more else []
+    for text in shown:
+        stdout.print(text, style="dim")
+    stdout.print("", *findings.summary, "", sep="\n", style="bold")
+    stdout.print(*last, sep="\n")
+
+
+def _rows(report: Report) -> tuple[list[_Row], int]:
+    """Those that fit, and how many do not. Headlines go first, then variants, then baselines."""
+    findings, panels = report.by_measure[0], report.analysis.study.panels
+    unused = {line: section for section in findings.between for line in section.lines}
+    rows = []
+    for section in findings.panels:
+        own = [_Row(section, x.name, _cells_of(x), x) for x in section.lines]
+        compared = {row.name for row in own}
+        cells = (
+            cell for p in panels if subject_of(p.any_cell) == section.title for cell in p.all_cells
+        )
+        scored = (cell for cell in cells if section.measure in cell.scores)
+        for name, series in reversed(group_by(scored, lambda c: c.label.perturbation).items()):
+            if name not in compared:
+                line = next((x for x in unused if _is_score_of(x, series)), None)
+                own.insert(0, _Row(section, name, _cells_of(line) if line else series[-1:], line))
+                unused.pop(line, None) if line else None
+        rows += own
+    between = [_Row(section, line.name, [], line) for line, section in unused.items()]
+    compared_rows = [row for row in rows if row.line]
+    for kept in ([*rows, *between], [*compared_rows, *between], rows, compared_rows or rows):
+        if kept and _table_height(kept) <= MOST_ROWS:
+            break
+    while _table_height(kept) > MOST_ROWS:
+        kept = kept[:-1]
+    return kept, len(rows) + len(between) - len(kept)
+
+
+def _cells_of(line: Finding) -> list[CellResult]:
+    return [pair.cell for pair in line.comparison.headline.pairs]
+
+
+def _is_score_of(line: Finding, series: Sequence[CellResult]) -> bool:
+    return line.comparison.baseline is None and set(_cells_of(line)) <= set(series)
+
+
+def _is_by_subject(rows: Sequence[_Row]) -> bool:
+    """Whether each section has one row, as where only prompts are compared. It needs no heading."""
+    return len({row.section.title for row in rows}) == len(rows) > 1
+
+
+def _table_height(rows: Sequence[_Row]) -> int:
+    titles = {row.section.title for row in rows}
+    return len(rows) + (0 if len(titles) == 1 or _is_by_subject(rows) else len(titles))
+
+
+def _show_rows(rows: Sequence[_Row], findings: Findings) -> int:
+    """Returns the number of lines."""
+    if not rows:
+        return 0
+    measures = list(dict.fromkeys(row.section.measure for row in rows))
+    titles = list(dict.fromkeys(row.section.title for row in rows))
+    entries = [_entries(row, is_alone=not findings.lines) for row in rows]
+    title = listing(measure.label for measure in measures)
+    shared = titles[0].partition(" (")[0]
+    if all(each == shared or each.startswith((f"{shared} (", f"{shared},")) for each in titles):
+        title = f"{titles[0] if len(titles) == 1 else shared}: {title}"
+    else:
+        shared = ""
+    if len(ks := {entry["k"] for entry in entries} - {""}) == 1:
+        title += f", {'mean over' if ',' in min(ks) else 'at'} k={min(ks)}"
+    hidden = {"k"} if len(ks) < 2 else set()
+    if all(_has_usual_baseline(row) for row in rows):
+        hidden.add("against")
+        if any(row.line and row.line.comparison.baseline == GOLD for row in rows):
+            title += ". Differences are from gold, and gold’s from no_demos"
+        elif any(row.line for row in rows):
+            title += ". Differences are from no_demos"
+    header = [key for key in entries[0] if key not in hidden and any(e[key] for e in entries)]
+    body: list[list[str | Text]] = []
+    for place, (row, entry) in enumerate(zip(rows, entries, strict=True)):
+        subject = row.section.title.removeprefix(shared).strip(" ,")
+        subject = subject[1:-1] if subject.startswith("(") and subject.endswith(")") else subject
+        if _is_by_subject(rows):
+            entry[""] = subject if row.name in (GOLD, NO_DEMOS) else f"{subject}, {row.name}"
+        elif titles[1:] and (not place or rows[place - 1].section is not row.section):
+            label = f", {row.section.measure.label}" if measures[1:] else ""
+            body.append([Text(subject + label, "bold")])
+        body.append(
+            [Text(entry[key], STYLES.get(entry[key], "") * (key == "verdict")) for key in header]
+        )
+    show_table(title[:1].upper() + title[1:] if not shared else title, header, body)
+    return len(body) + 3 + _height([title])
+
+
+def _has_usual_baseline(row: _Row) -> bool:
+    return row.line is None or row.line.comparison.is_main
+
+
+def _entries(row: _Row, is_alone: bool) -> dict[str, str]:
+    """`is_alone`: nothing is compared, so a score needs its own interval."""
+    measure, line, cells = row.section.measure, row.line, row.cells
+    score = number(fmean([cell.mean(measure) for cell in cells] or [math.nan]), measure)
+    found = line.comparison.headline.estimate if line else cells[0].scores[measure]
+    if is_alone and found:
+        score = with_interval(found.mean, found.interval, measure)
+    tokens, money = bill_of(cells) if cells else ("", "")
+    ks = [cell.k for cell in (_cells_of(line) if line else cells)]
+    return {
+        "": row.name,
+        "k": ",".join(map(str, ks)) if any(ks) else "",
+        "score [95%]" if is_alone else "score": score,
+        "tokens": tokens,
+        "cost": money,
+        "against": _against(line) if line else "",
+        "difference [95%]": line.difference if line else "",
+        "verdict": (line.verdict or "no verdict") if line else "",
+        "questions": f"{found.questions:,}" if found else "",
+    }
+
+
+def _against(line: Finding) -> str:
+    comparison = line.comparison
+    if comparison.variants:
+        return comparison.reference if len(comparison.variants.panels) == 2 else line.against
+    return (
+        comparison.baseline or "" if comparison.is_main else line.against.removeprefix("against ")
+    )
+
+
+def _terms(report: Report, rows: Sequence[_Row]) -> Iterator[str]:
+    lines = [row.line for row in rows if row.line]
+    margins = (amount(x.comparison.margin, x.comparison.measure) for x in lines)
+    margin, verdicts = " or ".join(dict.fromkeys(margins)), {line.verdict for line in lines}
+    if terms := [text.format(margin) for verdict, text in _TERMS.items() if verdict in verdicts]:
+        yield " ".join(terms)
+
+
+def _notes(findings: Findings, rows: Sequence[_Row]) -> Iterator[str]:
+    """The most pressing first. One that several sections share is said once."""
+    sections = [*findings.panels, *findings.between]
+    said = [(x.section, f"{x.name}: {x.line.remarks}") for x in rows if x.line and x.line.remarks]
+    said += [(section, text) for section in sections for text in section.cautions]
+    said += [(section, section.spread) for section in sections if section.spread]
+    for text, own in group_by(said, lambda both: both[1]).items():
+        is_general = len(findings.panels) == 1 or len(own) >= len(findings.panels)
+        yield text if is_general else f"{listing(each.title for each, _ in own)}: {text}"
+
+
+def _next_step(findings: Findings, has_gaps: bool) -> list[str]:
+    if step := findings.next_step:
+        return [f"{step.purpose}:", step.command]
+    if findings.lines or has_gaps:
+        return []
+    return ["For a verdict, add cells to compare with: another prompt, or gold at a k above 0."]
+
+
+def _height(texts: Sequence[str]) -> int:
+    return sum(math.ceil(len(text) / SCREEN_COLUMNS) for text in texts)

@@ -1,0 +1,76 @@
+import json
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from icl.errors import UserError
+from icl.tasks.replies.json_field import field_of, json_in
+from tests.prompting.files.tickets import MESSAGES, jobs, setup, tickets
+from tests.replying import ASKED, replies
+from tests.scripted import run
+
+
+@pytest.mark.parametrize(
+    ("reply", "path", "expected"),
+    [
+        ('{"queue": " billing"}', "queue", "billing"),
+        ('\n{\n "why": "a\nb",\n "queue": "x"\n}\n', "queue", "x"),
+        ('```json\n{"queue": "x"}\n```', "queue", "x"),
+        ('Sure:\n```JSON\n{"queue": "```"}\n```\nAnything else?', "queue", "```"),
+        ('```\n{"queue": "x"}', "queue", "x"),
+        ('<think>{"queue": "no"}</think>\n{"queue": "x"}', "queue", "x"),
+        ('{"a": {"b": [0, {"c": 1.50}]}}', "a.b.1.c", "1.50"),
+        ('{"a.b": "flat", "a": {"b": "deep"}}', "a.b", "flat"),
+        ('{"ok": true}', "ok", "true"),
+        ('{"tags": ["a", "b"]}', "tags", "a, b"),
+        ('{"queue": null}', "queue", ""),
+        ('{"team": "x"}', "queue", None),
+        ('Here it is: {"queue": "x"}', "queue", None),
+        ('{"queue": "x"} I hope that helps', "queue", None),
+        ("{'queue': 'x'}", "queue", None),
+        ('{"queue": "x', "queue", None),
+        ("billing", "queue", None),
+        pytest.param("[" * 200_000, "queue", None, id="deep"),
+    ],
+)
+def test_a_field_is_read_from_bare_or_fenced_json(reply, path, expected):
+    assert field_of(json_in(reply, is_chat=True), path) == expected
+
+
+def test_a_base_model_may_run_on():
+    assert field_of(json_in(' {"q": "x"}\n\nSubject: more', is_chat=False), "q") == "x"
+
+
+@given(st.text(), st.sampled_from(["{}", "```json\n{}\n```"]), st.sampled_from([None, 2]))
+def test_any_text_comes_back(text, wrapper, indent):
+    reply = wrapper.replace("{}", json.dumps({"a": {"b": text}}, indent=indent))
+    assert field_of(json_in(reply, is_chat=True), "a.b") == text.strip()
+
+
+def router(prompt):
+    queue = prompt.rpartition("We need ")[2].partition(".")[0]
+    reply = json.dumps({"why": "so " * 60, "queue": queue.title()}, indent=1)
+    return queue if queue == "sales" else f"```json\n{reply}\n```"
+
+
+@pytest.mark.parametrize(("task", "measure"), [("choice", "accuracy"), ("short_answer", "em")])
+def test_replies_that_are_not_json_are_wrong_and_counted(tmp_path, monkeypatch, task, measure):
+    replies(monkeypatch, router)
+    grid = [*setup(tmp_path, MESSAGES, tickets(30)), "model=replying", "task.field=queue"]
+    row = run(tmp_path, *grid, f"task={task}", table="summary").iloc[0]
+    assert (row[measure], row.not_json_share) == pytest.approx((200 / 3, 100 / 3))
+    assert len(ASKED) == 30  # the budget fits a reply, so none is asked twice
+    assert "are not JSON with the field queue" in (tmp_path / "study/report.html").read_text()
+    if task == "choice":
+        assert row.macro_f1 == pytest.approx(200 / 3)
+        assert {"billing", "outage"} <= set(pd.read_csv(tmp_path / "study/tables/labels.csv").label)
+
+
+def test_a_built_in_prompt_gains_no_options(tmp_path):
+    data = [*setup(tmp_path)[2:], "dataset.question_column=body", "model=replying", "k=0"]
+    (job,) = jobs(tmp_path, *data, "task=choice", "task.field=queue")
+    assert "Options" not in job.builder.request([], job.questions[0]).prompt
+    with pytest.raises(UserError, match="Keep one"):
+        jobs(tmp_path, *data, "task.field=queue", "task.pattern=x")
