@@ -1,9 +1,11 @@
+# @package _global_
 # Your own prompt, sent as it is written. docs/own-prompt.md explains it.
 defaults:
-  - override /k@_global_: "0"
+  - override /k: "0"
 
-_target_: icl.prompting.files.prompt_file.PromptFile
-path: null  # a text (.md, .txt), or chat messages (.json, .yaml); required
-answer: null  # how a drawn demonstration's answer is written, with {{answer}}; null is the bare answer
-without: []  # parts to leave out, by number; dry_run=true lists them
-keep: []  # parts that trim never cuts
+prompt:
+  _target_: icl.prompting.files.prompt_file.PromptFile
+  path: null  # a text (.md, .txt), or chat messages (.json, .yaml); required
+  answer: null  # how a drawn demonstration's answer is written, with {{answer}}; null is the bare answer
+  without: []  # parts to leave out, by number; dry_run=true lists them
+  keep: []  # parts that trim never cuts

@@ -90,17 +90,15 @@ def _decided(
         variables=tuple(sorted(names)),
         possible_variables=tuple(sorted({each.name for each in found} - names)),
     )
+    for prompt in prompts:
+        _require_variable(prompt, bool(prompt.candidates))
     variables = _load(source, first, prompts).variables
     names |= _wider(set(variables.known_by), own or earlier)
     decided = {}
     for settings, prompt in files:
         columns = {each.name for each in prompt.candidates if not each.is_certain}
         columns &= variables.columns
-        require(
-            bool(columns or prompt.variables),
-            f"{prompt.path} has no variable, so it would be the same for every row. Write a "
-            "column's name in two braces, as in {{text}}.",
-        )
+        _require_variable(prompt, bool(columns or prompt.variables))
         decided[id(settings)] = {
             "prompt.columns": sorted(columns),
             "dataset.variables": sorted(names),
@@ -108,6 +106,14 @@ def _decided(
             **({"dataset.holdout": holdout} if settings.dataset.holdout is None else {}),
         }
     return decided
+
+
+def _require_variable(prompt: PromptFile, has_one: bool) -> None:
+    require(
+        has_one,
+        f"{prompt.path} has no variable, so it would be the same for every row. Write a column's "
+        "name in two braces, as in {{text}}.",
+    )
 
 
 def _data_of(config: Any) -> str:
@@ -132,7 +138,7 @@ def _wider(known_by: set[str], earlier: Sequence[Provenance]) -> set[str]:
 def _load(source: Source, settings: JobSettings, prompts: Sequence[PromptFile]) -> Dataset:
     """The data knows no prompt file, so its complaint about a variable is given a place here."""
     try:
-        return source.load(settings.task.shape)
+        return source.load(settings.task.shape, settings.needs_answers)
     except UserError as error:
         for prompt in prompts:
             for variable in prompt.candidates:

@@ -17,7 +17,8 @@ from icl.reporting.text.sentences import subject_of
 from icl.types import GOLD, NO_DEMOS
 
 SCREEN_LINES, SCREEN_COLUMNS = 40, 100
-MOST_ROWS = 24
+MOST_ROWS, MOST_NOTES = 24, 6
+FEW_ROWS = 14  # a larger table leaves the differences between variants to the sentences
 STYLES = {"helps": "bold blue", "hurts": "bold red", "equivalent": "green", "no_worse": "green"}
 STYLES |= {"higher": "bold", "lower": "bold"}
 _TERMS = {
@@ -42,7 +43,7 @@ def show_ending(report: Report) -> None:
     last += [f"Report: {report.page}", *_next_step(findings, bool(gaps))]
     notes = [*_terms(report, rows), *_notes(findings, rows)]
     room = SCREEN_LINES - height - 2 - _height([*findings.summary, *last])
-    shown = next((notes[:n] for n in range(len(notes), 0, -1) if _height(notes[:n]) < room), [])
+    shown = next((notes[:n] for n in range(MOST_NOTES, 0, -1) if _height(notes[:n]) < room), [])
     more = [
         count(n, noun) for n, noun in ((left_out, "row"), (len(notes) - len(shown), "note")) if n
     ]
@@ -54,31 +55,33 @@ def show_ending(report: Report) -> None:
 
 
 def _rows(report: Report) -> tuple[list[_Row], int]:
-    """Those that fit, and how many do not. Headlines go first, then variants, then baselines."""
-    findings, panels = report.by_measure[0], report.analysis.study.panels
-    unused = {line: section for section in findings.between for line in section.lines}
-    rows = []
-    for section in findings.panels:
-        own = [_Row(section, x.name, _cells_of(x), x) for x in section.lines]
-        compared = {row.name for row in own}
-        cells = (
-            cell for p in panels if subject_of(p.any_cell) == section.title for cell in p.all_cells
-        )
-        scored = (cell for cell in cells if section.measure in cell.scores)
-        for name, series in reversed(group_by(scored, lambda c: c.label.perturbation).items()):
-            if name not in compared:
-                line = next((x for x in unused if _is_score_of(x, series)), None)
-                own.insert(0, _Row(section, name, _cells_of(line) if line else series[-1:], line))
-                unused.pop(line, None) if line else None
-        rows += own
-    between = [_Row(section, line.name, [], line) for line, section in unused.items()]
-    compared_rows = [row for row in rows if row.line]
-    for kept in ([*rows, *between], [*compared_rows, *between], rows, compared_rows or rows):
-        if kept and _table_height(kept) <= MOST_ROWS:
-            break
+    """Those that fit, and how many do not."""
+    findings = report.by_measure[0]
+    between = [_Row(s, line.name, [], line) for s in findings.between for line in s.lines]
+    rows = [row for each in findings.panels for row in _rows_of(each, report, between)]
+    if not any(section.lines for section in findings.panels):
+        rows.sort(key=lambda row: row.line is not None)  # the reference first
+    between = [row for row in between if row.line not in {each.line for each in rows}]
+    headlines = [row for row in rows if row.line] or rows
+    if len(rows) + len(between) <= FEW_ROWS:
+        kept = [*rows, *between]
+    else:
+        kept = rows if _table_height(rows) <= MOST_ROWS else headlines
     while _table_height(kept) > MOST_ROWS:
         kept = kept[:-1]
     return kept, len(rows) + len(between) - len(kept)
+
+
+def _rows_of(section: Section, report: Report, between: Sequence[_Row]) -> Iterator[_Row]:
+    """Its baselines and its headlines. Without headlines, it is set against another variant."""
+    panels = (p for p in report.analysis.study.panels if subject_of(p.any_cell) == section.title)
+    scored = (cell for p in panels for cell in p.all_cells if section.measure in cell.scores)
+    lines = [row.line for row in between if row.line and not section.lines]
+    for name, series in group_by(scored, lambda cell: cell.label.perturbation).items():
+        if name not in {line.name for line in section.lines}:
+            line = next((each for each in lines if _is_score_of(each, series)), None)
+            yield _Row(section, name, _cells_of(line) if line else series[-1:], line)
+    yield from (_Row(section, line.name, _cells_of(line), line) for line in section.lines)
 
 
 def _cells_of(line: Finding) -> list[CellResult]:
@@ -115,6 +118,9 @@ def _show_rows(rows: Sequence[_Row], findings: Findings) -> int:
     if len(ks := {entry["k"] for entry in entries} - {""}) == 1:
         title += f", {'mean over' if ',' in min(ks) else 'at'} k={min(ks)}"
     hidden = {"k"} if len(ks) < 2 else set()
+    if len(sizes := {entry["questions"] for entry in entries}) == 1 and min(sizes):
+        title += f", on {min(sizes)} questions"
+        hidden.add("questions")
     if all(_has_usual_baseline(row) for row in rows):
         hidden.add("against")
         if any(row.line and row.line.comparison.baseline == GOLD for row in rows):
@@ -184,12 +190,17 @@ def _terms(report: Report, rows: Sequence[_Row]) -> Iterator[str]:
 def _notes(findings: Findings, rows: Sequence[_Row]) -> Iterator[str]:
     """The most pressing first. One that several sections share is said once."""
     sections = [*findings.panels, *findings.between]
-    said = [(x.section, f"{x.name}: {x.line.remarks}") for x in rows if x.line and x.line.remarks]
-    said += [(section, text) for section in sections for text in section.cautions]
+    said = [(section, text) for section in sections for text in section.cautions]
+    said += [(x.section, _remark(x.name, x.line)) for x in rows if x.line and x.line.remarks]
     said += [(section, section.spread) for section in sections if section.spread]
     for text, own in group_by(said, lambda both: both[1]).items():
         is_general = len(findings.panels) == 1 or len(own) >= len(findings.panels)
         yield text if is_general else f"{listing(each.title for each, _ in own)}: {text}"
+
+
+def _remark(name: str, line: Finding) -> str:
+    is_plain_prompt = line.comparison.variants and name == NO_DEMOS
+    return f"{line.comparison.variant if is_plain_prompt else name}: {line.remarks}"
 
 
 def _next_step(findings: Findings, has_gaps: bool) -> list[str]:

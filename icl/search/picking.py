@@ -103,8 +103,11 @@ class Picking:
         """A few questions may all be easy, so the leaders answer some more."""
         margin, (count, size) = self.yardstick.margin, SECOND_OPINION
         leaders, questions = leaders[:count], self.search.first(size)
-        if not self._can_afford([*leaders, OWN], questions):
-            return False
+        prompts = [*leaders, OWN] if self.baseline == OWN else leaders
+        while not self._can_afford(prompts, questions):
+            if len(questions) <= size / 2 or len(questions.blocks) == 1:
+                return False
+            questions = questions.first(len(questions) - 1)
         scores = yield from self._score(leaders, questions, 2)
         if not spread_between(scores, 0.5) < margin:
             return False

@@ -69,6 +69,25 @@ def test_a_message_holds_no_terminal_escape(run):
     assert "\x1b" not in str(stopped.value) and "[2J" in str(stopped.value)
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("p.csv", "id,prediction\na,Paris\nb,\n"),
+        ("p.CSV", "My run\n\n ID ;Prediction_Text\r\na;Paris\r\n\r\nb;Oslo\r\n"),
+        ("p.json", '[{"id": "a", "prediction_text": "Paris"}, {"id": "b", "prediction_text": ""}]'),
+    ],
+)
+def test_predictions_come_as_tables_and_in_hugging_faces_form(tmp_path, capsys, name, text):
+    (tmp_path / "d.csv").write_text("id,question,answer\na,France?,Paris\nb,Italy?,Rome\n")
+    (tmp_path / name).write_text(text)
+    main([str(tmp_path / "d.csv"), str(tmp_path / name)])
+    scores = json.loads(capsys.readouterr().out)
+    assert (scores["em"], scores["missing"]) == (50, 0)
+    (tmp_path / "q.csv").write_text("id,guess\na,Paris\n")
+    with pytest.raises(SystemExit, match="needs the columns id and prediction"):
+        main([str(tmp_path / "d.csv"), str(tmp_path / "q.csv")])
+
+
 def test_generated_ids_are_those_of_a_run(run, tmp_path):
     data = "question,answer,context\nQ,a1,P\nQ,a2,P\nR,b,O\nS,c,N\n"
     (tmp_path / "run.csv").write_text(data)

@@ -15,10 +15,11 @@ from tests.server import Reply, Server
 
 def test_two_models_on_two_datasets_fit_one_screen(tmp_path, capsys):
     grid = ["model.name=small-135M,larger-360M", "perturbation=gold,permute,random_word,insert"]
-    data = write_doors(tmp_path, 30, per_passage=2)
-    (tmp_path / "other.jsonl").write_text((tmp_path / "eval.jsonl").read_text())
+    data = write_doors(tmp_path, 300, per_passage=2)
+    other = (tmp_path / "eval.jsonl").read_text().replace("green", "red")
+    (tmp_path / "other.jsonl").write_text(other)
     data[2] += f",{tmp_path / 'other.jsonl'}"
-    run(tmp_path, *data, *grid, "k=0,1,2", "seeds=[0,1]")
+    run(tmp_path, *data, *grid, "k=0,1,2", "seeds=[0,1]", "limit=30")
     lines = capsys.readouterr().out.replace(str(tmp_path), "").splitlines()
     assert len(lines) + sum(len(line.rstrip()) // 101 for line in lines) <= 40
     assert sum("[" in line for line in lines) == 16 and lines[-1].startswith("icl-study settle")

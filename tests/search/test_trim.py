@@ -95,7 +95,7 @@ def test_with_too_few_questions_it_says_so_first_and_exports_the_full_prompt(tmp
     prompt = "Refunds go to billing, errors go to outage.\n\nBe kind.\n\n{{text}}\n"
     run(tmp_path, *files(tmp_path, prompt, size=60), "trim=em")
     said = capsys.readouterr()
-    assert said.err.index("Too few questions for a margin of 3") < said.err.index("Cells:")
+    assert said.err.index("Too few questions for a margin of 3") < said.err.index("without each")
     assert re.search(r"About \d+ more questions", said.out)
     assert (result_of(tmp_path)["outcome"], result_of(tmp_path)["low"]) == ("unconfirmed", None)
     assert (tmp_path / "study/export/prompt.md").read_text() == prompt

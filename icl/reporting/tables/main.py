@@ -41,7 +41,7 @@ def main_table(analysis: Analysis, measure: Measure | None = None) -> Table:
     """Without a measure, each panel has its leading one."""
     rows = list(_rows(analysis, measure))
     ks = sorted({k for row in rows for k in row.cells})
-    return Table(_frame(rows, ks), [_tabular(rows, ks, analysis.options)])
+    return Table(_frame(rows, ks), [_tabular(rows, ks, analysis.options)] if rows else [])
 
 
 def _tabular(found: Sequence[_Row], ks: Sequence[int], options: ReportOptions) -> Tabular:

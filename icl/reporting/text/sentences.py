@@ -173,6 +173,10 @@ def between_sentence(alike: Sequence[Comparison]) -> str:
     """For differences of one direction, such as "permute hurts more with large than with small"."""
     baseline, verb, more, less = direction(alike[0])
     names = list(dict.fromkeys(each.perturbation for each in alike))
+    if baseline is None and not alike[0].panel.cells and (found := alike[0].headline.estimate):
+        measure = alike[0].measure  # only k=0 was run, as with prompt files
+        size = f"{number(abs(found.mean), measure)} {measure.unit} of {measure.label}"
+        return f"{more} scores above {less}, by {size}"
     if baseline is None:
         given = listing(f"with {BASELINES.get(name, name)}" for name in names)
         return f"{more} scores above {less} {given}"

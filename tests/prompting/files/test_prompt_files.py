@@ -75,7 +75,8 @@ def test_parts_are_paragraphs_and_items_and_a_heading_goes_with_its_last():
         ("Subject: ", True),
     ]
     assert "## Rules\n\n- Errors" in file_of(TRIAGE, without=(2,)).messages[0].content
-    assert "Rules" not in file_of(TRIAGE, without=(2, 3, 4)).messages[0].content
+    text = "# Rules\n- a\n- b\n\n# Input\n{{x}}"
+    assert file_of(text, without=(1, 2)).messages[0].content == "# Input\n{{x}}"
 
 
 LINES = ["", "word", "# Head", "- item", "  more", "1. one", "```", "> quote", "<tag>", "</tag>"]
