@@ -10,6 +10,7 @@ from rich.text import Text
 from icl.analysis.cells import CellResult, group_by
 from icl.reporting.build import Report
 from icl.reporting.console import show_table, stdout
+from icl.reporting.text.captions import levels_in_words
 from icl.reporting.text.findings import Finding, Findings, Section
 from icl.reporting.text.notes import incomplete
 from icl.reporting.text.quantities import amount, bill_of, count, listing, number, with_interval
@@ -17,6 +18,7 @@ from icl.reporting.text.sentences import subject_of
 from icl.types import GOLD, NO_DEMOS
 
 SCREEN_LINES, SCREEN_COLUMNS = 40, 100
+_OTHER_LINES = 4  # blank ones, and the count of tokens
 MOST_ROWS, MOST_NOTES = 24, 6
 FEW_ROWS = 14  # a larger table leaves the differences between variants to the sentences
 STYLES = {"helps": "bold blue", "hurts": "bold red", "equivalent": "green", "no_worse": "green"}
@@ -42,7 +44,7 @@ def show_ending(report: Report) -> None:
     last = [f"{incomplete(gaps)}."] if gaps else []
     last += [f"Report: {report.page}", *_next_step(findings, bool(gaps))]
     notes = [*_terms(report, rows), *_notes(findings, rows)]
-    room = SCREEN_LINES - height - 2 - _height([*findings.summary, *last])
+    room = SCREEN_LINES - height - _OTHER_LINES - _height([*findings.summary, *last])
     shown = next((notes[:n] for n in range(MOST_NOTES, 0, -1) if _height(notes[:n]) < room), [])
     more = [
         count(n, noun) for n, noun in ((left_out, "row"), (len(notes) - len(shown), "note")) if n
@@ -192,6 +194,11 @@ def _notes(findings: Findings, rows: Sequence[_Row]) -> Iterator[str]:
     sections = [*findings.panels, *findings.between]
     said = [(section, text) for section in sections for text in section.cautions]
     said += [(x.section, _remark(x.name, x.line)) for x in rows if x.line and x.line.remarks]
+    scored = (row for row in rows if row.cells)
+    levels = {
+        x.section.title: (x.section, levels_in_words(x.cells[0], x.section.measure)) for x in scored
+    }
+    said += [both for both in levels.values() if both[1]]
     said += [(section, section.spread) for section in sections if section.spread]
     for text, own in group_by(said, lambda both: both[1]).items():
         is_general = len(findings.panels) == 1 or len(own) >= len(findings.panels)

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from icl.analysis.cells import Panel
 from icl.reporting.build import Report
-from icl.reporting.console import show_table, stderr, stdout
+from icl.reporting.console import show_table, stdout
 from icl.reporting.ending import STYLES, show_ending
 from icl.reporting.searches.terminal import show_search
 from icl.reporting.text.captions import levels_in_words, method_in_words
@@ -23,7 +23,7 @@ def show_report(report: Report, tokens_computed: int) -> None:
     """The end of a sweep. A warning that the sweep has already given is not given again."""
     for warning in first_warnings(report.warnings):
         logging.getLogger(__name__).warning("%s", warning)
-    stderr.print(f"{tokens_computed:,} tokens computed. The files are in {report.page.parent}")
+    stdout.print(f"\n{tokens_computed:,} tokens computed. The files are in {report.page.parent}")
     show_results(report)
 
 

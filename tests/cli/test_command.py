@@ -43,7 +43,7 @@ def test_every_launcher_and_hash_seed_gives_the_same_results(tmp_path, unbroken,
     assert done.returncode == 0, done.stderr
     assert scores(tmp_path / "study") == scores(unbroken)
     assert predictions(tmp_path / "study") == predictions(unbroken)
-    assert "scripted on sample: EM / F1" in done.stdout
+    assert "scripted on sample: F1, at k=3" in done.stdout
 
 
 def test_a_killed_sweep_resumes_to_the_predictions_of_an_unbroken_one(tmp_path, unbroken):

@@ -23,6 +23,10 @@ def grid_of(experiment, *overrides):
 @pytest.mark.parametrize("option", [f"{g}={name}" for g in GROUPS for name in options_of(g)])
 def test_every_option_composes_into_typed_settings(option):
     group, name = option.split("=")
+    if option == "prompt=file":
+        chosen = settings_of(option, f"prompt.path={CONF.parent / 'examples/triage.md'}")
+        assert (chosen.prompt.name, chosen.k) == ("triage.md", 0)
+        return
     chosen = getattr(settings_of(option, *NEEDED.get(option, [])), group)
     if group == "k":
         assert chosen == int(name)

@@ -31,7 +31,7 @@ def test_the_report_is_rebuilt_from_several_folders_without_torch(tmp_path):
     ]
     command += ["--out", tmp_path / "out", "--margin", "20"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert done.stdout.endswith("\npermute is equivalent to gold.\n")
+    assert "\npermute is equivalent to gold.\n" in done.stdout
     assert (tmp_path / "out/report.html").exists()
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "matplotlib" in imported
@@ -49,7 +49,7 @@ def test_a_reader_that_leaves_does_not_stop_the_report(tmp_path):
 
 
 def test_the_measure_that_is_asked_for_leads(study, capsys):
-    assert main([str(study), "--measure", "em", "--no-figures"]) == 0
+    assert main([str(study), "--measure", "em", "--no-figures", "--details"]) == 0
     assert "tiny on quiz\nThe EM is " in capsys.readouterr().out
     assert (study / "tables/main.md").read_text().startswith("Mean EM by")
 

@@ -17,6 +17,7 @@ from icl.tasks.catalogue import BUILT_IN
 from tests.analysis.synthetic import write_cell
 from tests.reporting import planted
 
+DETAILS = "report.details=true"
 EIGHT = {"seeds": range(8), "n": 300}
 
 
@@ -45,8 +46,8 @@ def test_the_summary_groups_perturbations_by_verdict_and_ends_the_terminal(
     ]
     show_report(built, 0)
     lines = capsys.readouterr().out.splitlines()
-    assert lines[-3:] == summary
-    assert re.fullmatch(rf"mine +gold +−{losses.mine:.1f} \[−.*\] +hurts +8 +300 *", lines[-8])
+    assert lines[-5:] == [*summary, "", f"Report: {built.page}"]
+    assert any(re.fullmatch(rf"mine .* −{losses.mine:.1f} \[−.*\] +hurts *", x) for x in lines)
     assert "equivalent: shown to be within 5 points, the margin." in lines
     assert "tiny on quiz: differences in F1, at k=4" in lines
     assert re.fullmatch(
@@ -70,7 +71,7 @@ def test_where_only_k_varies_its_effect_is_the_headline(
     write_cell(tmp_path, k=16, score=score, **EIGHT)
     show_report(report(measure="em", margin=margin), 0)
     said = capsys.readouterr().out
-    assert re.search(rf"headlines in EM, k=16 against k=2\n.*\n.*\ngold .*\] +{verdict} ", said)
+    assert re.search(rf"\ngold .* k=16 against k=2 .*\] +{verdict}", said)
     assert re.search(rf"^For gold, the largest k {claim}\.$", said, re.MULTILINE)
     assert "For a verdict, add cells" not in said
 
@@ -78,7 +79,7 @@ def test_where_only_k_varies_its_effect_is_the_headline(
 def test_the_terminal_has_the_effect_of_k_beside_other_headlines(tmp_path, report, capsys):
     for k, score in {0: 20, 2: 80, 16: 50}.items():
         write_cell(tmp_path, k=k, score=score, **EIGHT)
-    show_report(report(measure="em"), 0)
+    show_report(report(measure="em", details=True), 0)
     details, headlines = capsys.readouterr().out.split("headlines in EM")
     assert re.search(r"the effect of k in EM, k=16 against k=2\n.*\n.*\ngold .*\] +hurts ", details)
     assert "Gold demonstrations help" in headlines
@@ -175,7 +176,7 @@ def test_a_users_own_measure_can_lead(tmp_path, report, capsys):
     for name, level in {"gold": 60, "permute": 20}.items():
         write_cell(tmp_path, name, score=level, edit=score, measures=["em", "f1", "brevity"])
     show_report(report(measure="brevity"), 0)
-    assert re.search(r"\npermute hurts by [\d.]+ points of brevity.\n$", capsys.readouterr().out)
+    assert re.search(r"\npermute hurts by [\d.]+ points of brevity.\n", capsys.readouterr().out)
 
 
 def test_prompts_that_a_perturbation_could_not_change_are_counted(tmp_path, report, capsys):
@@ -299,7 +300,7 @@ def test_a_choice_task_shows_its_levels_and_its_labels_even_in_blocks(quiz, caps
     rows = [{"question": f"Is {n} fine?", "answers": ["yes" if n % 4 else "no"]} for n in range(48)]
     for name, own in {"quiz": rows[:40], "pool": rows[40:]}.items():
         (quiz / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in own))
-    planted.run("model=agreeable", "task=choice", "k=2", "questions_per_seed=2")
+    planted.run("model=agreeable", "task=choice", "k=2", "questions_per_seed=2", DETAILS)
     (cell,) = load_study([quiz / "study"]).cells
     assert levels_of(cell, BUILT_IN["accuracy"]) == {"chance": 50, "majority": 75}
     assert levels_of(cell, BUILT_IN["macro_f1"]) == {}

@@ -78,7 +78,7 @@ def test_the_papers_table_has_a_short_caption_and_readable_names(tmp_path, repor
 
 
 def test_a_table_without_rows_has_no_file_to_read_and_a_csv_with_its_header(tmp_path, report):
-    write_cell(tmp_path, n=5)
+    write_cell(tmp_path / "one", n=5)
     write_cell(tmp_path / "other", n=5, settings={"model": "big"})
     report()
     assert (tmp_path / "tables/between.tex").exists()

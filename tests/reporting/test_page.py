@@ -25,7 +25,8 @@ def hostile(tmp_path_factory):
     def predict(index, question):
         question["my_own_metric"] = question["f1"]
         if index == 3:
-            question |= {"prediction": SCRIPT, "em": 0.0, "question": "Half a pair: \ud83d?"}
+            question |= {"prediction": SCRIPT, "question": "Half a pair: \ud83d?"}
+            question |= {"em": 0.0, "f1": 0.0}
 
     folder = tmp_path_factory.mktemp("study")
     example = {"id": "q0", "gold_prompt": "Answer: Ada", "prompt": f"Answer: {SCRIPT}"}
@@ -293,7 +294,8 @@ def test_a_rationale_is_shown_under_its_prompt(visit, tmp_path, report):
     steps = "First a long way round,\nand then the long way back.\nSo"
 
     def reason(index, row):
-        row |= {"em": float(not row["changed"]), "raw": f"{steps} {row['changed']}."}
+        row |= dict.fromkeys(("em", "f1"), float(not row["changed"]))
+        row["raw"] = f"{steps} {row['changed']}."
 
     for name in ("gold", "permute"):
         write_cell(tmp_path, name, n=10, edit=reason)

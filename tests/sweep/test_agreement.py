@@ -61,7 +61,7 @@ def test_unlabelled_inputs_show_which_edit_changed_the_answers(tmp_path, capsys)
     }
     found = between(tmp_path)
     assert found.keys() == {"edited", "reworded"}  # and not the two with each other
-    assert (found["edited"].difference, found["edited"].verdict) == (-20, "hurts")
+    assert (found["edited"].difference, found["edited"].verdict) == (-20, "lower")
     assert found["reworded"].difference == 0
     assert len(ASKED) == 4 * 60  # the full prompt is asked twice
 

@@ -112,8 +112,8 @@ def test_the_sentence_and_the_tables_name_a_k_that_is_left_out(tmp_path, capsys)
     grid = [*write_doors(tmp_path, 60), "perturbation=gold,permute"]
     run(tmp_path, *grid, "k=1,2", "model.loss=0.6")
     run(tmp_path, *grid, "k=3", "model.loss=0.6", "seeds=0")
-    sentence = capsys.readouterr().out.splitlines()[-1]
-    assert sentence.startswith("permute hurts by") and sentence.endswith("(without k=1 and 3).")
+    sentence = capsys.readouterr().out.rpartition("\npermute hurts by")[2].partition("\n")[0]
+    assert sentence.endswith("(without k=1 and 3).")
     assert "↓, without k=1 and 3 |" in text(tmp_path, "tables/main.md")
     for name in ("tables/headlines.csv", "tables/headlines.md", "report.html"):
         assert "without k=1, which lacks evidence; without k=3, which lacks seeds" in text(
@@ -135,7 +135,7 @@ def test_unequal_refusals_withhold_an_equivalence_and_are_shown(tmp_path, capsys
     assert (row.difference, row.verdict) == (0, "inconclusive") and "withheld" in row.note
     assert sorted(icl.load(tmp_path / "study").summary.unanswered_share) == [0, 54]
     printed = capsys.readouterr().out
-    assert "(54% unanswered)" in printed and "To settle" not in printed
+    assert "54% of a cell's questions went unanswered" in printed and "settle 1" not in printed
     assert "is inconclusive (withheld, as unanswered questions could overturn" in printed
     for name in ("tables/main.md", "tables/cells.md", "report.html", "summary.csv"):
         assert "54% unanswered" in text(tmp_path, name)
@@ -202,7 +202,7 @@ def test_replies_that_stay_cut_are_shown_and_withhold_what_they_could_overturn(
     row = headline(run_ruled(tmp_path, rule, *data, "task=reasoning", "k=0,2"), "gold", "accuracy")
     assert (row.verdict, "withheld" in row.note) == (verdict, verdict == "inconclusive")
     assert icl.load(tmp_path / "study").summary.cut_share.tolist() == [cut, 0]
-    assert f"({cut}% cut)" in capsys.readouterr().out
+    assert f"{cut}% of a cell's replies ran out of room" in capsys.readouterr().out
     assert f"{cut}% cut" in text(tmp_path, "tables/main.md")
 
 
@@ -259,7 +259,7 @@ def test_the_effect_of_k_rests_on_the_prompts_that_differ(tmp_path, capsys):
     row = k_effect(tmp_path)
     assert (row.difference, row.verdict, row.n) == (100, "helps", 20)
     assert "on the 60 of 600 prompts that differ" in row.note
-    assert capsys.readouterr().out.endswith("against the smallest (k=6 showed 3).\n")
+    assert "against the smallest (k=6 showed 3).\n" in capsys.readouterr().out
 
 
 def test_a_prompt_with_no_room_for_demonstrations_says_nothing_of_their_gain(tmp_path):

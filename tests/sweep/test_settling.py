@@ -230,7 +230,7 @@ def test_wandb_gets_one_run_for_a_cell_of_blocks(tmp_path):
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
-        ("settle=f2", "Available: em, f1"),
+        ("settle=f2", "Available: agreement, em, f1"),
         ("settle=logprob", "add logprob=true"),
         ("settle=em seeds=[1,2]", "chooses the seeds"),
         ("settle=em k=0", "a k above 0, or two models"),

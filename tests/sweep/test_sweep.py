@@ -167,7 +167,7 @@ def test_an_unanswered_question_blocks_its_cell_until_it_is_excluded(tmp_path, f
 
 def test_one_failing_cell_does_not_stop_the_others(tmp_path):
     faulty = ["model.fault=bug", "model.trigger='Q: '", "limit=2", "seeds=0"]
-    with pytest.raises(UserError, match="gold k=4: ZeroDivisionError"):
+    with pytest.raises(UserError, match="gold k=4 prompt=short: ZeroDivisionError"):
         run(tmp_path, "prompt=short,default", *faulty)
     assert [r.about.settings["prompt"] for r in find_records(tmp_path)] == ["default"]
     assert "ZeroDivisionError" in (tmp_path / "study" / "report.html").read_text()

@@ -83,7 +83,8 @@ class Server(ThreadingHTTPServer):
         project, run_id = variables.get("project"), variables.get("name")
         run = self.runs.setdefault((project, run_id), {})
         run |= {key: value for key, value in variables.items() if value is not None}
-        home = {"id": "p", "name": project, "entity": {"id": "e", "name": "team"}}
+        owner = variables.get("entity") or "team"
+        home = {"id": "p", "name": project, "entity": {"id": "e", "name": owner}}
         return {"upsertBucket": {"bucket": {"id": run_id, "name": run_id, "project": home}}}
 
     def stream(self, path, files):

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 
 ONLINE, OFFLINE = "wandb.mode=auto", "wandb.mode=offline"
 SMALL = ("seeds=0", "limit=4")
-MINE = ("perturbation=permute", "perturbation._target_=edited.change")
+MINE = ("perturbation=random_answer", "perturbation._target_=edited.change")
 
 
 def write_perturbation(folder, answer):
@@ -128,7 +128,9 @@ def test_each_run_has_its_cells_verdicts_as_they_change_and_the_summary_has_the_
         names = [f"f1_vs_no_demos{part}" for part in ("", "_low", "_high", "_verdict")]
         for each in server.shown("cell"):
             row = rows[each.config["cell_id"]]
-            assert [each.summary.get(name) for name in names] == [row[x] or None for x in names]
+            assert [each.summary.get(name) for name in names] == [
+                None if row[name] == "" else row[name] for name in names
+            ]
 
     grid = ("limit=30", ONLINE)
     agrees_with(run(tmp_path, *grid, "k=0,1", "seeds=0", table="summary"))

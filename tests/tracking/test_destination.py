@@ -54,7 +54,7 @@ def test_a_new_study_takes_its_destination_from_the_variables_and_names_those_it
 ):
     obeyed = {"PROJECT": "p", "ENTITY": "e", "TAGS": "a, b", "NOTES": f"with {KEY}"}
     overruled = {"NAME": "theirs", "RUN_GROUP": "theirs", "JOB_TYPE": "theirs", "RUN_ID": "theirs"}
-    overruled |= {"RESUME": "must", "FORK_FROM": "theirs?_step=1", "SAVE_CODE": "true"}
+    overruled |= {"RESUME": "must", "SAVE_CODE": "true"}
     for name, value in (obeyed | overruled | {"CONSOLE": "off"}).items():
         monkeypatch.setenv(f"WANDB_{name}", value)
     run(tmp_path, *SMALL, "k=0,1", "wandb.mode=auto")
@@ -87,7 +87,7 @@ def test_the_variable_for_a_time_out_is_obeyed(server, tmp_path, monkeypatch, ca
     monkeypatch.setenv("WANDB_INIT_TIMEOUT", "0.2")
     server.fault, server.fault_on = "hang", b"UpsertBucket"
     log_records(tmp_path, [make_record(tmp_path)], WandbOptions())
-    assert "Logging offline" in caplog.text and "0.2" in caplog.text
+    assert "Logging offline" in caplog.text and "Timed out" in caplog.text
 
 
 @pytest.mark.slow

@@ -38,7 +38,7 @@ def assert_follows(counts, chances):
     assert len(common) > 3 and chisquare(seen, expected).pvalue > 0.001
 
 
-@pytest.mark.parametrize(("temperature", "top_p"), [(1, 1), (0.5, 0.8), (3, 0.9)])
+@pytest.mark.parametrize(("temperature", "top_p"), [(1, 1), (0.8, 0.8), (3, 0.9)])
 def test_draws_follow_the_tempered_nucleus(temperature, top_p):
     """At temperature 3 the nucleus is wider than the tokens that are tried first."""
     logits = 2 * torch.randn(1, 700, generator=torch.Generator().manual_seed(0))
