@@ -19,13 +19,13 @@ from icl.types import GOLD, NO_DEMOS
 
 SCREEN_LINES, SCREEN_COLUMNS = 40, 100
 _OTHER_LINES = 4  # blank ones, and the count of tokens
-MOST_ROWS, MOST_NOTES = 24, 6
+MOST_ROWS, MOST_NOTES = 20, 6
 FEW_ROWS = 14  # a larger table leaves the differences between variants to the sentences
 STYLES = {"helps": "bold blue", "hurts": "bold red", "equivalent": "green", "no_worse": "green"}
 STYLES |= {"higher": "bold", "lower": "bold"}
 _TERMS = {
-    "equivalent": "equivalent: within {}.",
-    "no_worse": "no_worse: less than {} lower.",
+    "equivalent": "equivalent: shown to be within {}, the margin.",
+    "no_worse": "no_worse: shown to lose less than {}, the margin.",
     "inconclusive": "inconclusive: not decided yet, which does not mean no effect.",
 }
 
@@ -49,7 +49,7 @@ def show_ending(report: Report) -> None:
     more = [
         count(n, noun) for n, noun in ((left_out, "row"), (len(notes) - len(shown), "note")) if n
     ]
-    shown += [f"The report also has {listing(more)}, as does report.details=true."] if more else []
+    shown += [f"Left to the report, or to report.details=true: {listing(more)}."] if more else []
     for text in shown:
         stdout.print(text, style="dim")
     stdout.print("", *findings.summary, "", sep="\n", style="bold")
@@ -194,11 +194,8 @@ def _notes(findings: Findings, rows: Sequence[_Row]) -> Iterator[str]:
     sections = [*findings.panels, *findings.between]
     said = [(section, text) for section in sections for text in section.cautions]
     said += [(x.section, _remark(x.name, x.line)) for x in rows if x.line and x.line.remarks]
-    scored = (row for row in rows if row.cells)
-    levels = {
-        x.section.title: (x.section, levels_in_words(x.cells[0], x.section.measure)) for x in scored
-    }
-    said += [both for both in levels.values() if both[1]]
+    for section, _, cells, _ in {row.section.title: row for row in rows if row.cells}.values():
+        said += [(section, text)] if (text := levels_in_words(cells[0], section.measure)) else []
     said += [(section, section.spread) for section in sections if section.spread]
     for text, own in group_by(said, lambda both: both[1]).items():
         is_general = len(findings.panels) == 1 or len(own) >= len(findings.panels)

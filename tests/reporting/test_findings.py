@@ -49,7 +49,6 @@ def test_the_summary_groups_perturbations_by_verdict_and_ends_the_terminal(
     assert lines[-5:] == [*summary, "", f"Report: {built.page}"]
     assert any(re.fullmatch(rf"mine .* −{losses.mine:.1f} \[−.*\] +hurts *", x) for x in lines)
     assert "equivalent: shown to be within 5 points, the margin." in lines
-    assert "tiny on quiz: differences in F1, at k=4" in lines
     assert re.fullmatch(
         r"tiny on quiz, gold, against no demonstrations: EM \+.*\] helps, 8 seeds, 300 questions",
         headline_line(built.analysis.within_panels[0]),

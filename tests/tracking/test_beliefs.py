@@ -144,7 +144,7 @@ def test_each_run_has_its_cells_verdicts_as_they_change_and_the_summary_has_the_
 
     shutil.rmtree(next(tmp_path.glob("study/cells/*/*/no_demos*")))
     upload(tmp_path)  # it finds the report behind the records
-    assert first.summary["f1_vs_no_demos_verdict"] is None
+    assert first.summary.get("f1_vs_no_demos_verdict") is None
     assert len(server.shown("summary")[0].table("summary")) == 2
 
 

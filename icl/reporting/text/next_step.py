@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from icl.analysis.analysis import Analysis
 from icl.analysis.cells import CellResult, Panel, Study, group_by
-from icl.analysis.comparisons import Comparison
+from icl.analysis.comparisons import GROUPS, Comparison
 from icl.analysis.loading import recorded_options
 from icl.analysis.notes import WouldSettle
 from icl.analysis.options import ReportOptions, margin_key
@@ -41,9 +41,7 @@ def next_step(
         aims.append(f"add the missing {listing(missing)} cells")
     if pursued:
         price = f" (roughly {cost(*needs)})" if len(needs) == len(pursued) else ""
-        lesser = sum(each not in headlines for each in pursued)
-        beyond = f", {lesser} beyond the headlines" if lesser else ""
-        aims.append(f"settle {count(len(pursued), 'open verdict')}{beyond}{price}")
+        aims.append(f"settle {_counted(pursued, headlines)}{price}")
     if not aims:
         return None
 
@@ -56,6 +54,18 @@ def next_step(
         commands.append(shlex.join(["icl-study", "settle", str(folder.absolute()), *settings]))
     doubtful = sum(need.is_a_guess for need in needs)
     return NextStep(f"To {listing(aims)}", " && ".join(commands), pursued, doubtful)
+
+
+def _counted(pursued: Sequence[Comparison], headlines: Sequence[Comparison]) -> str:
+    """The first number is one that a reader can find in the table."""
+    between = group_by(
+        (c for c in pursued if c.variants), lambda c: c.variants and c.variants.group
+    )
+    own = sum(each in headlines and not each.variants for each in pursued)
+    kinds = {"": own} | {f" between {GROUPS[str(key)]}": len(x) for key, x in between.items()}
+    kinds[" beyond the headlines"] = len(pursued) - sum(kinds.values())
+    (first, number), *rest = ((where, number) for where, number in kinds.items() if number)
+    return listing([count(number, "open verdict") + first, *(f"{n}{where}" for where, n in rest)])
 
 
 def resume_command(study: Study, out_dir: Path) -> str:
