@@ -51,3 +51,10 @@ def pytest_configure(config):
 def heed_ctrl_c():
     """A background job ignores Ctrl-C, and the processes that tests start would inherit that."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("network"):
+            item.add_marker(pytest.mark.slow)

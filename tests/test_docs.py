@@ -16,6 +16,8 @@ from tests.options import options_of
 from tests.planted import headline
 from tests.scripted import CONF, ROOT, run
 
+pytestmark = pytest.mark.slow
+
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 NEEDS_MORE = re.compile(r"\b(model|dataset|data_dir|experiment|logprob)\b")
 

@@ -5,8 +5,12 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 import icl
 from tests.scripted import ROOT, environment, predictions, scores
+
+pytestmark = pytest.mark.slow
 
 
 def python(folder, *arguments):

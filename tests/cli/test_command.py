@@ -14,6 +14,8 @@ from tests.planted import write_doors
 from tests.scripted import ROOT, command, environment, launch, predictions, run, scores
 from tests.tracking.offline import read_runs
 
+pytestmark = pytest.mark.slow
+
 GRID = ["perturbation=gold,random_word", "k=0,3", "limit=20"]
 
 

@@ -23,6 +23,8 @@ from tests.options import options_of
 from tests.planted import icl_study
 from tests.scripted import CONF, ROOT, run
 
+pytestmark = pytest.mark.slow
+
 SMALL = f"-cd {CONF} model=scripted limit=2 seeds=0 wandb.mode=disabled report.figures=false"
 CALLBACK = """
 from hydra.experimental.callback import Callback
@@ -261,7 +263,6 @@ def test_results_go_to_hydras_folder_and_a_callback_of_the_users_is_called(type_
     assert Path("ended").read_text() == ".." and not Path("runs").exists()
 
 
-@pytest.mark.slow
 def test_a_worker_in_another_process_finds_the_callback(type_in, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     assert type_in(f"-m {SMALL} {HOOK} +hydra/launcher=submitit_local hydra.sweep.dir=a") == 0

@@ -4,6 +4,8 @@ import pytest
 from icl.cli.configuring.overrides import CONF, expand
 from tests.options import options_of, settings_of
 
+pytestmark = pytest.mark.slow
+
 NEEDED = {
     "model=hf": ["model.name=some/model"],
     "dataset=file": ["dataset.eval=questions.csv"],

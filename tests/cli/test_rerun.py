@@ -8,6 +8,8 @@ import icl
 from tests.planted import icl_study, run, run_ruled, write_doors
 from tests.scripted import CONF, ROOT, defaults, environment, predictions
 
+pytestmark = pytest.mark.slow
+
 KEY = "q7Zr41mXw09bLk3D"
 QUIETLY = {"env": environment(), "capture_output": True, "text": True}
 FILES = {

@@ -31,6 +31,8 @@ from tests.released.test_identities import HERE as RELEASED
 from tests.scripted import ASKED, CONF, ROOT, environment
 from tests.server import Server
 
+pytestmark = pytest.mark.slow
+
 GRID = ["perturbation=gold,permute", "k=0,2"]
 CONTAINS = ["+metrics.has=contains.contains", "--config-dir", ROOT / "examples"]
 

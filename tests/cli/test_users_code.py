@@ -11,6 +11,8 @@ from tests.planted import icl_study, run, write_doors
 from tests.scripted import ROOT
 from tests.server import Server
 
+pytestmark = pytest.mark.slow
+
 BACKEND = '''
 from dataclasses import dataclass
 from pathlib import Path

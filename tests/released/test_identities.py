@@ -17,6 +17,8 @@ import icl
 from icl import report
 from tests.released.parrot import ASKED
 
+pytestmark = pytest.mark.slow
+
 HERE = Path(__file__).parent
 PINNED = json.loads((HERE / "identities.json").read_text(encoding="utf-8"))
 FIELDS = ["cell_id", "model_identity", "data_fingerprint", "questions_fingerprint"]

@@ -16,6 +16,8 @@ import icl
 from icl import report, study
 from tests.released.parrot import ASKED
 
+pytestmark = pytest.mark.slow
+
 ARCHIVE = Path(__file__).parent / "684e735.tar.xz"
 STUDIES = ["short_answer", "choice", "reasoning", "long_answer", "settled"]
 

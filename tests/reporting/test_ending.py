@@ -22,9 +22,8 @@ def test_two_models_on_two_datasets_fit_one_screen(tmp_path, capsys):
     run(tmp_path, *data, *grid, "k=0,1,2", "seeds=[0,1]", "limit=30")
     lines = capsys.readouterr().out.replace(str(tmp_path), "").splitlines()
     assert len(lines) + sum(len(line.rstrip()) // 101 for line in lines) <= 40
-    assert sum("] " in line for line in lines) == 1 + 16 and lines[-1].startswith(
-        "icl-study settle"
-    )
+    assert sum("] " in line for line in lines) == 1 + 16
+    assert re.match(r"To settle 14 open verdicts and \d+ between models", lines[-2])
     assert all(len(line.rstrip()) <= 100 for line in lines if "[" in line)
 
 

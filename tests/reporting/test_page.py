@@ -14,6 +14,8 @@ from icl.reporting.build import write_report
 from tests.analysis.synthetic import write_cell
 from tests.reporting import planted
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = "</script><script>window.ran = true</script><img src=x onerror='window.ran = true'>"
 PILOT = ["perturbation=gold,random_word,repeat", "k=0,2", "limit=20", "model.window=90"]
 

@@ -11,6 +11,8 @@ from tests.replying import replies
 from tests.scripted import launch, run
 from tests.search.router import result_of
 
+pytestmark = pytest.mark.slow
+
 GRID = ["k=2", "pick=em", "max_requests=1200"]
 
 

@@ -14,6 +14,8 @@ from tests.scripted import run
 from tests.search.router import HARMFUL, IDLE, NEEDED, REDUNDANT, files, result_of, route
 from tests.server import Server
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def routes(monkeypatch):

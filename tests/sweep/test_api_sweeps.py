@@ -13,6 +13,8 @@ import pytest
 from icl.hashing import generator
 from tests.server import Reply, Server, choice, error
 
+pytestmark = pytest.mark.slow
+
 LAUNCH = Path(__file__).parents[2] / "launch.py"
 KEY = "token-0123456789abcdef"
 

@@ -12,6 +12,8 @@ from icl.errors import UserError
 from tests.planted import ASKED, headline, icl_study, run, run_ruled, write_doors
 from tests.server import Server
 
+pytestmark = pytest.mark.slow
+
 
 def fair(prompt):
     golds, said = (json.loads(re.search(rf"^{x}: (.*)", prompt, re.M)[1]) for x in _LINES)

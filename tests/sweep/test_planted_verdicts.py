@@ -12,6 +12,8 @@ from icl.sweep.strategies.settle import Settle
 from tests.planted import chance, headline, icl_study, run, run_ruled, write_doors
 from tests.scripted import ASKED
 
+pytestmark = pytest.mark.slow
+
 PAIR = ["perturbation=gold,random_answer", "k=2"]
 REFUSED = Completion("", "refused")
 

@@ -15,6 +15,8 @@ from tests.planted import Killed, headline, icl_study, planted_answer, run, writ
 from tests.scripted import ASKED, launch
 from tests.server import DROP, Server, choice, error
 
+pytestmark = pytest.mark.slow
+
 KEY = "q7Zr41mXw09bLk3D"
 PRICES = ["model.price_in=0", "model.price_out=100"]
 

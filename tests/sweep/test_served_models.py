@@ -10,6 +10,8 @@ from tests.scripted import run
 from tests.server import Server, choice
 from tests.standins import LlamaCpp, OpenRouter, Vllm
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def sweep(tmp_path, monkeypatch):

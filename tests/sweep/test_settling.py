@@ -17,6 +17,8 @@ from tests.planted import headline, icl_study, run, run_until_killed, tables, wr
 from tests.scripted import ASKED, launch
 from tests.tracking.offline import read_runs
 
+pytestmark = pytest.mark.slow
+
 # `insert` changes the prompts and nothing else, so it is the null effect.
 GRID = ["perturbation=random_answer,insert", "k=2", "settle=em", "report.margin=4"]
 

@@ -17,6 +17,8 @@ from icl.sweep.strategies.strategy import Round, Strategy
 from tests.planted import headline, icl_study, run, run_until_killed, write_doors
 from tests.scripted import ASKED, CONF, environment, launch
 
+pytestmark = pytest.mark.slow
+
 WORK = (
     "import sys, pathlib; from icl.sweep.board import Board;"
     "from icl.sweep.worker import run_order; run_order(Board(pathlib.Path(sys.argv[1])), 0)"

@@ -12,6 +12,8 @@ from icl.storage.holdings import find_records
 from tests.scripted import ASKED, predictions, read_lines, run
 from tests.tracking.offline import read_runs
 
+pytestmark = pytest.mark.slow
+
 
 def write_data(folder, answer="Rome"):
     for name, count in (("train", 6), ("eval", 4)):

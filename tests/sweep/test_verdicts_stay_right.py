@@ -11,6 +11,8 @@ from icl import report
 from tests.planted import headline, icl_study, run, write_doors
 from tests.scripted import ASKED, CONF
 
+pytestmark = pytest.mark.slow
+
 PERTURBATION = """
 from dataclasses import replace
 from icl import perturbation

@@ -11,6 +11,8 @@ from icl.errors import UserError
 from icl.tasks.replies import algebra
 from tests.tasks.test_final_answers import is_right
 
+pytestmark = pytest.mark.slow
+
 LINES = Path(__file__).with_name("math-answers.txt").read_text().splitlines()[1:]
 PAIRS = {
     (gold, answer): is_equal

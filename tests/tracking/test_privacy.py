@@ -17,6 +17,8 @@ from tests.scripted import launch, run
 from tests.tracking.offline import read_runs
 from tests.tracking.studies import SAMPLE, log_records, log_tables, make_record
 
+pytestmark = pytest.mark.slow
+
 OFFLINE = "wandb.mode=offline"
 PRESET = {"_target_": "icl.data.hub.HubOrFolder", "name": "rajpurkar/squad", "data_dir": None}
 

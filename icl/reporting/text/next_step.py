@@ -1,6 +1,7 @@
 """The two commands that a report suggests: `icl-study settle` and `icl-study resume`."""
 
 import shlex
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -58,11 +59,9 @@ def next_step(
 
 def _counted(pursued: Sequence[Comparison], headlines: Sequence[Comparison]) -> str:
     """The first number is one that a reader can find in the table."""
-    between = group_by(
-        (c for c in pursued if c.variants), lambda c: c.variants and c.variants.group
-    )
+    between = Counter(GROUPS[each.variants.group] for each in pursued if each.variants)
     own = sum(each in headlines and not each.variants for each in pursued)
-    kinds = {"": own} | {f" between {GROUPS[str(key)]}": len(x) for key, x in between.items()}
+    kinds = {"": own} | {f" between {name}": number for name, number in between.items()}
     kinds[" beyond the headlines"] = len(pursued) - sum(kinds.values())
     (first, number), *rest = ((where, number) for where, number in kinds.items() if number)
     return listing([count(number, "open verdict") + first, *(f"{n}{where}" for where, n in rest)])

@@ -21,6 +21,8 @@ from tests.backends.hf.tiny import (
 )
 from tests.scripted import predictions, run
 
+pytestmark = pytest.mark.slow
+
 SLIDING = {**LLAMA_LIKE, "head_dim": 8, "sliding_window": 10}
 MIXED = {**SLIDING, "layer_types": ["sliding_attention", "full_attention"]}
 SERVED = {

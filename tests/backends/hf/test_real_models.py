@@ -9,6 +9,8 @@ from icl.cells.job import Job
 from tests.options import settings_of
 from tests.scripted import run
 
+pytestmark = pytest.mark.network
+
 GPT2, INSTRUCT = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 ON_CPU = ("model.device=cpu", "model.max_new_tokens=12")
 
