@@ -54,7 +54,7 @@ class World:
         luck = random.Random(f"{self.seed} {shown} {door}")
         ease = luck if luck.random() < BY_CHANCE else random.Random(f"{self.seed} door {door}")
         said = f"c{door}" if ease.random() < USUAL + self.gain(shown) else "unknown"
-        return f"[[ ## answer ## ]]\n{said}\n\n[[ ## completed ## ]]" if "[[ ##" in prompt else said
+        return json.dumps({"answer": said}) if "JSON" in prompt else said
 
     @cached_property
     def _worths(self) -> list[float]:
@@ -74,7 +74,7 @@ def with_dspy(world: World, server: Server) -> Outcome:
 
     logging.getLogger("dspy").setLevel(logging.ERROR)
     lm = dspy.LM("openai/m", api_base=server.url, api_key="none", model_type="chat", cache=False)
-    dspy.configure(lm=lm, disable_history=True)
+    dspy.configure(lm=lm, adapter=dspy.JSONAdapter(), disable_history=True)
     pool = [dspy.Example(**row(door)).with_inputs("question") for door in range(POOL)]
     search = dspy.BootstrapFewShotWithRandomSearch(
         metric=lambda example, prediction, trace=None: prediction.answer == example.answer,
