@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 
 import icl
+from icl.data.question_sets import guides_of, questions_in
 from icl.errors import UserError
+from icl.types import QuestionSet
 from tests.planted import ASKED, chance, icl_study, run_ruled, write_doors
 from tests.replying import replies
 from tests.scripted import launch, run
@@ -102,3 +104,15 @@ def test_a_mistake_costs_nothing(tmp_path, overrides, message):
     with pytest.raises(UserError, match=message):
         run_ruled(tmp_path, choosy, *write_doors(tmp_path), "pick=em", *overrides)
     assert not ASKED
+
+
+def test_a_large_pool_is_searched_where_it_is_like_the_questions_that_confirm_nothing():
+    def examples(style, numbers):
+        return [icl.Example(f"{style} {n}", f"{style} thing{n}", ("a",)) for n in numbers]
+
+    pool = [*examples("what is", range(700)), *examples("name a", range(700, 2800))]
+    dataset = icl.Dataset("d", pool, examples("what is", range(3000, 3400)), "", False, "en", None)
+    searched = questions_in(dataset, QuestionSet.POOL)
+    assert len(set(searched)) == 600 and all(x.question.startswith("what is") for x in searched)
+    confirming = set(questions_in(dataset, QuestionSet.EVALUATION))
+    assert len(confirming) == 300 and confirming.isdisjoint(guides_of(dataset))
