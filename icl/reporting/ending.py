@@ -187,6 +187,8 @@ def _terms(report: Report, rows: Sequence[_Row]) -> Iterator[str]:
     margin, verdicts = " or ".join(dict.fromkeys(margins)), {line.verdict for line in lines}
     if terms := [text.format(margin) for verdict, text in _TERMS.items() if verdict in verdicts]:
         yield " ".join(terms)
+    if any(len({c.questions_asked for c in x.comparison.headline.cells}) > 1 for x in lines):
+        yield "A score is on all of its cell's questions; a difference, on those that both had."
 
 
 def _notes(findings: Findings, rows: Sequence[_Row]) -> Iterator[str]:

@@ -16,8 +16,10 @@ def spread_sentence(panel: Panel, measure: Measure) -> str:
     worst, best, std, own = (
         number(each, measure) for each in (found.worst, found.best, found.std, found.draw_std)
     )
+    cause = f"of which about {own} is the {kind}’ own and the rest is chance in the questions"
+    if not round(found.draw_std, 1):
+        cause = "which chance in the questions explains"
     return (
         f"{len(cell.counted)} {kind} at k={cell.k} score from {worst} (seed {found.worst_seed}) to "
-        f"{best} (seed {found.best_seed}){size}. Their SD is {std}, of which about {own} is the "
-        f"{kind}’ own and the rest is chance in the questions."
+        f"{best} (seed {found.best_seed}){size}. Their SD is {std}, {cause}."
     )
