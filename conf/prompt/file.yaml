@@ -6,6 +6,6 @@ defaults:
 prompt:
   _target_: icl.prompting.files.prompt_file.PromptFile
   path: null  # a text (.md, .txt), or chat messages (.json, .yaml); required
-  answer: null  # how a drawn demonstration's answer is written, with {{answer}}; null is the bare answer
+  answer: null  # how a drawn demonstration's answer is written, with {{answer}}; null is bare, or JSON with task.field
   without: []  # parts to leave out, by number; dry_run=true lists them
   keep: []  # parts that trim never cuts

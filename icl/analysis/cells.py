@@ -158,12 +158,19 @@ class CellResult:
     @cached_property
     def bill(self) -> Bill:
         """Of all its answers, as if none came from icl's own cache. A judge's are apart."""
-        tokens = [(t.tokens_prompt, t.tokens_generated, t.tokens_cached) for t in self.totals]
+        # Seeds with the same prompts share their answers, unless each is a new sample.
+        own = {(r.sources, r.about.sample): r.totals for r in self.records.values()}.values()
+        tokens = [(t.tokens_prompt, t.tokens_generated, t.tokens_cached) for t in own]
         read, written, cached = map(sum, zip(*tokens, strict=True))
         model = max(self.records.values(), key=Record.finished_at).about.config.get("model", {})
         prices = [model.get(f"price_{name}") for name in ("in", "out", "cached")]
         money = math.nan if None in prices[:2] else Prices(*prices).of(read, written, cached)
         return Bill(read, written, cached, money)
+
+    @property
+    def is_own_prompt(self) -> bool:
+        """A prompt file as it stands, which may well have examples though k is 0."""
+        return "prompt.content" in self.settings and not self.k
 
     @property
     def not_json(self) -> float | None:

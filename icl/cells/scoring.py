@@ -10,7 +10,7 @@ from icl.prompting.builder import Head, Prompt
 from icl.storage.schema import Control, Prediction, Totals
 from icl.tasks.catalogue import RESERVED_NAMES
 from icl.tasks.measure import LOGPROB, Answer, Measure
-from icl.tasks.task import NOT_JSON, Question, Task
+from icl.tasks.task import IS_JSON, Question, Task
 from icl.text import holds_answer, normalize
 from icl.types import Completion, Dataset, Example, Request
 
@@ -92,10 +92,10 @@ class Scorer:
     ) -> list[str]:
         """What looks odd in one seed's answers. Each reads on from "MODEL on DATASET: "."""
         answered = [row for row in rows if row.prediction is not None]
-        if count := self.task.json_facts(answered).get(NOT_JSON):
+        if odd := [row.raw for row in answered if self.task.field and not row.further[IS_JSON]]:
             return [
-                f"{count} of one seed's {len(answered)} replies are not JSON with the field "
-                f"'{self.task.field}', and count as wrong (see `not_json` and `raw`)."
+                f"{len(odd)} of one seed's {len(answered)} replies are not JSON with the field "
+                f"'{self.task.field}', and count as wrong. One is: {odd[0]!r:.120}"
             ]
         return self.task.warnings(answered, self.dataset, is_chat, k)
 

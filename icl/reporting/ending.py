@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from icl.analysis.cells import CellResult, group_by
+from icl.analysis.cells import CellResult, Study, group_by
 from icl.reporting.build import Report
 from icl.reporting.console import show_table, stdout
 from icl.reporting.text.captions import levels_in_words
@@ -42,7 +42,7 @@ def show_ending(report: Report) -> None:
     rows, left_out = _rows(report)
     height = _show_rows(rows, findings)
     last = [f"{incomplete(gaps)}."] if gaps else []
-    last += [f"Report: {report.page}", *_next_step(findings, bool(gaps))]
+    last += [f"Report: {report.page}", *_next_step(findings, report.analysis.study)]
     notes = [*_terms(report, rows), *_notes(findings, rows)]
     room = SCREEN_LINES - height - _OTHER_LINES - _height([*findings.summary, *last])
     shown = next((notes[:n] for n in range(MOST_NOTES, 0, -1) if _height(notes[:n]) < room), [])
@@ -160,7 +160,7 @@ def _entries(row: _Row, is_alone: bool) -> dict[str, str]:
     tokens, money = bill_of(cells) if cells else ("", "")
     ks = [cell.k for cell in (_cells_of(line) if line else cells)]
     return {
-        "": row.name,
+        "": str(cells[0].settings["prompt"]) if cells and cells[0].is_own_prompt else row.name,
         "k": ",".join(map(str, ks)) if any(ks) else "",
         "score [95%]" if is_alone else "score": score,
         "tokens": tokens,
@@ -209,11 +209,14 @@ def _remark(name: str, line: Finding) -> str:
     return f"{line.comparison.variant if is_plain_prompt else name}: {line.remarks}"
 
 
-def _next_step(findings: Findings, has_gaps: bool) -> list[str]:
+def _next_step(findings: Findings, study: Study) -> list[str]:
     if step := findings.next_step:
         return [f"{step.purpose}:", step.command]
-    if findings.lines or has_gaps:
+    if findings.lines or study.gaps:
         return []
+    if all(cell.is_own_prompt for cell in study.cells):
+        name = findings.panels[0].measure.name if findings.panels else "MEASURE"
+        return [f"To shorten it, add trim={name}. To compare two files: icl -m prompt.path=A,B ..."]
     return ["For a verdict, add cells to compare with: another prompt, or gold at a k above 0."]
 
 

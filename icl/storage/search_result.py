@@ -77,6 +77,7 @@ class SearchResult(Difference):
     look: int  # at the confirmation set
     unknown: int = 0  # answers there that only one prompt gave, and that count against the export
     files: dict[str, str]  # the export, by name
+    is_sampled: bool = False
     caveat: str | None = None  # what else it takes to send the very requests that were confirmed
     evidence: str  # a fingerprint of the records' scores, which shows when they have changed
 

@@ -15,6 +15,7 @@ from icl.storage.cache import PredictionCache
 from icl.storage.records import DamagedRecord, Record, read_record
 from icl.sweep import terminal
 from icl.sweep.cost import Cost
+from icl.sweep.rounds import Tally
 from icl.types import Dataset
 
 _SAMPLE = 200  # questions, for a dry run
@@ -30,20 +31,22 @@ def unjudged(assignments: Sequence[Assignment]) -> Iterator[tuple[Record, Datase
 
 
 def judge_records(
-    work: Sequence[tuple[Record, Dataset]], settings: JobSettings
+    work: Sequence[tuple[Record, Dataset]], settings: JobSettings, tally: Tally
 ) -> list[tuple[Record, str]]:
     """The records that stay without verdicts, each with the cause."""
     if not (work and (judge := settings.judge)):
         return []
     lines = sum(record.totals.n for record, _ in work)
     with PredictionCache(settings.cache_dir) as cache, terminal.bar("Judging", lines) as advance:
+        asker = JudgeAsker.of(judge, cache, StudyPurse(settings))
         try:
-            asker = JudgeAsker.of(judge, cache, StudyPurse(settings))
             return list(add_verdicts(work, asker, advance))
         except UserError as error:
             now = ((record, read_record(record.folder) or record) for record, _ in work)
             cause = f"The judge stopped: {explain(error)}"
             return [(record, cause) for record, latest in now if lacks_verdicts(latest, judge)]
+        finally:
+            tally.tokens_computed += asker.tokens_computed
 
 
 def judging_cost(judge: Judge, asked: Sequence[Assignment], left: Sequence[Assignment]) -> Cost:

@@ -168,7 +168,7 @@ class _Loop:
         if work := list(unjudged(due)):
             self._record(round_, is_last=False)
             self._contents = None
-        failures = judge_records(work, self.plan.settings)
+        failures = judge_records(work, self.plan.settings, self.tally)
         for record, cause in failures:
             self.tally.fail(record.about.cell, cause)
         return {record.about.cell_id for record, _ in failures}

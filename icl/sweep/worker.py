@@ -248,7 +248,8 @@ def _is_finished(job: Job, seed: int) -> bool:
 def _warn_of_odd_answers(run: _CellRun, rows: Sequence[Prediction], totals: Totals) -> None:
     """Once for each model and dataset, since the terminal drops repeated warnings."""
     job = run.job
-    if not totals.n:
+    is_cut_by_trim = job.settings.question_set and "prompt.without" in job.cell.settings
+    if is_cut_by_trim or not totals.n:
         return
     scorer = Scorer(job.dataset, job.task, job.measures)
     if job.questions_per_seed:

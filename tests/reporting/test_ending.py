@@ -33,7 +33,7 @@ def test_tokens_and_money_stand_beside_the_score(tmp_path, capsys):
     reply = Reply({"choices": [{"finish_reason": "stop", "text": " c1"}], "usage": usage})
     prices = ["model.price_in=1000", "model.price_out=2000", "model.price_cached=500"]
     with Server(fault=lambda call: reply) as server:
-        grid = [*write_doors(tmp_path, 5), *server.overrides(), *prices, "k=0", "seeds=0"]
+        grid = [*write_doors(tmp_path, 5), *server.overrides(), *prices, "k=0"]
         row = run(tmp_path, *grid, table="summary").iloc[0]
     assert (row.tokens_prompt, row.tokens_cached, row.money) == (50, 20, pytest.approx(0.06))
     assert re.search(r"20\.0 \[.*\] +60 +0\.0600", capsys.readouterr().out)

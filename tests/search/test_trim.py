@@ -126,7 +126,9 @@ def test_messages_in_json_behind_an_api_within_a_cap(tmp_path):
         run(tmp_path, *grid, *server.overrides("chat"), "max_requests=400", "dry_run=cost")
         assert not server.calls
         run(tmp_path, *grid, *server.overrides("chat"), "max_requests=400")
-    assert result_of(tmp_path)["requests"] <= 400
+    result = result_of(tmp_path)
+    assert result["requests"] <= 400
+    assert (result["tokens_before"], result["tokens_after"]) == (18, 12)  # as the server counts
     assert json.loads((tmp_path / "study/export/prompt.json").read_text()) == messages[::3]
 
 

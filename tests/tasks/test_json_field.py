@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from icl.errors import UserError
 from icl.tasks.replies.json_field import field_of, json_in
-from tests.prompting.files.tickets import MESSAGES, jobs, setup, tickets
+from tests.prompting.files.tickets import MESSAGES, jobs, prompts, setup, tickets
 from tests.replying import ASKED, replies
 from tests.scripted import run
 
@@ -66,6 +66,14 @@ def test_replies_that_are_not_json_are_wrong_and_counted(tmp_path, monkeypatch, 
     if task == "choice":
         assert row.macro_f1 == pytest.approx(200 / 3)
         assert {"billing", "outage"} <= set(pd.read_csv(tmp_path / "study/tables/labels.csv").label)
+
+
+@pytest.mark.parametrize("field", ["queue", "a.b.c"])
+def test_drawn_examples_reply_in_json_too(tmp_path, field):
+    grid = [*setup(tmp_path, MESSAGES, tickets(40)), "model=replying", "k=1"]
+    (job,) = jobs(tmp_path, *grid, f"task.field={field}")
+    _, asked, answered, _ = prompts(job)[0].request.messages
+    assert asked.content.endswith(f"We need {field_of(json_in(answered.content, True), field)}.")
 
 
 def test_a_built_in_prompt_gains_no_options(tmp_path):

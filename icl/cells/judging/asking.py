@@ -22,6 +22,7 @@ class Ruling(NamedTuple):
 class JudgeAsker:
     judge: Judge
     answerer: Answerer
+    tokens_computed: int = 0
 
     @classmethod
     def of(cls, judge: Judge, cache: PredictionCache, purse: Purse | None = None) -> Self:
@@ -58,6 +59,7 @@ class JudgeAsker:
         fitting = [request for request in requests if request not in replies]
         for request, reply in self.answerer.answer(fitting, _is_cut):
             replies[request] = reply
+            self.tokens_computed += getattr(reply, "tokens_computed", 0)
             on_reply(1 / len(fitting))
         return {case: _ruling(own, [replies[r] for r in own]) for case, own in asked.items()}
 

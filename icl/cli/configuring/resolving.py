@@ -1,8 +1,9 @@
 """From a composed configuration to a `CellSpec`, which needs neither Hydra nor its YAML again."""
 
+import json
 import re
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import lru_cache, reduce
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from icl.data.source import USUAL_HOLDOUT
 from icl.errors import require
 from icl.hashing import fingerprint
 from icl.prompting.files.messages import read_text
-from icl.prompting.files.prompt_file import PromptFile
+from icl.prompting.files.prompt_file import BARE_ANSWER, PromptFile
 from icl.storage.holdings import recorded_study
 from icl.storage.spec import GROUPS, CellSpec
 from icl.tracking.destination import KEPT
@@ -33,6 +34,7 @@ _BRANCHES = {
     "metrics": "+metrics.NAME=module.function",
     **{group: f"{group}=NAME" for group in GROUPS},
 }
+_ANY_ANSWER: Any = BARE_ANSWER
 _JSON_BUDGET = 256  # tokens: enough for a few fields, and a sentence of reasons
 
 OmegaConf.register_new_resolver(
@@ -143,6 +145,10 @@ def _read_prompt_file(tree: dict[str, Any], given: set[str], texts: dict[str, st
     node["text"] = texts[path] = texts[path] if path in texts else read_text(path)
     node["name"] = Path(path).name if node["name"] == "file" else node["name"]
     del node["is_system_chosen"]
+    if node.get("answer") is None and (field := tree["task"].get("field")):
+        # A bare answer in an example would teach the model to reply without JSON.
+        shown = reduce(lambda inner, key: {key: inner}, str(field).split(".")[::-1], _ANY_ANSWER)
+        node["answer"] = json.dumps(shown, ensure_ascii=False)
     has_no_pool = dataset.get("train", dataset.get("train_split", "")) is None
     if has_no_pool and dataset.get("holdout") == USUAL_HOLDOUT and "dataset.holdout" not in given:
         dataset["holdout"] = None  # the plan sees whether any cell draws demonstrations

@@ -27,6 +27,7 @@ from icl.storage.manifest import Grid, add_grid, remove_grid
 from icl.storage.records import Change, DamagedRecord, Record
 from icl.sweep import terminal
 from icl.sweep.judging import judge_records
+from icl.sweep.rounds import Tally
 from icl.tasks.measure import Metric, users_measure
 from icl.tracking.destination import completed
 from icl.tracking.runs import Tracker
@@ -69,9 +70,12 @@ def rescore(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path])
             add_grid(folder, grid)
             remove_grid(folder, stored, unless=grid)
     datasets = {own[0].about.cell_id: rescorer.builder.dataset for rescorer, own, _ in work}
-    failures = _judge(folder, datasets, judging) if judging else []
+    tally = Tally()
+    failures = _judge(folder, datasets, judging, tally) if judging else []
     study, _ = open_study([folder])
-    show_report(write_report(study, folder, ReportOptions(**recorded_options(study))), 0)
+    show_report(
+        write_report(study, folder, ReportOptions(**recorded_options(study))), tally.tokens_computed
+    )
     latest, tracker = grids[-1][1], Tracker(folder)
     options = build("wandb", completed(latest.specs[0].config["wandb"], {}))
     tracker.log_study(study, latest.study, PassageFinder(folder), options, of_cells={})
@@ -122,7 +126,9 @@ def _judging_settings(study_grids: StoredGrids, grids: Sequence[Grid]) -> JobSet
     return None
 
 
-def _judge(folder: Path, datasets: Mapping[str, Dataset], settings: JobSettings) -> list[str]:
+def _judge(
+    folder: Path, datasets: Mapping[str, Dataset], settings: JobSettings, tally: Tally
+) -> list[str]:
     """Another judge's verdicts all go first, so that a kill leaves no mix of the two."""
     assert settings.judge
     work = []
@@ -131,5 +137,5 @@ def _judge(folder: Path, datasets: Mapping[str, Dataset], settings: JobSettings)
             record = drop_other_verdicts(record, settings.judge)
             if not (record.change() or record.about.judge) and record.predictions():
                 work.append((record, datasets[record.about.cell_id]))
-    failures = judge_records(work, settings)
+    failures = judge_records(work, settings, tally)
     return list(dict.fromkeys(f"{record.about.cell}: {cause}" for record, cause in failures))

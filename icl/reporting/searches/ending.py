@@ -35,6 +35,11 @@ def ending_of(result: SearchResult) -> Ending:
             f"{count(result.unknown, 'question')} had an answer under only one of the two prompts, "
             "and counted against the new one."
         )
+    if result.is_sampled:
+        remarks.append(
+            "The model samples, so some answers change by themselves. At temperature 0, far fewer "
+            "questions decide."
+        )
     if result.look > 1:
         remarks.append(
             f"This is look {result.look} at the questions kept aside, so it is stricter."
@@ -74,7 +79,12 @@ def _trimmed(result: SearchResult) -> Iterator[str]:
             claim = f"Fewer than {result.margin:g}% of the answers change"
             if result.baseline == "again":
                 claim += ", beyond those that the model changes by itself"
-        yield f"{claim} (95%, on {count(result.questions or 0, 'question')} kept aside)."
+        aside = f"on {count(result.questions or 0, 'question')} kept aside"
+        if _has_gained(result):
+            claim = f"It scored higher {aside}: {difference_in_words(result, result)} in {label}"
+            yield f"{claim}. A loss of {margin} is ruled out (95%)."
+        else:
+            yield f"{claim} (95%, {aside})."
     elif result.outcome is Outcome.NOTHING_TO_GAIN:
         yield f"Nothing to cut: each part that could go was shown to help {label}."
     elif result.cuts:
@@ -88,18 +98,27 @@ def _trimmed(result: SearchResult) -> Iterator[str]:
         )
 
 
+def _has_gained(result: SearchResult) -> bool:
+    return (result.low or 0) > 0 and measure_of(result) != AGREEMENT
+
+
 def _trim_remarks(result: SearchResult) -> Iterator[str]:
+    if measure_of(result) == AGREEMENT:
+        yield "By agreement, a part “helps” if it changes answers, for better or for worse."
     if result.outcome is not Outcome.CONFIRMED:
         return
-    yield f"The measured difference is {difference_in_words(result, result)}."
+    if not _has_gained(result):
+        yield f"The measured difference is {difference_in_words(result, result)}."
+    if missed := [part.part for part in result.parts if part.reason == "missed"]:
+        yield f"{_parts(missed).capitalize()} did little alone, but mattered once others were cut."
     if not result.cuts[-1].passed:
         yield f"A bolder cut was not confirmed. {_failure(result)}"
     if unused := [
         part.part for part in result.parts if fate_of(part) == "cut" and not part.changed
     ]:
         yield (
-            f"{_parts(unused).capitalize()} changed no answer here, but may on other inputs. To "
-            f"spare a rule for rare cases: 'prompt.keep=[{unused[0]}]'."
+            f"{_parts(unused).capitalize()} changed no answer when left out alone, but may on "
+            f"other inputs. To spare a rule for rare cases: 'prompt.keep=[{unused[0]}]'."
         )
 
 
@@ -138,6 +157,8 @@ def _picked(result: SearchResult) -> Iterator[str]:
             f"Its {measure.label} is {own} against {other}: {difference_in_words(result, result)} "
             f"(95%, on {count(result.questions or 0, 'question')} that the search never saw)."
         )
+    if not is_confirmed and result.high is not None and result.high < result.margin:
+        yield f"So it gains less than the margin, and {baseline} will do."
 
 
 def _parts(numbers: Iterable[int]) -> str:

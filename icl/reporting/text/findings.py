@@ -231,6 +231,7 @@ def _scores(panel: Panel, measure: Measure) -> str:
     def score(cell: CellResult) -> str:
         found = cell.scores[measure]
         given = f"{cell.label.perturbation} at k={cell.k}" if cell.k else "no demonstrations"
+        given = cell.settings["prompt"] if cell.is_own_prompt else given
         return f"{with_interval(cell.mean(measure), found.interval, measure)} with {given}"
 
     last = [cells[-1] for cells in panel.series.values()]

@@ -6,6 +6,7 @@ Each prompt that the search names is a cell, and each block of questions is one 
 import math
 from abc import abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
 from statistics import fmean
 from typing import Any, Generic, TypeVar
 
@@ -162,10 +163,28 @@ class Search(Strategy, Generic[Found]):
             "measure": facts_of(self.measure),
             "margin": self.yardstick.margin,
             "requests": sum(each.size for each in self._assignments),
-            "tokens_before": _mean_tokens(before),
-            "tokens_after": _mean_tokens(after),
+            "tokens_before": self._tokens(before),
+            "tokens_after": self._tokens(after),
+            "is_sampled": any(record.totals.sampled for record in records),
             "evidence": evidence_of(records, self.measure.name),
         }
+
+    @cached_property
+    def token_scale(self) -> float:
+        """A server's count over our own, which without its tokenizer is a cautious estimate."""
+        job = next(iter(self._asked))
+        return (self._reported_tokens(job) or _mean_tokens(job)) / _mean_tokens(job)
+
+    def _tokens(self, job: Job) -> int:
+        return round(self._reported_tokens(job) or self.token_scale * _mean_tokens(job))
+
+    def _reported_tokens(self, job: Job) -> float | None:
+        """Of a prompt, by a server that got one request for each question."""
+        totals = [self.so_far.records.record(job, s).totals for s in self._asked.get(job, ())]
+        is_one_request = len(job.builder.build(job.questions[:1], 0)[0].requests) == 1
+        if not (is_one_request and any(each.served_by for each in totals)):
+            return None
+        return sum(t.tokens_prompt for t in totals) / sum(t.n + t.unanswered for t in totals)
 
     def _measure_of(self, job: Job) -> Measure:
         name, judged = str(self.settings.config[self.key]), [JUDGED] if job.settings.judge else []

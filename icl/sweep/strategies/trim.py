@@ -122,7 +122,8 @@ class Trim(Search[Trimmed]):
                 "missed": number in found.restored,
             }
             reason = next((name for name, holds in reasons.items() if holds), None)
-            facts = {"part": number, "text": part.text, "tokens": self.tokens[number]}
+            tokens = max(round(self.token_scale * self.tokens[number]), 1)
+            facts = {"part": number, "text": part.text, "tokens": tokens}
             is_kept = number not in cut and reason != "without"
             yield PartResult.model_validate(facts | measured | {"kept": is_kept, "reason": reason})
 
