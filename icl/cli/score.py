@@ -48,7 +48,7 @@ def _table_rows(path: Path) -> Iterator[tuple[str, Any]]:
     try:
         rows = read_examples(path, ReadOptions(question_column="id", needs_answers=False))
     except UserError as error:
-        raise UserError(f"{str(error).partition('. ')[0]}. {needs}") from None
+        raise UserError(f"{str(error).partition('. ')[0].rstrip('.')}. {needs}") from None
     columns = {name.strip().lower(): name for name in rows[0].columns}
     column = next((columns[name] for name in (*_PREDICTION, "answer") if name in columns), None)
     require(column is not None, f"{path} has the columns {', '.join(columns.values())}. {needs}")

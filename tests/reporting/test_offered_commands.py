@@ -12,13 +12,13 @@ from tests.planted import icl_study, run, write_doors
 
 pytestmark = pytest.mark.slow
 
-PILOT = ["perturbation=gold,insert", "k=0,2", "limit=20"]
+PILOT = ["perturbation=gold,permute", "k=0,2", "limit=20", "model.loss=0.02"]
 FILE = ["prompt=file", "prompt.path=mine.md"]
 KINDS = {
     "a pilot": PILOT,
     "without baselines": ["perturbation=permute", "k=2", "limit=20"],
     "two models": ["model.noise=0,0.3", "k=0", "limit=20"],
-    "stopped by max_seeds": [*PILOT[:2], "settle=f1", "max_seeds=3"],
+    "stopped by max_seeds": [*PILOT[:2], "model.loss=0.02", "settle=f1", "max_seeds=3"],
     "incomplete": PILOT,
     "two prompts, one-sided": [*FILE, "prompt.without=[],[1]", "limit=20", "report.one_sided=true"],
     "agreement": [*FILE, "prompt.without=[],[1]", "limit=20", "report.measure=agreement"],
@@ -36,7 +36,7 @@ def test_every_offered_command_runs(tmp_path, monkeypatch, capsys, kind):
     data = [text.replace(f"{home}/", "") for text in data]
     run(tmp_path, *data, *KINDS[kind], "output_dir=study")
     if kind == "incomplete":
-        shutil.rmtree(next(home.glob("study/cells/*/*/insert*")))
+        shutil.rmtree(next(home.glob("study/cells/*/*/permute*")))
         assert report.main(["study", "--no-figures"]) == 0
     monkeypatch.chdir(tmp_path)
     page = html.unescape((home / "study/report.html").read_text())

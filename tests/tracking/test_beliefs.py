@@ -10,7 +10,9 @@ from icl.cli import study as icl_study
 from icl.cli.wandb import main
 from icl.storage.holdings import find_records
 from icl.storage.records import set_aside
+from tests.replying import replies
 from tests.scripted import run
+from tests.search.router import files, route
 from tests.tracking.offline import read_runs
 
 pytestmark = pytest.mark.slow
@@ -168,3 +170,16 @@ def test_the_saved_views_show_the_findings_and_no_marked_run(server, tmp_path):
         shown.append([each.job_type for each in runs if each.config["view"] == rule["value"]])
     assert (shown, len(runs)) == ([["summary"], ["cell", "cell"]], 4)
     assert '"headlines"' in server.views[0]["spec"] and "f1_vs_gold" in server.views[1]["spec"]
+
+
+@pytest.mark.parametrize("texts", [False, True])
+def test_a_search_is_one_run_with_its_result_and_the_prompt_only_if_asked(
+    server, tmp_path, monkeypatch, texts
+):
+    replies(monkeypatch, route)
+    run(tmp_path, *files(tmp_path, size=200), "trim=em", ONLINE, f"wandb.texts={texts}")
+    (summary,) = server.shown()
+    assert "confirmed" in summary.summary.values()
+    assert [row["kept"] for row in summary.table("parts")].count(False) == 4
+    sent = b"".join([*server.files.values(), *(body for _, body in server.requests)])
+    assert (b"Refunds go to billing" in sent) == texts

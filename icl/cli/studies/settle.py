@@ -38,7 +38,9 @@ def settle(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path]) 
         return 0
     kinds = sorted({str(each.kind) for each in pursued if not each.is_main})
     new = [
-        study_grids.settling([cell.about for cell in study.cells if cell in cells], name, kinds)
+        study_grids.settling(
+            [cell.about for cell in analysis.study.cells if cell in cells], name, kinds
+        )
         for name, cells in wanted.items()
     ]
     grids, faults = study_grids.loaded(new)

@@ -10,7 +10,7 @@ from icl.analysis.cells import CellResult, Panel, Study, group_by, repeated_seed
 from icl.analysis.differences import Difference
 from icl.analysis.notes import Remark, RepeatsSeed, SamePromptsAs
 from icl.analysis.pairing import Pair
-from icl.analysis.spread import spread_of
+from icl.reporting.spread import spread_of
 from icl.reporting.tables.columns import (
     INTERVALS,
     Row,

@@ -1,7 +1,7 @@
 """The spread over seeds, in a sentence."""
 
 from icl.analysis.cells import Panel
-from icl.analysis.spread import spread_of
+from icl.reporting.spread import spread_of
 from icl.reporting.text.quantities import number
 from icl.tasks.measure import Measure
 
