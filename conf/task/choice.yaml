@@ -1,6 +1,6 @@
 # The model gives each label or option a likelihood. Scored by accuracy and macro-F1.
 defaults:
-  - _common
+  - _built_in
   - _self_
 
 _target_: icl.tasks.choice.Choice

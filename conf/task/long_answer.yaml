@@ -1,6 +1,6 @@
 # The model writes a free text, such as a summary. Scored by ROUGE.
 defaults:
-  - _common
+  - _built_in
   - _self_
 
 _target_: icl.tasks.long_answer.LongAnswer

@@ -1,6 +1,6 @@
 # The model writes a rationale, then a final answer. Scored by accuracy.
 defaults:
-  - _common
+  - _built_in
   - _self_
 
 _target_: icl.tasks.reasoning.Reasoning

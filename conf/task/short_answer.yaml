@@ -1,6 +1,6 @@
 # The model writes one line, scored by exact match and F1.
 defaults:
-  - _common
+  - _built_in
   - _self_
 
 _target_: icl.tasks.short_answer.ShortAnswer

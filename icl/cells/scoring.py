@@ -92,7 +92,9 @@ class Scorer:
     ) -> list[str]:
         """What looks odd in one seed's answers. Each reads on from "MODEL on DATASET: "."""
         answered = [row for row in rows if row.prediction is not None]
-        if odd := [row.raw for row in answered if self.task.field and not row.further[IS_JSON]]:
+        if odd := [
+            row.raw for row in answered if self.task.json_field and not row.further[IS_JSON]
+        ]:
             return [
                 f"{len(odd)} of one seed's {len(answered)} replies are not JSON with the field "
                 f"'{self.task.field}', and count as wrong. One is: {odd[0]!r:.120}"

@@ -104,11 +104,19 @@ class Task:
             object.__setattr__(self, "stop", tuple(given))
         if self.pattern is not None:
             compile_pattern(self.pattern)
-        require(self.field != "", "task.field is empty. Name a field of the reply, or give null.")
         require(
-            self.field is None or self.pattern is None,
+            self.json_field != "", "task.field is empty. Name a field of the reply, or give null."
+        )
+        require(
+            self.json_field is None or self.pattern is None,
             "task.field and task.pattern both say where the answer is. Keep one.",
         )
+
+    @property
+    def json_field(self) -> str | None:
+        """`field`, unless a user's task has a setting of its own by that name."""
+        is_ours = self.__dataclass_fields__["field"] is Task.__dataclass_fields__["field"]
+        return self.field if is_ours else None
 
     # Before the sweep
 
@@ -166,9 +174,9 @@ class Task:
         request = page.to_write(query, target)
         if self.stop is not None:
             return [replace(request, stop=tuple(self.stop))]
-        if self.field and request.messages:
+        if self.json_field and request.messages:
             return [replace(request, stop=())]
-        is_long = self.spans_lines or self.field
+        is_long = self.spans_lines or self.json_field
         return [replace(request, stop=page.next_example(query)) if is_long else request]
 
     # From replies to a prediction
@@ -176,8 +184,8 @@ class Task:
     def answer(self, question: Question, replies: Sequence[Completion]) -> Answer:
         """`replies` are in the order of the question's requests."""
         (request,), (reply,) = question.requests, replies
-        if self.field:
-            value = field_of(json_in(reply.text, bool(request.messages)), self.field)
+        if self.json_field:
+            value = field_of(json_in(reply.text, bool(request.messages)), self.json_field)
             details = {IS_JSON: value is not None}
             return Answer(question.example, question.dataset, value or "", reply, details)
         if self.pattern is None:
@@ -192,7 +200,7 @@ class Task:
 
     def is_cut(self, reply: Completion, request: Request) -> bool:
         """Whether the reply ran out of room before its answer, so that more could change it."""
-        if not (self.field and reply.finish == "length"):
+        if not (self.json_field and reply.finish == "length"):
             return False
         is_chat = bool(request.messages)
         return (is_chat or has_begun(reply.text)) and json_in(reply.text, is_chat) is None
@@ -215,7 +223,7 @@ class Task:
         return {}
 
     def json_facts(self, rows: Sequence[Line]) -> dict[str, int]:
-        return {NOT_JSON: sum(not row.further[IS_JSON] for row in rows)} if self.field else {}
+        return {NOT_JSON: sum(not row.further[IS_JSON] for row in rows)} if self.json_field else {}
 
     def warnings(self, rows: Sequence[Line], dataset: Dataset, is_chat: bool, k: int) -> list[str]:
         """What looks odd in one seed's answered lines."""

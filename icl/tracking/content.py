@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from icl.analysis.labels import cell_names
+from icl.data.readers.files import file_stamp
 from icl.hashing import fingerprint
-from icl.storage.records import Record
+from icl.storage.manifest import MANIFEST, read_grids
+from icl.storage.records import Record, study_folder
 from icl.storage.schema import Prediction, Provenance
 from icl.tasks.catalogue import BUILT_IN
 from icl.tracking import privacy
@@ -53,7 +57,7 @@ def record_content(record: Record, passages: Passages, texts: bool) -> Content:
     about, shown = record.about, privacy.how_much(record.about, texts)
     totals = privacy.totals(record.totals.as_stored(), shown)
     return Content(
-        name=f"{str(about.cell)[-110:]} seed={about.seed}",
+        name=f"{_name(record, texts)[-110:]} seed={about.seed}",
         group=_group(about),
         job_type="cell",
         config=_config(about, texts) | {"seed": about.seed},
@@ -73,7 +77,7 @@ def blocks_content(records: Sequence[Record], passages: Passages, texts: bool) -
     lines = (row for record in records for row in record.predictions())
     answered = [row for row in lines if row.prediction is not None]
     return Content(
-        name=str(about.cell)[-120:],
+        name=_name(records[0], texts)[-120:],
         group=_group(about),
         job_type="cell",
         config=_config(about, texts),
@@ -132,6 +136,25 @@ def _means(records: Sequence[Record], answered: Sequence[Prediction]) -> dict[st
             labels = [(row.answers[0], row.prediction or "") for row in answered]
             means[name] = measure.scale * fmean(measure.pooled(labels))
     return means
+
+
+def _name(record: Record, texts: bool) -> str:
+    """The cell, with the settings in which the study's cells differ."""
+    folder = study_folder(record.folder)
+    stamp = tuple(map(file_stamp, sorted((folder / MANIFEST).glob("*.json"))))
+    return _names(folder, stamp, texts).get(record.about.cell_id, str(record.about.cell))
+
+
+@lru_cache(maxsize=1)
+def _names(folder: Path, stamp: object, texts: bool) -> dict[str, str]:
+    """By cell id. `stamp` changes when the manifest does."""
+    cells = {
+        cell.id: {key: privacy.setting(key, value, texts) for key, value in cell.settings.items()}
+        for grid in read_grids(folder)
+        for cell in grid.cells
+        if not grid.search
+    }
+    return dict(zip(cells, cell_names(list(cells.values())), strict=True))
 
 
 def _group(about: Provenance) -> str:

@@ -50,7 +50,7 @@ def test_a_reader_that_leaves_does_not_stop_the_report(tmp_path):
 
 def test_the_measure_that_is_asked_for_leads(study, capsys):
     assert main([str(study), "--measure", "em", "--no-figures", "--details"]) == 0
-    assert "tiny on quiz\nThe EM is " in capsys.readouterr().out
+    assert "tiny on quiz\nIn EM, it scores " in capsys.readouterr().out
     assert (study / "tables/main.md").read_text().startswith("Mean EM by")
 
 

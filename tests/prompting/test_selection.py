@@ -22,6 +22,7 @@ def shown_ids(*overrides, seed=0):
 
 
 @pytest.mark.parametrize("name", ["random", "per_query", "bm25", "embedding"])
+@pytest.mark.network
 def test_a_larger_k_extends_a_smaller_one_without_repeats(name):
     for few, many in zip(
         choose(f"selection={name}", k=3), choose(f"selection={name}", k=30), strict=True
@@ -44,6 +45,7 @@ def test_the_draw_is_uniform():
 
 
 @pytest.mark.parametrize("name", ["bm25", "embedding"])
+@pytest.mark.network
 def test_a_pool_question_is_its_own_nearest_neighbour(name):
     pool = settings_of("dataset=sample_closed_book").dataset.load().pool
     queries = [replace(example, id="new") for example in pool[:10]]

@@ -76,6 +76,7 @@ def test_shorter_demonstrations_are_no_more_than_gold_where_the_next_just_fails_
         ],
     ],
 )
+@pytest.mark.network
 def test_the_rule_is_exact_with_real_tokenizers(model):
     job = Job(settings_of(*model, "model.window=400", "perturbation=repeat", "k=8", "limit=40"))
     check_against_trying_every_head(job.builder, job.questions, seed=0)

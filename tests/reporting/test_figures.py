@@ -68,7 +68,7 @@ def test_one_cell_with_one_seed_and_one_question_is_enough(tmp_path, report, k):
     write_cell(tmp_path, k=k, seeds=[0], n=1, measures=["em"])
     built = report(figures=True)
     assert (len(built.figures), built.warnings) == (1, [])
-    assert built.findings[0].startswith("tiny on quiz: The EM is 0.0 ")
+    assert built.findings[0].startswith("tiny on quiz: In EM, it scores 0.0 ")
 
 
 def test_a_papers_figures_keep_their_names_as_the_study_grows(tmp_path, report, undrawn):

@@ -55,7 +55,7 @@ def test_a_small_pilot_is_not_told_that_the_whole_dataset_is_too_small(tmp_path,
     assert line.comparison in step_of(built).pursued
     assert "1 of them may stay open" in built.page.read_text()
     assert line.need.seeds * line.need.questions_per_seed >= 400
-    assert "the cost is a guess" in line.remarks
+    assert "may stay open even on the whole dataset" in line.remarks
 
 
 def test_a_dataset_that_is_too_small_gets_plain_words_and_no_command(tmp_path, report):

@@ -37,12 +37,13 @@ def test_every_offered_command_runs(tmp_path, monkeypatch, capsys, kind):
     run(tmp_path, *data, *KINDS[kind], "output_dir=study")
     if kind == "incomplete":
         shutil.rmtree(next(home.glob("study/cells/*/*/permute*")))
+        capsys.readouterr()
         assert report.main(["study", "--no-figures"]) == 0
     monkeypatch.chdir(tmp_path)
     page = html.unescape((home / "study/report.html").read_text())
     offered = set(re.findall(r"<code>icl-study (.*?)</code>", page))
     offered |= set(re.findall(r"icl-study (.*)", "".join(capsys.readouterr())))
-    wanted = {"resume"} if kind in ("trim", "pick") else {"resume", "settle"}
+    wanted = {"resume"} if kind in ("trim", "pick", "incomplete") else {"resume", "settle"}
     assert {command.split()[0] for command in offered} == wanted
     for command in offered:
         assert icl_study(*shlex.split(command), "dry_run=cost") == 0, command

@@ -35,11 +35,13 @@ def test_a_stored_study_gives_its_tables_again(stored, tmp_path):
     assert differences(tmp_path / "new") == pytest.approx(differences(stored / "study"))
 
 
+@pytest.mark.network
 def test_a_stored_study_resumes_as_finished(stored, tmp_path, capsys):
     run(tmp_path, *GRID, "cache_dir=null")
     assert "3 finished, 0 to run" in capsys.readouterr().err
 
 
+@pytest.mark.network
 def test_a_stored_cache_answers_its_prompts(stored, tmp_path):
     run(tmp_path, *GRID, f"output_dir={tmp_path}/again")
     again = predictions(tmp_path / "again")

@@ -1,12 +1,16 @@
 import json
+from dataclasses import dataclass
 
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from icl import Completion, Example, Request
 from icl.errors import UserError
 from icl.tasks.replies.json_field import field_of, json_in
+from icl.tasks.short_answer import ShortAnswer
+from icl.tasks.task import Question
 from tests.prompting.files.tickets import MESSAGES, jobs, prompts, setup, tickets
 from tests.replying import ASKED, replies
 from tests.scripted import run
@@ -82,3 +86,12 @@ def test_a_built_in_prompt_gains_no_options(tmp_path):
     assert "Options" not in job.builder.request([], job.questions[0]).prompt
     with pytest.raises(UserError, match="Keep one"):
         jobs(tmp_path, *data, "task.field=queue", "task.pattern=x")
+
+
+def test_a_users_task_may_have_its_own_setting_of_that_name():
+    @dataclass(frozen=True, kw_only=True)
+    class Mine(ShortAnswer):
+        field: str = "physics"
+
+    asked = Question(Example("1", "?", ("a",)), None, [Request("?")])
+    assert Mine(name="mine").answer(asked, [Completion("a")]).prediction == "a"

@@ -183,3 +183,10 @@ def test_a_search_is_one_run_with_its_result_and_the_prompt_only_if_asked(
     assert [row["kept"] for row in summary.table("parts")].count(False) == 4
     sent = b"".join([*server.files.values(), *(body for _, body in server.requests)])
     assert (b"Refunds go to billing" in sent) == texts
+
+
+def test_a_runs_name_shows_what_is_swept_and_no_own_text(server, tmp_path):
+    run(tmp_path, *SMALL, "k=1", "prompt=default,short", "prompt.instruction=Hush,Shush", ONLINE)
+    names = {each.fields["displayName"] for each in server.shown("cell")}
+    assert len(names) == 4 and sum(" prompt=short " in name for name in names) == 2
+    assert not any("ush" in name for name in names)

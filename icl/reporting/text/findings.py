@@ -239,7 +239,7 @@ def _scores(panel: Panel, measure: Measure) -> str:
     if not (scored := [cell for cell in shown if cell and measure in cell.scores]):
         return "No question was answered."
     levels = levels_in_words(scored[-1], measure)
-    return f"The {measure.label} is {listing(map(score, scored))}. {levels}".strip()
+    return f"In {measure.label}, it scores {listing(map(score, scored))}. {levels}".strip()
 
 
 def _variants(

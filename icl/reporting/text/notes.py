@@ -42,7 +42,7 @@ from icl.storage.manifest import Stop
 from icl.storage.records import Change, DamagedRecord
 
 MOST_NAMED = 6
-A_GUESS = "the cost is a guess: an effect this small may stay open even on the whole dataset"
+A_GUESS = "an effect this small may stay open even on the whole dataset"
 
 # The CSV files hold these words, and users' scripts may look for them.
 REMARKS = {

@@ -5,6 +5,7 @@ import pkgutil
 from collections.abc import Iterator
 from dataclasses import fields
 from importlib import import_module
+from typing import Any
 
 from icl.cells.settings import JobSettings
 from icl.errors import UserError, did_you_mean, require
@@ -27,5 +28,6 @@ def strategy_for(settings: JobSettings) -> Strategy:
 
 
 def _kinds(base: type) -> Iterator[type[Strategy]]:
-    for kind in base.__subclasses__():
+    kinds: list[Any] = base.__subclasses__()
+    for kind in kinds:
         yield from _kinds(kind) if inspect.isabstract(kind) else [kind]

@@ -153,6 +153,7 @@ def test_a_prompt_that_is_cut_in_silence_stops_the_cell(context, request_):
         ask(at(server, api="chat"), request_)
 
 
+@pytest.mark.network
 def test_a_tokenizer_shows_a_cut_that_words_do_not():
     text = "x1y2z3 " * 98
     request = Request(text, messages=(Message("user", text),))

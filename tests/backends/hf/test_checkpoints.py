@@ -126,6 +126,7 @@ def test_an_adapter_without_peft_is_refused_before_the_sweep(adapted, tmp_path, 
         backend_of(tmp_path / "adapter").check()
 
 
+@pytest.mark.network
 def test_a_folder_without_a_tokenizer_takes_the_one_that_is_named(tmp_path):
     model = tiny_model("gpt2")
     model.save_pretrained(tmp_path / "model")

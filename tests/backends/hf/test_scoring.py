@@ -41,6 +41,7 @@ def test_scores_are_those_of_a_forward_pass_over_the_tokens_of_lm_eval(llama, se
         assert (completion.text, completion.tokens_target) == ("", len(target))
 
 
+@pytest.mark.network
 def test_an_encoder_decoder_scores_the_target_as_its_whole_output():
     name = "google/flan-t5-small"
     tokenizer = AutoTokenizer.from_pretrained(name)

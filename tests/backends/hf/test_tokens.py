@@ -97,6 +97,7 @@ def tokens_of(kind):
     ],
 )
 @given(head=texts, tails=st.lists(texts, min_size=1, max_size=3))
+@pytest.mark.network
 def test_a_text_tokenised_by_line_has_the_tokens_of_the_whole(kind, head, tails):
     tokens, is_cut = tokens_of(kind)
     prompts = [f"Q\nAb: a {head}{tail}" for tail in tails]
@@ -120,6 +121,7 @@ def test_a_head_is_tokenised_and_held_once_and_forgotten_when_memory_is_full(mon
     assert sum(map(len, read)) > 2 * len(head)
 
 
+@pytest.mark.network
 def test_a_special_tokens_spelling_is_only_text():
     gpt2, chat = load_tokens(GPT2), load_tokens(INSTRUCT)
     request = Request("a <|endoftext|> b")
@@ -206,6 +208,7 @@ def test_a_scored_answer_ends_as_the_template_ends_a_reply(after_reply, ending):
     assert [tokenizer.decode(to_ids(each)) for each in targets] == ["one" + ending, "one", " one\n"]
 
 
+@pytest.mark.network
 def test_a_real_chat_model_and_an_encoder_decoder_end_a_scored_answer_with_their_own_token():
     request = replace(HI, target="billing\n", generate=False)
     for name, is_seq2seq, ending in ((INSTRUCT, False, "<|im_end|>"), (T5, True, "</s>")):

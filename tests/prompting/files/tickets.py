@@ -68,7 +68,9 @@ def setup(folder, prompt=TRIAGE, rows=None, name=None):
 def jobs(folder, *overrides) -> list[Job]:
     """A grid's jobs as the plan has them. Of two overrides of one key, the later counts."""
     typed = list(
-        {text.partition("=")[0]: text for text in (*defaults(folder), *overrides)}.values()
+        {
+            text.partition("=")[0]: text for text in ("study=s", *defaults(folder), *overrides)
+        }.values()
     )
     with hydra_session([CONF]):
         specs = Composer().specs(expand({}, typed))
