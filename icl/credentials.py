@@ -6,7 +6,7 @@ worker or a later command finds the key again among the environment's variables.
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -30,6 +30,8 @@ _PERHAPS_A_KEY = re.compile(r"(key|token|auth|sig|signature)s?$|(headers?|query)
 _KEY_VARIABLE = re.compile(r"(^|_)(key|token|auth)$", re.IGNORECASE)
 _OWN_VARIABLE = re.compile(r"ICL_[0-9A-F]{8}_KEY")
 _WORD = re.compile(r"[A-Za-z][a-z]{0,15}(_[a-z]{1,15})*|[A-Z]{1,16}")
+# It has a digit or mixed case, and is not the name of a variable, such as MY_KEY_2.
+_NOT_A_WORD = re.compile(r"(?![A-Z\d]+(_[A-Z\d]+)+$)(?=.*(\d|[a-z][A-Z]|[^\W_]{20}))\S{7,}")
 # A date marks a version, as in `2024-08-01-preview`.
 _RANDOM = re.compile(
     r"(?!.*\d{4}-\d\d-\d\d)(?=[^\s]*\d)(?=[^\s]*[A-Za-z])[\w.~+/=:-]{12,}|[\w-]{32,}"
@@ -53,6 +55,18 @@ def hidden(value: Value, name: str = "") -> Value:
 def hidden_in(text: str) -> str:
     """A message, less the keys that the settings or the environment are known to hold."""
     return str(_replaced(text, {key: _placeholder(key) for key in _keys_of_environment()}, ""))
+
+
+def hidden_in_source(source: str, named: Iterable[tuple[str, str]]) -> str:
+    """A user's file, less its keys. `named` has its texts, each with the name that it is given.
+
+    Here a word stays even under a key's name, since replacing it would change what the code does.
+    """
+    for name, text in named:
+        bare = _SCHEME.sub("", text.strip())
+        if _is_key(name, bare) and _NOT_A_WORD.fullmatch(bare):
+            source = source.replace(bare, _placeholder(bare))
+    return hidden(source)
 
 
 def placeholders(value: Any, name: str = "") -> dict[str, str]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from icl.analysis.answers import Answers, LoadedRecord, as_numbers, joined, questions_of, seeds_of
 from icl.analysis.labels import CellSettings, Label, has_settings
-from icl.analysis.notes import Concern, Gap, Loss, Lost, Note, Remark, StillSearching
+from icl.analysis.notes import Concern, Gap, Loss, Lost, Note, Remark
 from icl.analysis.options import margin_key, parse_selector
 from icl.errors import did_you_mean, require
 from icl.stats.estimate import Estimate, Sample, counting_repeats, estimate
@@ -340,9 +340,7 @@ class Study:
     @property
     def search(self) -> SearchResult | None:
         """What the latest `trim` or `pick` found, if that still stands."""
-        is_open = any(isinstance(gap, StillSearching) for gap in self.gaps)
-        results = (grid.result for grid in reversed(self.grids) if grid.search and not is_open)
-        return next(results, None)
+        return next((grid.result for grid in reversed(self.grids) if grid.result), None)
 
     def first_margin(self, measure: Measure) -> float:
         """The margin that it began with; where that is in doubt, the smallest."""

@@ -100,7 +100,8 @@ def read_contents(
     for (_, change), own in group_by(stale, lambda r: (r.about.cell_id, changed[r.folder])).items():
         gaps.append(OutOfDate(own[0].about.cell, sorted(r.about.seed for r in own), change))
     gaps += dict.fromkeys(StillSettling(g.settle) for g in grids if g.settle and g.is_settling)
-    gaps += (StillSearching(g.search) for g in grids if g.search and not _stands(g, records))
+    grids = [g if _stands(g, records) else g.model_copy(update={"result": None}) for g in grids]
+    gaps += (StillSearching(g.search) for g in grids if g.search and not g.result)
     gaps += map(DamagedManifest, damaged_grids(*folders))
     concerns: list[Concern] = [Copies(found.copies)] if found.copies else []
     return Contents(records, grids, gaps, [*concerns, *_server_concerns(records)])
@@ -116,9 +117,11 @@ def recorded_options(study: Study) -> dict[str, Any]:
 
 def _stands(grid: Grid, records: Sequence[Record]) -> bool:
     """Whether a search has ended, and its records are still those that it ended on."""
-    asked, result = grid.asked, grid.result
+    if (result := grid.result) is None:
+        return False
+    asked = grid.asked
     own = {_place(record): record for record in records if _place(record) in asked}.values()
-    return result is not None and result.evidence == evidence_of(own, result.measure.name)
+    return result.evidence == evidence_of(own, result.measure.name)
 
 
 def _place(record: Record) -> tuple[str, int]:

@@ -1,20 +1,19 @@
 """A study's copy of the user's own modules and options, from which it can be run afresh."""
 
+import ast
 import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from icl.cells.trust import foreign_targets
-from icl.credentials import hidden, placeholders
+from icl.credentials import hidden_in_source
 from icl.storage.files import write_bytes
 from icl.storage.manifest import Grid
 from icl.user_code import users_modules_behind
 
 SOURCES = "sources"  # a folder of the study, which can stand for --config-dir
-# A name and the text that it is given, in Python or in YAML. Unquoted, Python's would be code.
-_QUOTED = re.compile(r"""([\w-]+)["'\]]*\s*(?::\s*str\s*=|[:=,])\s*["']([^"'\n]+)["']""")
-_UNQUOTED = re.compile(r"([\w-]+): +([^\s\"'#][^#\n]*)")
+_IN_YAML = re.compile(r"""([\w-]+)["']?: +["']?([^\n"',}#]+)""")  # also in a comment
 
 
 def keep_sources(grid: Grid) -> None:
@@ -23,7 +22,8 @@ def keep_sources(grid: Grid) -> None:
         copy = folder / name
         if not (copy.exists() and copy.samefile(path)):
             text = path.read_bytes().decode(errors="surrogateescape")
-            text = _without_keys(text, is_yaml=path.suffix != ".py")
+            named = _named_texts(text) if path.suffix == ".py" else _IN_YAML.findall(text)
+            text = hidden_in_source(text, named)
             write_bytes(copy, [text.encode(errors="surrogateescape")])
 
 
@@ -48,8 +48,29 @@ def _options(grid: Grid) -> Iterator[tuple[Path, Path]]:
             yield from ((path.relative_to(folder), path) for path in paths if path.is_file())
 
 
-def _without_keys(text: str, is_yaml: bool) -> str:
-    for name, value in (*_QUOTED.findall(text), *(_UNQUOTED.findall(text) if is_yaml else ())):
-        for key, placeholder in placeholders(value.strip(), name).items():
-            text = text.replace(key, placeholder)
-    return hidden(text)
+def _named_texts(source: str) -> Iterator[tuple[str, str]]:
+    """Each string of a module, with every name that it is assigned or passed to."""
+    for node in ast.walk(ast.parse(source.encode(errors="surrogateescape"))):
+        for name, value in _bindings(node):
+            texts = (each.value for each in ast.walk(value) if isinstance(each, ast.Constant))
+            plain = ast.unparse(name).strip("'\"[]") if isinstance(name, ast.AST) else name
+            yield from ((plain, text) for text in texts if isinstance(text, str))
+
+
+def _bindings(node: ast.AST) -> list[tuple[ast.AST | str, ast.AST]]:
+    match node:
+        case ast.Assign(targets=targets, value=value):
+            return [(target, value) for target in targets]
+        case ast.AnnAssign(target=target, value=ast.expr() as value):
+            return [(target, value)]
+        case ast.keyword(arg=str(name), value=value):
+            return [(name, value)]
+        case ast.Dict(keys=keys, values=values):
+            return [(key, value) for key, value in zip(keys, values, strict=True) if key]
+        case ast.Call(args=[ast.Constant() as name, value]):  # such as getenv(NAME, DEFAULT)
+            return [(name, value)]
+        case ast.arguments():
+            pairs = [*zip(node.args[::-1], node.defaults[::-1], strict=False)]
+            named = [*pairs, *zip(node.kwonlyargs, node.kw_defaults, strict=True)]
+            return [(argument.arg, default) for argument, default in named if default]
+    return []

@@ -10,7 +10,7 @@ from icl.analysis.analysis import Analysis
 from icl.analysis.cells import Study
 from icl.analysis.options import ReportOptions
 from icl.reporting.figures.files import FIGURES, draw_figures
-from icl.reporting.folder import ReportFolder
+from icl.reporting.folder import EXPORT, ReportFolder
 from icl.reporting.page.render import PageData, render_page
 from icl.reporting.page.views import views_of
 from icl.reporting.searches.files import write_search
@@ -66,7 +66,9 @@ def write_report(
     search = search_section(study, study.search, prompt) if study.search and prompt else None
     page = PageData(analysis, views, tables, pictures, failures, faults, search)
     path = folder.write(PAGE, render_page(page, out_dir))
-    folder.remove_stale(spared=None if options.figures else FIGURES)
+    # An exported prompt may be in use, so it goes only when another takes its place.
+    is_spared = {FIGURES: not options.figures, EXPORT: not study.search}
+    folder.remove_stale([name for name, holds in is_spared.items() if holds])
     warnings = warnings_of(study, out_dir) + faults + folder.warnings
     figures = [picture.png for picture in pictures if picture.png]
     summary, headlines = tables["cells"].frame, tables["headlines"].frame

@@ -197,7 +197,8 @@ def _notes(findings: Findings, rows: Sequence[_Row]) -> Iterator[str]:
     said = [(section, text) for section in sections for text in section.cautions]
     said += [(x.section, _remark(x.name, x.line)) for x in rows if x.line and x.line.remarks]
     for section, _, cells, _ in {row.section.title: row for row in rows if row.cells}.values():
-        said += [(section, text)] if (text := levels_in_words(cells[0], section.measure)) else []
+        text = levels_in_words(cells[0], section.measure)
+        said += [] if text in "".join(findings.summary) else [(section, text)]
     said += [(section, section.spread) for section in sections if section.spread]
     for text, own in group_by(said, lambda both: both[1]).items():
         is_general = len(findings.panels) == 1 or len(own) >= len(findings.panels)

@@ -4,7 +4,7 @@ The folder keeps a list of those files, with a digest of each, in the format of 
 """
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import count
 from pathlib import Path, PurePosixPath
 
@@ -36,13 +36,13 @@ class ReportFolder:
         self._written[place] = digest
         return self.path / place
 
-    def remove_stale(self, spared: str | None = None) -> None:
+    def remove_stale(self, spared: Collection[str] = ()) -> None:
         """Delete what an earlier report wrote and this one did not, outside a spared subfolder."""
         kept = [(digest, name) for name, digest in self._written.items()]
         for digest, name in sorted(_listed(self.path)):
             if name in self._written or digest != _digest(self.path / name):
                 continue
-            if str(PurePosixPath(name).parent) == spared:
+            if str(PurePosixPath(name).parent) in spared:
                 kept.append((digest, name))
             else:
                 (self.path / name).unlink(missing_ok=True)

@@ -134,7 +134,8 @@ class Picking:
         own, baseline = yield from self.budget.ask(prompts, questions, "to confirm the winner")
         differences, looks = self.yardstick.worst_case(own, baseline), 2 ** (found.look - 1)
         found.gain = self.yardstick.estimate(differences, questions, looks, self.baseline == DRAWS)
-        found.scores = mean_of(own), mean_of(baseline)
+        if math.isfinite(score := mean_of(baseline) + found.gain.mean):
+            found.scores = score, mean_of(baseline)  # lost answers count as they do in the gain
         found.unknown = int((np.isnan(own) != np.isnan(baseline)).sum())
 
     def _can_afford(self, prompts: Sequence[Hashable], questions: Questions) -> bool:

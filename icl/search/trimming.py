@@ -117,7 +117,7 @@ class Trimming:
             baseline, *without = yield from self._ask(cuts, questions, purpose)
             differences = {part: baseline - own for part, own in zip(parts, without, strict=True)}
             if not estimates:
-                self._enough = self._enough_for(list(differences.values()))
+                self._enough = self._enough_for(list(differences.values()), questions)
             for part, own in differences.items():
                 estimates[part] = self.yardstick.estimate(own, questions, len(looks))
                 asked[part] = questions
@@ -135,9 +135,11 @@ class Trimming:
         has_room = len(effect.questions) < 0.9 * self._enough
         return effect.verdict is Verdict.INCONCLUSIVE and is_large and has_room
 
-    def _enough_for(self, differences: Sequence[Floats]) -> float:
+    def _enough_for(self, differences: Sequence[Floats], questions: Questions) -> float:
         known = [own for own in differences if not np.isnan(own).all()]
-        needed = [self.yardstick.questions_needed(own, alpha_of(1), 0.0) for own in known]
+        needed = [
+            self.yardstick.questions_needed(own, questions, alpha_of(1), 0.0) for own in known
+        ]
         return max(ENOUGH, float(np.median(needed or [0])))
 
     def _nested_cuts(self) -> Steps[list[Cut]]:
@@ -218,7 +220,9 @@ class Trimming:
             answered = int((~np.isnan(differences)).sum())
             unknown = int((np.isnan(own) != np.isnan(full)).sum())
             passed = bool(low > -self.yardstick.margin)
-            needed = self.yardstick.questions_needed(differences, alpha_of(look + 1), mean)
+            needed = self.yardstick.questions_needed(
+                differences, questions, alpha_of(look + 1), mean
+            )
             self._found.tests.append(Test(cut, mean, low, high, answered, unknown, passed, needed))
             if not passed:
                 return

@@ -49,14 +49,19 @@ class Yardstick:
         low, high = (lower_bound(sign * own, clusters, -self.unit, alpha) for sign in (1, -1))
         return low, -high
 
-    def questions_needed(self, differences: Floats, alpha: float, mean: float) -> float:
+    def questions_needed(
+        self, differences: Floats, questions: Questions, alpha: float, mean: float
+    ) -> float:
         """About how many show nine times in ten that a loss is below the margin."""
-        room = self.margin + mean
-        if not room > 0:
+        room, known = self.margin + mean, ~np.isnan(differences)
+        if not (room > 0 and known.any()):
             return math.inf
-        spread = float(np.nanstd(differences))
-        by_spread = ((ndtri(1 - alpha) + ndtri(0.9)) * spread / room) ** 2
-        return float(by_spread - math.log(alpha) * self.unit / room)  # the last if none differ
+        own, clusters = differences[known], questions.clusters[known]
+        variance = (np.bincount(clusters, own - own.mean()) ** 2).sum() / len(own)
+        size = (np.bincount(clusters) ** 2).sum() / len(own)  # of a typical question's cluster
+        by_spread = (ndtri(1 - alpha) + ndtri(0.9)) ** 2 * variance / room**2
+        # The last term is what it takes if none differ.
+        return float(by_spread - size * math.log(alpha) * self.unit / room)
 
 
 def mean_of(values: Floats) -> float:

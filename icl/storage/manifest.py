@@ -121,8 +121,8 @@ class Grid(Stored):
         return fingerprint(typed.overrides, typed.config_dirs, *typed.open_cells, *texts)[:12]
 
     def covers(self, other: "Grid") -> bool:
-        if self.search or other.search:  # a study has one export, so it keeps its latest search
-            return bool(self.search and other.search)
+        if self.search or other.search:  # a study has one export: that of the last search to end
+            return bool(self.result and other.search)
         if other.settle:  # its seeds follow from its results, and so do ours
             own = {(cell.id, name) for cell in self.cells for name in cell.measures}
             asked = {(cell.id, name) for cell in other.cells for name in cell.measures}

@@ -226,7 +226,7 @@ def _as_planned(grid: Grid, plan: Plan) -> Grid:
         "first_report": next(filter(None, reports), settings.config["report"]),
         "settle": settings.settle,
         "search": next((f"{k}={v}" for k in ("trim", "pick") if (v := getattr(settings, k))), None),
-        "looks": list(dict.fromkeys(look for each in grids for look in each.looks)),
+        "looks": list(dict.fromkeys(look for each in (*grids, grid) for look in each.looks)),
     }
     return grid.model_copy(update=fields)
 

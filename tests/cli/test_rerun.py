@@ -15,11 +15,18 @@ QUIETLY = {"env": environment(), "capture_output": True, "text": True}
 FILES = {
     "perturbation/shout.yaml": f"_target_: mine.shout\n# api_key: {KEY}\n",
     "mine.py": f"""
+import os
 from dataclasses import replace
 from icl import perturbation
 from tools.case import loud
 
-API_KEY = "{KEY}"
+API_KEY: str | None = (
+    "{KEY}")
+HEADERS = {{"Authorization": "Bearer 1{KEY[1:]}", "reset_password": "billing"}}
+token = os.getenv("MY_TOKEN_2", "2{KEY[1:]}")
+
+def connect(access_token="3{KEY[1:]}"):
+    os.environ["SECRET_KEY"] = "4{KEY[1:]}"
 
 @perturbation(changes=["question"], breaks=[])
 def shout(demo, scene):
@@ -48,7 +55,8 @@ def test_a_copied_study_runs_afresh_without_the_originals(tmp_path):
     shutil.rmtree(work)
     kept = {str(p.relative_to(copy / "sources")): p for p in (copy / "sources").rglob("*.*")}
     assert kept.keys() & FILES.keys() == FILES.keys() - {"unused.py"}
-    assert not any(KEY in path.read_text() for path in kept.values())
+    assert not any(KEY[1:] in path.read_text() for path in kept.values())
+    assert all(word in kept["mine.py"].read_text() for word in ('"billing"', '"MY_TOKEN_2"'))
 
     command = [sys.executable, "-m", "icl.study", "rerun", "copy", "output_dir=new"]
     done = subprocess.run(command, cwd=copy.parent, **QUIETLY)

@@ -116,3 +116,32 @@ def test_a_large_pool_is_searched_where_it_is_like_the_questions_that_confirm_no
     assert len(set(searched)) == 600 and all(x.question.startswith("what is") for x in searched)
     confirming = set(questions_in(dataset, QuestionSet.EVALUATION))
     assert len(confirming) == 300 and confirming.isdisjoint(guides_of(dataset))
+
+
+def test_an_unfinished_search_leaves_the_last_export_and_every_look_counts(tmp_path):
+    data = write_doors(tmp_path, 60)
+    run_ruled(tmp_path, choosy, *data, "k=2", "pick=em", "max_requests=300")
+    first = result_of(tmp_path)
+    with pytest.raises(UserError, match="ZeroDivisionError"):
+        run_ruled(tmp_path, lambda seen: 1 / 0, *data, "k=3", "pick=em", "max_requests=300")
+    assert result_of(tmp_path) == first and len(icl.load(tmp_path / "study").candidates)
+    run_ruled(tmp_path, choosy, *data, "k=3", "pick=em", "max_requests=300")
+    assert icl_study("rerun", tmp_path / "study", f"output_dir={tmp_path / 'new/study'}") == 0
+    assert result_of(tmp_path / "new") == result_of(tmp_path) and result_of(tmp_path)["look"] == 2
+
+
+@pytest.mark.parametrize("refuses_all", [False, True])
+def test_a_set_gains_nothing_by_being_refused(tmp_path, refuses_all):
+    def rule(seen):
+        if refuses_all and seen.door < 90_000:
+            return icl.Completion("", "refused")
+        if shown(seen)[0] % 2:
+            return seen.reply(seen.door % 5 < 3)
+        return seen.reply(True) if seen.door % 5 == 0 else icl.Completion("", "refused")
+
+    grid = [*write_doors(tmp_path, 60), "k=1", "pick=em", "max_requests=400", "unanswered=exclude"]
+    run_ruled(tmp_path, rule, *grid)
+    assert (
+        int(json.loads((tmp_path / "study/export/demonstrations.jsonl").read_text())["id"][1:]) % 2
+    )
+    assert (result_of(tmp_path)["difference"] is None) == refuses_all

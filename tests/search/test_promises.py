@@ -8,6 +8,7 @@ from scipy.stats import beta
 
 from benchmarks import search_simulation as worlds
 from icl.search.trimming import alpha_of
+from icl.search.yardstick import Yardstick
 from icl.stats.bounds import lower_bound
 from icl.types import Outcome
 
@@ -45,3 +46,11 @@ def test_pick_confirms_no_coin_and_covers_a_true_gain():
     assert sum(each.found.outcome is Outcome.CONFIRMED for each in coins) <= 3
     real = [worlds.PICKS["sets differ by 10"].study(seed) for seed in range(40)]
     assert sum(each.is_covered for each in real) >= 35 and fmean(x.true_gain for x in real) > 10
+
+
+def test_questions_on_one_passage_count_as_one_towards_those_needed():
+    needed = (
+        Yardstick(3).questions_needed(np.zeros(400), worlds.questions(None, 400, size), 0.04, 0)
+        for size in (1, 4)
+    )
+    assert list(needed) == pytest.approx([107, 429], abs=1)

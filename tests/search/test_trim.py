@@ -145,3 +145,10 @@ def test_a_mistake_costs_nothing(tmp_path, overrides, message):
     with pytest.raises(UserError, match=message):
         run(tmp_path, *files(tmp_path, size=60), *overrides)
     assert not ASKED
+
+
+def test_demonstrations_that_the_window_would_drop_are_refused(tmp_path):
+    grid = files(tmp_path, "Be kind.\n\n{{examples}}\n\n{{text}}", size=100)
+    grid[-2] = "model=scripted"
+    with pytest.raises(UserError, match="do not fit the window"):
+        run(tmp_path, *grid, "trim=em", "k=8", "model.window=50")

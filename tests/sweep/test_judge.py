@@ -57,6 +57,8 @@ def test_rescore_adds_a_judge_and_replaces_another(tmp_path):
             run(tmp_path, *grid, *judge_at(server, "kind"))
         assert icl_study("rescore", tmp_path / "study", *judge_at(server, "kind")) == 0
         assert list(icl.load(tmp_path / "study").summary.judged) == [100] * 3
+    assert icl_study("resume", tmp_path / "study", "k=4", "judge=null") == 0
+    assert icl.load(tmp_path / "study").summary.judged.count() == 3
 
 
 def test_a_reply_that_is_no_verdict_fails_the_cell_and_is_asked_again(tmp_path):

@@ -61,6 +61,7 @@ def follow_hydras_folder(config: DictConfig, is_multirun: bool) -> list[str]:
 
 
 def _plain_forms(text: str) -> list[str]:
+    text = "judge=none" if text == "judge=null" else text
     override = parse(text)
     key = override.key_or_group
     _require_usable(override)

@@ -4,6 +4,8 @@ from collections.abc import Hashable, Iterator
 from itertools import cycle
 from typing import Any
 
+import numpy as np
+
 from icl.cells.job import Job
 from icl.errors import UserError, require
 from icl.hashing import generator
@@ -11,6 +13,7 @@ from icl.prompting.files.prompt_file import PromptFile
 from icl.prompting.selection import BalancedSelection, RandomSelection, Selection
 from icl.search.picking import DRAWS, OWN, USUAL_BUDGET, Demonstrations, Picked, Picking
 from icl.search.steps import Budget, Questions, Steps
+from icl.stats.estimate import Floats
 from icl.storage.search_result import Candidate, ChosenExample, SearchResult
 from icl.sweep.strategies.search import Search, export_of, fixed_selection, known
 from icl.tasks.agreement import AGREEMENT
@@ -56,6 +59,16 @@ class Pick(Search[Picked]):
         if isinstance(prompt, tuple):
             return {"selection": fixed_selection(prompt)}
         return {"k": 0} if prompt == OWN else {}
+
+    def scores(self, prompt: Hashable, questions: Questions) -> Floats:
+        """In the search, a question that a set left unanswered counts against it."""
+        scores, job = super().scores(prompt, questions), self.job(prompt, questions.of)
+        if questions.of is not QuestionSet.POOL:
+            return scores
+        asked = {each.id for number in questions.blocks for each in job.questions_of(number)}
+        is_asked = [each.id in asked for number in questions.blocks for each in job.blocks[number]]
+        worst = np.nanmin([*scores, 0.0])
+        return np.where(np.isnan(scores) & is_asked, worst, scores)
 
     def result_of(self, found: Picked) -> SearchResult:
         baseline, winner = (

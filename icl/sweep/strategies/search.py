@@ -13,7 +13,6 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from icl.analysis.answers import what_is_asked
-from icl.analysis.labels import without
 from icl.cells.job import Assignment, Job, facts_of
 from icl.errors import did_you_mean, require
 from icl.hashing import fingerprint
@@ -144,9 +143,8 @@ class Search(Strategy, Generic[Found]):
     def look_at(self, test: Hashable) -> int:
         """The same test on the same questions is the same look. Any other is one more."""
         job, margin = self._typed, self.yardstick.margin
-        others = ("dataset", "limit", "questions_per_seed", "prompt", "selection")
         self._look = look = Look(
-            subject=fingerprint(self.key, without(job.cell.settings, *others)),
+            subject=fingerprint(self.key, job.cell.settings["model"]),
             test=fingerprint(test, job.cell.id, job.dataset.fingerprint, self.measure.name, margin),
         )
         looks = [*(each for each in self.so_far.looks if each.subject == look.subject), look]

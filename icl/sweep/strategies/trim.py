@@ -177,5 +177,13 @@ def _one_draw(job: Job) -> dict[str, Any]:
     )
     selection.check(job.dataset, k)
     (places,) = selection.choose(job.dataset, job.questions[:1], k, 0)
+    builder = job.builder
+    if window := builder.window:
+        shown = [builder.demonstration(job.dataset.pool[place]) for place in places]
+        require(
+            max(builder.lengths(job.questions)) + sum(builder.costs(shown, {})) + k <= window.size,
+            f"trim exports one prompt, and its {k} demonstrations do not fit the window of "
+            f"{job.cell.settings['model']} beside the longest question. Lower k.",
+        )
     ids = [job.dataset.pool[place].id for place in places]
     return {"selection": fixed_selection(ids) | {"order": selection.order}}
