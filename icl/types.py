@@ -117,10 +117,6 @@ class QuestionSet(StrEnum):
     POOL = "pool"  # the pool's examples, asked as questions
     EVALUATION = "evaluation"  # all of the questions, where the search was in the pool
 
-    @property
-    def testifies(self) -> bool:
-        return self in (QuestionSet.CONFIRMATION, QuestionSet.EVALUATION)
-
 
 class Outcome(StrEnum):
     """Of a search for a better prompt."""

@@ -19,6 +19,7 @@ from icl.analysis.notes import (
     StillSearching,
     StillSettling,
 )
+from icl.analysis.options import ReportOptions
 from icl.analysis.units import in_their_units
 from icl.errors import require
 from icl.storage.holdings import Holdings, search
@@ -26,6 +27,7 @@ from icl.storage.manifest import Grid, damaged_grids, read_grids
 from icl.storage.records import Change, DamagedRecord, Record
 from icl.storage.search_result import evidence_of
 from icl.storage.snapshots import of_older_snapshots
+from icl.tasks.agreement import AGREEMENT
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,12 @@ def recorded_options(study: Study) -> dict[str, Any]:
         return dict(study.grids[-1].report)
     records = (record for cell in study.cells for record in cell.records.values())
     return dict(max(records, key=Record.finished_at).about.config.get("report", {}))
+
+
+def fitted_options(options: ReportOptions, study: Study) -> ReportOptions:
+    """Without their leading measure, if no cell that has it has finished."""
+    names = [measure.name for measure in (*study.measures, AGREEMENT)]
+    return options if options.measure in names else replace(options, measure=None)
 
 
 def _stands(grid: Grid, records: Sequence[Record]) -> bool:

@@ -30,11 +30,14 @@ def fitted_to_prompt_files(
     grid: Sequence[JobSettings], stored: Sequence[Provenance]
 ) -> list[JobSettings]:
     """`stored` is what the study has already. Its cells are joined where that can be done."""
+    files = [each.prompt for each in grid if isinstance(each.prompt, PromptFile)]
+    if not files:
+        return list(grid)
     values: dict[int, dict[str, Any]] = {}
     for data, sharers in group_by(grid, lambda each: _data_of(each.config)).items():
         earlier = [about for about in stored if _data_of(about.config) == data]
         values |= _decided(sharers, earlier)
-    names = _names([each.prompt for each in grid if isinstance(each.prompt, PromptFile)], stored)
+    names = _names(files, stored)
 
     def fitted(settings: JobSettings) -> JobSettings:
         if not isinstance(settings.prompt, PromptFile):

@@ -1,13 +1,13 @@
 """`icl.load`: a study's results as data frames, with no model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 
 from icl.analysis.analysis import Analysis
-from icl.analysis.loading import recorded_options
+from icl.analysis.loading import fitted_options, recorded_options
 from icl.analysis.options import ReportOptions
 from icl.cells.reading import open_study
 from icl.errors import did_you_mean, require
@@ -17,7 +17,6 @@ from icl.reporting.searches.files import candidates_frame, parts_frame
 from icl.reporting.tables.catalogue import TABLES
 from icl.reporting.tables.cells import results_frame
 from icl.reporting.tables.columns import identity
-from icl.tasks.agreement import AGREEMENT
 
 
 @dataclass(frozen=True, repr=False)
@@ -97,7 +96,5 @@ def load(folder: str | Path) -> Results:
         stderr.print(note)
     for warning in warnings_of(study, path):
         stderr.print(f"Warning: {warning}")
-    options = ReportOptions(**recorded_options(study))
-    if options.measure not in [measure.name for measure in (*study.measures, AGREEMENT)]:
-        options = replace(options, measure=None)
+    options = fitted_options(ReportOptions(**recorded_options(study)), study)
     return Results(Analysis(study, options))

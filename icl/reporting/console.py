@@ -20,6 +20,12 @@ def printable(text: str) -> str:
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def snippet(text: str, letters: int) -> str:
+    """The start of a text on one line, for a cell of a table."""
+    line = " ".join(text.split())
+    return line if len(line) <= letters else f"{line[: letters - 1]}…"
+
+
 class _Console(Console):
     """Names and answers are only text, never rich's markup or the terminal's escapes."""
 

@@ -43,7 +43,7 @@ def show_ending(report: Report) -> None:
     height = _show_rows(rows, findings)
     last = [f"{incomplete(gaps)}."] if gaps else []
     last += [f"Report: {report.page}", *_next_step(findings, report.analysis.study)]
-    notes = [*_terms(report, rows), *_notes(findings, rows)]
+    notes = [*_terms(rows), *_notes(findings, rows)]
     room = SCREEN_LINES - height - _OTHER_LINES - _height([*findings.summary, *last])
     shown = next((notes[:n] for n in range(MOST_NOTES, 0, -1) if _height(notes[:n]) < room), [])
     more = [
@@ -139,9 +139,7 @@ def _show_rows(rows: Sequence[_Row], findings: Findings) -> int:
         elif titles[1:] and (not place or rows[place - 1].section is not row.section):
             label = f", {row.section.measure.label}" if measures[1:] else ""
             body.append([Text(subject + label, "bold")])
-        body.append(
-            [Text(entry[key], STYLES.get(entry[key], "") * (key == "verdict")) for key in header]
-        )
+        body.append([_styled(key, entry[key]) for key in header])
     show_table(title[:1].upper() + title[1:] if not shared else title, header, body)
     return len(body) + 3 + _height([title])
 
@@ -181,7 +179,11 @@ def _against(line: Finding) -> str:
     )
 
 
-def _terms(report: Report, rows: Sequence[_Row]) -> Iterator[str]:
+def _styled(column: str, text: str) -> Text:
+    return Text(text, STYLES.get(text, "") if column == "verdict" else "")
+
+
+def _terms(rows: Sequence[_Row]) -> Iterator[str]:
     lines = [row.line for row in rows if row.line]
     margins = (amount(x.comparison.margin, x.comparison.measure) for x in lines)
     margin, verdicts = " or ".join(dict.fromkeys(margins)), {line.verdict for line in lines}

@@ -9,7 +9,7 @@ from icl.cells.job import Assignment, Job
 from icl.prompting.builder import Prompt
 from icl.prompting.files.parts import Part
 from icl.prompting.files.prompt_file import PromptFile
-from icl.reporting.console import show_table, stdout
+from icl.reporting.console import show_table, snippet, stdout
 from icl.storage.records import Change, write_prompts
 from icl.sweep import terminal
 from icl.sweep.cost import Cost, Ledger
@@ -85,7 +85,12 @@ def _show_parts(asked: Sequence[Assignment]) -> None:
         if isinstance(file := job.settings.prompt, PromptFile):
             tokens = file.part_tokens(job.settings.model.prompt_tokens)
             rows = [
-                [str(p.number), f"{tokens[p.number]:,}", _remark(p, file), _start_of(p.text)]
+                [
+                    str(p.number),
+                    f"{tokens[p.number]:,}",
+                    _remark(p, file),
+                    snippet(p.text, LONGEST_PART),
+                ]
                 for p in file.parts
             ]
             show_table(f"The parts of {file.name}", ["part", "tokens", "", "text"], rows)
@@ -95,11 +100,6 @@ def _remark(part: Part, file: PromptFile) -> str:
     if part.has_variable or part.number in file.keep:
         return "variable" if part.has_variable else "keep"
     return "example" if part.is_example else ""
-
-
-def _start_of(text: str) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= LONGEST_PART else f"{line[: LONGEST_PART - 1]}…"
 
 
 def _share_counted(left: Sequence[Assignment]) -> float:

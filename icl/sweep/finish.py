@@ -2,12 +2,11 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from icl.analysis.cells import Study
-from icl.analysis.loading import read_contents
+from icl.analysis.loading import fitted_options, read_contents
 from icl.analysis.notes import Gap, OutOfDate
 from icl.cells.passages import PassageFinder
 from icl.errors import UserError
@@ -17,7 +16,6 @@ from icl.storage.snapshots import of_older_snapshots
 from icl.sweep import terminal
 from icl.sweep.plan import Plan
 from icl.sweep.rounds import Tally
-from icl.tasks.agreement import AGREEMENT
 from icl.tracking.runs import Tracker
 
 if TYPE_CHECKING:
@@ -36,9 +34,8 @@ def finish(plans: Sequence[Plan], tally: Tally, tracker: Tracker) -> "Report | N
         _note_older_snapshots(plans, contents.gaps, tally)
     failures = describe_failures(tally)
     if contents.records:
-        study, options = contents.study(), settings.report
-        if options.measure not in [measure.name for measure in (*study.measures, AGREEMENT)]:
-            options = replace(options, measure=None)  # no cell that has it has finished
+        study = contents.study()
+        options = fitted_options(settings.report, study)
         terminal.note("Writing the report ...")
         report = write_report(study, settings.output_dir, options, failures)
         try:

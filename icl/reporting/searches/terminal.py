@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from icl.reporting.console import show_table, stdout
+from icl.reporting.console import show_table, snippet, stdout
 from icl.reporting.searches.ending import difference_in_words, ending_of, fate_of
 from icl.storage.search_result import SearchResult
 
@@ -15,7 +15,7 @@ def show_search(result: SearchResult, page: Path, prompt: Path) -> None:
         header = ["part", "", "tokens", "effect [95%]", "verdict", "changed", ""]
         rows = [
             [
-                *(str(part.part), _snippet(part.text), f"{part.tokens:,}"),
+                *(str(part.part), snippet(part.text, _SNIPPET), f"{part.tokens:,}"),
                 *(difference_in_words(part, result), part.verdict or ""),
                 f"{len(part.changed)} of {part.questions}" if part.questions else "",
                 fate_of(part).partition(":")[0],
@@ -26,7 +26,11 @@ def show_search(result: SearchResult, page: Path, prompt: Path) -> None:
         show_table(title, header, rows)
     else:
         rows = [
-            [each.id, _snippet(each.question or each.context or "", 60), _snippet(each.answer)]
+            [
+                each.id,
+                snippet(each.question or each.context or "", 60),
+                snippet(each.answer, _SNIPPET),
+            ]
             for each in result.demonstrations
         ]
         show_table(f"{title}: the best set, in order", ["id", "question", "answer"], rows)
@@ -35,8 +39,3 @@ def show_search(result: SearchResult, page: Path, prompt: Path) -> None:
     for remark in ending.remarks:
         stdout.print(remark, style="dim")
     stdout.print(f"{ending.export}: {prompt}\nReport: {page}")
-
-
-def _snippet(text: str, letters: int = _SNIPPET) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= letters else f"{line[: letters - 1]}…"

@@ -15,7 +15,7 @@ from icl.search.picking import DRAWS, OWN, USUAL_BUDGET, Demonstrations, Picked,
 from icl.search.steps import Budget, Questions, Steps
 from icl.stats.estimate import Floats
 from icl.storage.search_result import Candidate, ChosenExample, SearchResult
-from icl.sweep.strategies.search import Search, export_of, fixed_selection, known
+from icl.sweep.strategies.search import Search, export_of, fit_check, fixed_selection, known
 from icl.tasks.agreement import AGREEMENT
 from icl.types import Need, Outcome, QuestionSet
 
@@ -118,16 +118,14 @@ class Pick(Search[Picked]):
     def _candidates(self, job: Job) -> Iterator[Demonstrations]:
         """An exported prompt cannot drop a demonstration, so each set fits with every question."""
         builder, dataset, k = job.builder, job.dataset, job.settings.k
-        window = builder.window
-        room = window.size - max(builder.lengths(job.questions)) if window else None
+        fits = fit_check(job)
         selections, seen, misses = _ways_to_draw(job), set[Demonstrations](), 0
         for number, selection in enumerate(cycle(selections)):
             seed = generator(self.settings.search_seed, "candidate", number).getrandbits(48)
             (places,) = selection.choose(dataset, job.questions[:1], k, seed)
             shown = [builder.demonstration(dataset.pool[place]) for place in places]
             ids = tuple(each.id for each in shown)
-            # Tokens can also part where two demonstrations join.
-            if ids not in seen and (room is None or sum(builder.costs(shown, {})) + k <= room):
+            if ids not in seen and fits(shown):
                 seen.add(ids)
                 misses = 0
                 yield ids

@@ -5,7 +5,7 @@ Each prompt that the search names is a cell, and each block of questions is one 
 
 import math
 from abc import abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
 from statistics import fmean
 from typing import Any, Generic, TypeVar
@@ -171,7 +171,8 @@ class Search(Strategy, Generic[Found]):
     def token_scale(self) -> float:
         """A server's count over our own, which without its tokenizer is a cautious estimate."""
         job = next(iter(self._asked))
-        return (self._reported_tokens(job) or _mean_tokens(job)) / _mean_tokens(job)
+        own = _mean_tokens(job)
+        return (self._reported_tokens(job) or own) / own
 
     def _tokens(self, job: Job) -> int:
         return round(self._reported_tokens(job) or self.token_scale * _mean_tokens(job))
@@ -202,6 +203,16 @@ class Search(Strategy, Generic[Found]):
         self._assignments = [
             Assignment(job, tuple(sorted(own))) for job, own in self._asked.items()
         ]
+
+
+def fit_check(job: Job) -> Callable[[Sequence[Demonstration]], bool]:
+    """Tells whether k demonstrations fit the window beside the cell's longest question."""
+    builder = job.builder
+    if not builder.window:
+        return lambda shown: True
+    # Tokens can also part where two demonstrations join.
+    room = builder.window.size - max(builder.lengths(job.questions)) - job.settings.k
+    return lambda shown: sum(builder.costs(shown, {})) <= room
 
 
 def export_of(job: Job, shown: Sequence[Demonstration]) -> dict[str, Any]:

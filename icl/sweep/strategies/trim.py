@@ -15,7 +15,7 @@ from icl.search.steps import Questions, Steps
 from icl.search.trimming import AGAIN, FULL, Cut, Trimmed, Trimming, alpha_of
 from icl.stats.estimate import Floats
 from icl.storage.search_result import CutResult, PartResult, Piece, SearchResult
-from icl.sweep.strategies.search import Search, export_of, fixed_selection, known
+from icl.sweep.strategies.search import Search, export_of, fit_check, fixed_selection, known
 from icl.tasks.agreement import AGREEMENT, agree
 from icl.types import QuestionSet
 
@@ -177,13 +177,11 @@ def _one_draw(job: Job) -> dict[str, Any]:
     )
     selection.check(job.dataset, k)
     (places,) = selection.choose(job.dataset, job.questions[:1], k, 0)
-    builder = job.builder
-    if window := builder.window:
-        shown = [builder.demonstration(job.dataset.pool[place]) for place in places]
-        require(
-            max(builder.lengths(job.questions)) + sum(builder.costs(shown, {})) + k <= window.size,
-            f"trim exports one prompt, and its {k} demonstrations do not fit the window of "
-            f"{job.cell.settings['model']} beside the longest question. Lower k.",
-        )
+    shown = [job.builder.demonstration(job.dataset.pool[place]) for place in places]
+    require(
+        fit_check(job)(shown),
+        f"trim exports one prompt, and its {k} demonstrations do not fit the window of "
+        f"{job.cell.settings['model']} beside the longest question. Lower k.",
+    )
     ids = [job.dataset.pool[place].id for place in places]
     return {"selection": fixed_selection(ids) | {"order": selection.order}}
