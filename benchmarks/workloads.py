@@ -44,12 +44,12 @@ def read_rows(folder: Path, name: str) -> list[dict[str, Any]]:
     return [json.loads(line) for path in files for line in path.read_text().splitlines()]
 
 
-def measure_process(command: Sequence[str]) -> Usage:
+def measure_process(command: Sequence[str], exit_status: int = 0) -> Usage:
     with tempfile.TemporaryFile("w+") as log:
         started = time.perf_counter()
         process = subprocess.Popen(command, stdout=log, stderr=log)
         _, status, usage = os.wait4(process.pid, 0)
-        if status:
+        if os.waitstatus_to_exitcode(status) != exit_status:
             log.seek(0)
             raise SystemExit(log.read())
     unit = 1 if sys.platform == "darwin" else 1024

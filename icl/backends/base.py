@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 from icl.backends.purse import Purse
@@ -16,7 +16,7 @@ from icl.types import Completion, Failure, Request, added_setting, defining_fiel
 
 @dataclass(frozen=True, kw_only=True)
 class Backend(ABC):
-    """A model's settings and the way to ask it. Only `complete` may load weights.
+    """A model's settings and the way to ask it. Only `complete` and its loading read weights.
 
     Beside it, only `can_reuse`, `check_records` and `check_logprob` may ask a server, and a dry
     run calls none of them. A field marked `compare=False` cannot change the text, so it stays out
@@ -44,6 +44,14 @@ class Backend(ABC):
 
         Raises `ModelError` for a fault that the model's other cells would meet too.
         """
+
+    def start_loading(self) -> None:
+        """`complete` is about to be called. Begin what it would wait for, and return at once."""
+        return
+
+    def finish_loading(self) -> None:
+        """Do now what `complete` would first have to, so that it is not taken for answering."""
+        return
 
     def complete_within(
         self, requests: Sequence[Request], purse: Purse
@@ -160,9 +168,20 @@ class Backend(ABC):
         """What so many tokens cost in money; None if the model has no prices."""
         return None
 
-    def rough_seconds(self, requests: int, tokens: int) -> float | None:
-        """About how long so many requests take, with so many tokens in all; None if unknown."""
+    def effort(self, requests: float, read: float, written: float) -> float:
+        """The seconds that so many requests and tokens would take on a nominal machine.
+
+        Only the proportions need be right, since the pace is measured. These are a hosted model's.
+        """
+        return requests * 0.5 + read / 2000 + written / 50
+
+    def guess_pace(self) -> float | None:
+        """Seconds here for one of `effort`, before any was timed; None if there is no guess."""
         return None
+
+    def pace_settings(self) -> object:
+        """All that its pace depends on, on one machine. It is stored only as a fingerprint."""
+        return repr(replace(self, label=None))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -65,6 +65,9 @@ class Answerer:
     purse: Purse
     snapshot: str | None  # what the server last said that it answers with
     is_worth_caching: Callable[[Request, Completion], bool] = lambda request, reply: True
+    while_loading: Callable[[], AbstractContextManager[object]] = nullcontext
+    # It is told of each reply that comes from the model itself.
+    on_fresh: Callable[[Request, Completion | Failure], None] = lambda request, reply: None
     _known: dict[str, Completion] = field(default_factory=dict)
 
     @classmethod
@@ -84,6 +87,10 @@ class Answerer:
             if not is_other_snapshot(reply.served_by, self.snapshot)
             and (not may_ask_servers or self.model.can_reuse(asked[key], reply, self.identity))
         }
+
+    def is_known(self, request: Request) -> bool:
+        key = self.key(request)
+        return key in self._known or bool(self.cached({key: request}, may_ask_servers=False))
 
     def answer(
         self, requests: Iterable[Request], is_cut: Callable[[Request, Completion], bool]
@@ -125,10 +132,14 @@ class Answerer:
                 yield request, self._known[key]
             else:
                 missing[request] = key
+        if missing:
+            with self.while_loading():
+                self.model.finish_loading()
         fresh = self.model.complete_within(list(missing), self.purse) if missing else ()
         for request, reply in fresh:
             if not (key := missing.pop(request, "")):
                 continue
+            self.on_fresh(request, reply)
             if isinstance(reply, Completion):
                 reply = self._keep(key, request, reply)
             yield request, reply

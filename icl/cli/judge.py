@@ -37,6 +37,7 @@ def _run(arguments: argparse.Namespace) -> None:
     from icl.cells.building import settings_of
     from icl.cells.judging.asking import JudgeAsker
     from icl.cli.configuring.composing import Composer, hydra_session
+    from icl.cli.configuring.forms import as_typed
     from icl.data.readers.files import read_examples
     from icl.data.rows.options import ReadOptions
     from icl.stats.raters import against_labels
@@ -47,7 +48,7 @@ def _run(arguments: argparse.Namespace) -> None:
 
     terminal.show_warnings()
     with hydra_session([]):
-        settings = settings_of(Composer().spec(arguments.overrides))
+        settings = settings_of(Composer().spec(as_typed(arguments.overrides)))
     if (judge := settings.judge) is None:
         raise UserError("Name the judge, as in judge=openai judge.name=NAME.")
     examples = read_examples(arguments.file, ReadOptions(needs_answers=judge.rubric is None))

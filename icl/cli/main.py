@@ -4,6 +4,7 @@ import atexit
 import os
 import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -23,6 +24,9 @@ def exiting_on_ctrl_c() -> Iterator[None]:
         with heeding_ctrl_c():
             yield
     except KeyboardInterrupt:
+        if any(not each.daemon for each in threading.enumerate()[1:]):
+            sys.stdout.flush()
+            os._exit(130)  # Python would wait for them, as for a model that is still loading
         sys.exit(130)
     finally:
         atexit.register(_exit_at_once_on_ctrl_c)  # the last to be registered is the first to run

@@ -9,7 +9,7 @@ from pathlib import Path
 from rich.progress import track
 
 from icl.analysis.cells import Study
-from icl.analysis.loading import read_contents, recorded_options
+from icl.analysis.loading import fitted_options, read_contents, recorded_options
 from icl.cells.building import build
 from icl.cells.passages import PassageFinder
 from icl.cells.reading import check_records
@@ -106,10 +106,7 @@ def _current_report(folder: Path, study: Study) -> ReportFiles:
     if not (study.cells and study.grids and report.is_behind(study)):
         return report
     print("The report is older than the records, so it is written again.")
-    options = recorded_options(study)
-    if options.get("measure") not in [measure.name for measure in study.measures]:
-        options["measure"] = None
-    write_report(study, folder, build("report", options))
+    write_report(study, folder, fitted_options(build("report", recorded_options(study)), study))
     return ReportFiles.read(folder)
 
 

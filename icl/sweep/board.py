@@ -5,7 +5,8 @@ import os
 import shutil
 import socket
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import count
@@ -35,8 +36,15 @@ class State(StrEnum):
 class Status(Stored):
     state: State = State.WAITING
     done: int = 0  # questions
+    requests: int = 0  # that the model itself has answered
+    written: int = 0  # tokens, in those answers
+    is_loading: bool = False
     tokens_computed: int = 0
     error: str = ""
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state in (State.FINISHED, State.FAILED)
 
 
 class Order(Stored):
@@ -75,7 +83,7 @@ class Board:
     def clear(self) -> None:
         """It stays while a job that was submitted may still come for its order."""
         numbers = (int(path.stem.removeprefix("order-")) for path in self.folder.glob("order-*"))
-        if all(self.status(number).state in (State.FINISHED, State.FAILED) for number in numbers):
+        if all(self.status(number).has_ended for number in numbers):
             shutil.rmtree(self.folder, ignore_errors=True)
 
     def order(self, job: int) -> Order:
@@ -114,6 +122,8 @@ class Ticker:
     job: int
     model: str
     done: float = 0
+    requests: int = 0
+    written: int = 0
     tokens_computed: int = 0
     _next_post: float = 0.0
 
@@ -123,6 +133,12 @@ class Ticker:
             self._next_post = time.monotonic() + _POST_SECONDS
             self.raise_if_stopped()
             self._post(State.RUNNING)
+
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        self._post(State.RUNNING, is_loading=True)
+        yield
+        self._post(State.RUNNING)
 
     def end(self, error: str) -> None:
         self._post(State.FAILED if error else State.FINISHED, hidden_in(error))
@@ -135,9 +151,15 @@ class Ticker:
         with suppress(FileNotFoundError):
             raise ModelError((self.board.folder / f"stop-{self.model}").read_text(encoding="utf-8"))
 
-    def _post(self, state: State, error: str = "") -> None:
+    def _post(self, state: State, error: str = "", is_loading: bool = False) -> None:
         status = Status(
-            state=state, done=round(self.done), tokens_computed=self.tokens_computed, error=error
+            state=state,
+            done=round(self.done),
+            requests=self.requests,
+            written=self.written,
+            is_loading=is_loading,
+            tokens_computed=self.tokens_computed,
+            error=error,
         )
         try:
             self.board.post(self.job, status)

@@ -13,6 +13,8 @@ from icl.storage.cache import PredictionCache
 from icl.storage.records import Record
 from icl.storage.spending import amounts_spent, note_spent
 
+_FEWEST_PER_SEED = 20  # questions
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -56,6 +58,32 @@ class Ledger:
                 distinct = model.distinct_tokens(requests)
                 total += Cost(len(asked), len(new), read, distinct, written, money)
         return total, keys if job.settings.cache_dir else set()  # else cells may share nothing
+
+
+def estimate(
+    assignment: Assignment, share: float, ledger: Ledger, most_seeds: int | None = None
+) -> Cost:
+    """Exact for a share of 1. Else from some of the blocks, or some questions of each seed.
+
+    They are taken from both ends, since a study that has grown has its first ones in the cache.
+    """
+    job, seeds = assignment
+    if job.questions_per_seed:
+        most_seeds = most_seeds or max(round(share * len(seeds)), 2)
+    count = min(most_seeds or len(seeds), len(seeds))
+    places = (round(n * (len(seeds) - 1) / max(count - 1, 1)) for n in range(count))
+    some, total = Assignment(job, tuple(seeds[place] for place in places)), len(job.questions)
+    most = max(round(share * total), _FEWEST_PER_SEED)
+    if job.questions_per_seed or most >= total:
+        cost, keys = ledger.quote(job, (lot for seed in some.seeds for lot in job.prompts(seed)))
+    else:
+        questions = [*job.questions[: most // 2], *job.questions[most // 2 - most :]]
+        # A seed's demonstrations are computed once, so its first question costs more than the rest.
+        first, _ = ledger.quote(job, (job.builder.build(questions[-1:], s) for s in some.seeds))
+        cost, keys = ledger.quote(job, (job.builder.build(questions, s) for s in some.seeds))
+        cost = first + (cost + first * -1) * ((total - 1) / (most - 1))
+    ledger.counted |= keys
+    return cost * (assignment.size / max(some.size, 1))
 
 
 @dataclass

@@ -1,23 +1,23 @@
 """A dry run: what a sweep will take and, if wanted, its prompts. No model is asked."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import chain
 
 from icl.cells.audit import Audit
 from icl.cells.job import Assignment, Job
-from icl.prompting.builder import Prompt
 from icl.prompting.files.parts import Part
 from icl.prompting.files.prompt_file import PromptFile
 from icl.reporting.console import show_table, snippet, stdout
 from icl.storage.records import Change, write_prompts
+from icl.storage.speeds import read_speeds
 from icl.sweep import terminal
-from icl.sweep.cost import Cost, Ledger
+from icl.sweep.cost import Cost, Ledger, estimate
+from icl.sweep.forecast import expected_seconds
 from icl.sweep.judging import judging_cost
 from icl.sweep.plan import Plan
 
 MOST_COUNTED = 20_000  # prompts that dry_run=cost builds; a larger sweep is estimated from so many
-FEWEST_PER_SEED = 20
 LONGEST_PART = 52  # characters that the list of parts shows
 LARGE_OUTPUT = 1e9  # bytes
 
@@ -34,17 +34,17 @@ def dry_run(plan: Plan, asked: Sequence[Assignment]) -> None:
 
     left = plan.unfinished(asked)
     share = 1.0 if writes else _share_counted(left)
-    ledger, costs = Ledger(), {job.cell.settings["model"]: Cost() for job, _ in asked}
-    for assignment in terminal.counting(left, "Counting tokens"):
-        costs[assignment.job.cell.settings["model"]] += _cost(assignment, share, ledger)
     models = {job.cell.settings["model"]: job.settings.model for job, _ in asked}
+    ledger = Ledger()
+    parts: dict[str, list[tuple[Job | None, Cost]]] = {name: [] for name in models}
+    for each in terminal.counting(left, "Counting tokens"):
+        parts[each.job.cell.settings["model"]].append((each.job, estimate(each, share, ledger)))
     if judge := plan.settings.judge:
         name = f"{judge.facts.name} (judge)"
-        models[name], costs[name] = judge.model, judging_cost(judge, asked, left)
-    seconds = {
-        name: models[name].rough_seconds(round(cost.requests), round(cost.tokens_distinct))
-        for name, cost in costs.items()
-    }
+        models[name], parts[name] = judge.model, [(None, judging_cost(judge, asked, left))]
+    speeds = read_speeds(plan.settings.cache_dir)
+    costs = {name: sum((cost for _, cost in own), Cost()) for name, own in parts.items()}
+    seconds = {name: expected_seconds(models[name], own, speeds) for name, own in parts.items()}
     _show_parts(asked)
     if writes:
         terminal.show_first_prompt(asked)
@@ -62,7 +62,7 @@ def warn_of_changed_data(plan: Plan, audit: Audit, asked: Sequence[Assignment]) 
     if not left:
         return
     ledger = Ledger()
-    cost = sum((_cost(each, _share_counted(left), ledger) for each in left), Cost())
+    cost = sum((estimate(each, _share_counted(left), ledger) for each in left), Cost())
     money = f", at most {cost.money:.4g} in money" if cost.money else ""
     terminal.note(
         f"The data of {', '.join(sorted(changed))} has changed, so {cost.requests:,.0f} of "
@@ -123,30 +123,4 @@ def _warn_of_size(asked: Sequence[Assignment]) -> None:
             "This dry run will write about %.1f GB of prompts. For the cost alone, press Ctrl-C "
             "and use dry_run=cost. For fewer prompts, add limit=20.",
             total / 1e9,
-        )
-
-
-def _cost(assignment: Assignment, share: float, ledger: Ledger) -> Cost:
-    """Exact for a share of 1. Else from the first questions of each seed, or the first blocks."""
-    job, seeds = assignment
-
-    def quote(some_seeds: Sequence[int], most: int | None) -> tuple[Cost, set[str]]:
-        return ledger.quote(job, _lots(job, some_seeds, most))
-
-    if job.questions_per_seed or share == 1:
-        some = Assignment(job, seeds[: max(round(share * len(seeds)), 2)])
-        cost, keys = quote(some.seeds, None)
-        ledger.counted |= keys
-        return cost * (assignment.size / some.size)
-    # A seed's demonstrations are computed once, so its first question costs more than the rest.
-    most = min(max(round(share * len(job.questions)), FEWEST_PER_SEED), len(job.questions))
-    (first, _), (cost, keys) = quote(seeds, 1), quote(seeds, most)
-    ledger.counted |= keys
-    return first + (cost + first * -1) * ((len(job.questions) - 1) / max(most - 1, 1))
-
-
-def _lots(job: Job, seeds: Sequence[int], most: int | None) -> Iterator[list[Prompt]]:
-    for seed in seeds:
-        yield from (
-            job.prompts(seed) if most is None else [job.builder.build(job.questions[:most], seed)]
         )

@@ -10,22 +10,26 @@ from rich import progress
 
 from icl.reporting.console import stderr
 from icl.sweep.board import Board, State
+from icl.sweep.forecast import Forecast
 from icl.sweep.terminal import note
 
 _POLL_SECONDS = 0.5
 _LINE_SECONDS = 30  # how often a log file hears of a running sweep
-_ENOUGH_TO_FORECAST = 0.05  # of the answers; the first ones also wait for the model to load
 
 
 @contextmanager
 def watching(
-    jobs: Mapping[int, tuple[str, int]], board: Board, is_quiet: bool = False
+    jobs: Mapping[int, tuple[str, int]],
+    board: Board,
+    forecast: Forecast,
+    whole: str,
+    is_quiet: bool = False,
 ) -> Iterator[None]:
     """`jobs` has each job's name and its number of questions, by its number on the board.
 
-    If quiet, a job that finishes gets no line of its own.
+    `whole` is what they make up together. If quiet, a job that finishes gets no line of its own.
     """
-    watcher, stop = _Watcher(jobs, board, is_quiet), threading.Event()
+    watcher, stop = _Watcher(jobs, board, forecast, whole, is_quiet), threading.Event()
 
     def poll() -> None:
         while not stop.wait(_POLL_SECONDS):
@@ -43,50 +47,63 @@ def watching(
 
 
 class _Watcher:
-    def __init__(self, jobs: Mapping[int, tuple[str, int]], board: Board, is_quiet: bool) -> None:
-        self._is_quiet = is_quiet
+    def __init__(
+        self,
+        jobs: Mapping[int, tuple[str, int]],
+        board: Board,
+        forecast: Forecast,
+        whole: str,
+        is_quiet: bool,
+    ) -> None:
         self.bars = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),
-            progress.MofNCompleteColumn(),
-            progress.TimeRemainingColumn(),
+            progress.TextColumn("{task.fields[remark]}", markup=False),
             console=stderr,
             transient=True,
-            speed_estimate_period=3600,  # cells differ in speed, so a short memory misleads
             disable=not stderr.is_terminal,
         )
-        self._jobs, self._board = jobs, board
+        self._jobs, self._board, self._forecast = jobs, board, forecast
+        self._whole, self._is_quiet = whole, is_quiet
         self._sizes = {number: size for number, (_, size) in jobs.items()}
         self._done = dict.fromkeys(jobs, 0)
         self._open = set(jobs)
         self._cells: dict[int, progress.TaskID] = {}
         self._total = sum(self._sizes.values())
-        self._sweep = self.bars.add_task("Sweep", total=self._total)
-        self._started = self._last_line = time.monotonic()
+        self._bar = self.bars.add_task(whole.capitalize(), total=1, remark="")
+        self._last_update = self._last_line = time.monotonic()
 
     def update(self) -> None:
-        for number in sorted(self._open & self._board.started()):
-            status, name = self._board.status(number), self._jobs[number][0]
+        statuses = {n: self._board.status(n) for n in sorted(self._open & self._board.started())}
+        now = time.monotonic()
+        self._forecast.update(statuses, now - self._last_update)
+        self._last_update = now
+        passed, seconds = self._forecast.progress()
+        left = "" if seconds is None else f"about {timedelta(seconds=round(seconds))} left"
+        for number, status in statuses.items():
+            name, size = self._jobs[number]
             if number not in self._cells:
-                self._cells[number] = self.bars.add_task(name, total=self._sizes[number])
-            has_ended = status.state in (State.FINISHED, State.FAILED)
-            self._done[number] = self._sizes[number] if has_ended else status.done
-            self.bars.update(self._cells[number], completed=status.done)
-            self.bars.update(self._sweep, completed=sum(self._done.values()))
-            if has_ended:
+                self._cells[number] = self.bars.add_task(name, total=size, remark="")
+            self._done[number] = size if status.has_ended else status.done
+            remark = f"{status.done:,} of {size:,}"
+            self.bars.update(self._cells[number], completed=status.done, remark=remark)
+            if status.has_ended:
                 self._open.remove(number)
                 self.bars.remove_task(self._cells[number])
                 if status.state is State.FAILED or not self._is_quiet:
-                    self._line(f"{name}: {status.state}")
+                    self._line(f"{name}: {status.state}", left)
+        answers = f"{sum(self._done.values()):,} of {self._total:,} answers"
+        self.bars.update(
+            self._bar, completed=passed, remark=", ".join(filter(None, [answers, left]))
+        )
         # A local model answers several cells at once, so one cell's count would mislead.
-        if self._open and time.monotonic() - self._last_line > _LINE_SECONDS:
-            self._line(f"{sum(self._done.values()):,} of {self._total:,} answers")
+        if self._open and now - self._last_line > _LINE_SECONDS:
+            self._line(answers, left)
 
-    def _line(self, text: str) -> None:
+    def _line(self, text: str, left: str) -> None:
         """Without a terminal there are no bars, so progress comes as lines."""
-        self._last_line, done = time.monotonic(), sum(self._done.values())
-        if self._open and done > _ENOUGH_TO_FORECAST * self._total:
-            left = (self._last_line - self._started) * (self._total - done) / done
-            text += f" (sweep: about {timedelta(seconds=round(left))} left)"
+        self._last_line = time.monotonic()
+        if self._open and left:
+            text += f" ({self._whole}: {left})"
         if not stderr.is_terminal:
             note(f"[{len(self._jobs) - len(self._open)}/{len(self._jobs)}] {text}")

@@ -9,6 +9,7 @@ from icl.cells.job import Assignment
 from icl.errors import explain
 from icl.sweep.board import Board, State
 from icl.sweep.ctrl_c import was_interrupted
+from icl.sweep.forecast import Forecast
 from icl.sweep.progress import watching
 from icl.sweep.worker import run_assignments
 from icl.tracking.runs import Tracker
@@ -63,16 +64,25 @@ def run_round(
     tracker: Tracker,
     tally: Tally,
     is_quiet: bool = False,
+    whole: str = "sweep",
 ) -> list[Assignment]:
-    """Returns those that finished. The others are on the tally, with their causes."""
+    """Returns those that finished. The others are on the tally, with their causes.
+
+    `whole` is what the time left is said to be of.
+    """
     crash = "its worker ended without a result"
     numbered = dict(enumerate(assignments, start=tally.jobs_launched))
     tally.jobs_launched += len(numbered)
     try:
         if numbered:
             sizes = {number: (tally.name(a.job.cell), a.size) for number, a in numbered.items()}
-            with watching(sizes, board, is_quiet):
-                launcher.launch(numbered, board, tracker)
+            forecast = Forecast.of(numbered)
+            try:
+                with watching(sizes, board, forecast, whole, is_quiet):
+                    launcher.launch(numbered, board, tracker)
+            finally:
+                if not launcher.in_parallel:  # else the pace is that of some number of workers
+                    forecast.keep_speeds()
     except KeyboardInterrupt:
         tally.interrupted = True
     except Exception as error:  # a launcher raises when a worker is killed

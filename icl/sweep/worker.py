@@ -8,7 +8,7 @@ answer arrives.
 import logging
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 
 from icl.analysis.cells import group_by
@@ -147,7 +147,8 @@ class _Worker:
     def run(self, runs: Sequence[_CellRun]) -> None:
         try:
             runs[0].ticker.raise_if_stopped()
-            for batch in _batches(runs):
+            lots = (lot for run in runs for lot in _lots(run))
+            for batch in _batches(self._loading_meanwhile(lots)):
                 self._answer(batch)
         except Exception as error:
             raise_if_interrupted()
@@ -158,6 +159,17 @@ class _Worker:
                     run.end(explain(error))
                 else:  # the fault may lie in one cell's prompts
                     self.run([run])
+
+    def _loading_meanwhile(self, lots: Iterator[_Lot]) -> Iterator[_Lot]:
+        """The model starts to load at the first sign that it will be needed."""
+        for lot in lots:
+            is_needed = not self.answerer.is_known(lot.prompts[-1].requests[0])
+            if is_needed:
+                self.answerer.model.start_loading()
+            yield lot
+            if is_needed:
+                break
+        yield from lots
 
     def _answer(self, batch: Sequence[_Lot]) -> None:
         waiting: dict[Request, list[_Lot]] = {}
@@ -171,6 +183,16 @@ class _Worker:
             tasks = (lot.run.job.task for lot in waiting[request])
             return reply.finish == "reasoning" or any(t.is_cut(reply, request) for t in tasks)
 
+        def count(request: Request, reply: Completion | Failure) -> None:
+            ticker = waiting[request][0].run.ticker
+            ticker.requests += 1
+            ticker.written += getattr(reply, "tokens_generated", 0)
+
+        def loading() -> AbstractContextManager[None]:
+            tickers = (lot.run.ticker for lot in batch if not lot.run.has_ended)
+            return next((ticker.loading() for ticker in tickers), nullcontext())
+
+        self.answerer.on_fresh, self.answerer.while_loading = count, loading
         meter, started = Meter(), time.monotonic()
         for request, reply in self.answerer.answer(waiting, is_cut):
             lots = waiting[request]
@@ -209,10 +231,10 @@ class _Worker:
         run.end_seed(pending.seed)
 
 
-def _batches(runs: Sequence[_CellRun]) -> Iterator[list[_Lot]]:
+def _batches(lots: Iterator[_Lot]) -> Iterator[list[_Lot]]:
     batch: list[_Lot] = []
     prompts = characters = 0
-    for lot in (lot for run in runs for lot in _lots(run)):
+    for lot in lots:
         batch.append(lot)
         prompts += len(lot.prompts)
         characters += sum(len(r.prompt) for prompt in lot.prompts for r in prompt.requests)

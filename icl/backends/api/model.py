@@ -201,9 +201,9 @@ class Model(SamplingBackend):
         prices = Prices(self.price_in, self.price_out, self.price_cached)
         return prices.of(tokens_in, tokens_out, tokens_cached)
 
-    def rough_seconds(self, requests: int, tokens: int) -> float:
-        """A guess, made without asking the server: each request takes a second."""
-        return requests / self.concurrency
+    def guess_pace(self) -> float:
+        """Made without asking the server."""
+        return 1 / self.concurrency
 
     def _lengths_sent(self, requests: Sequence[Request]) -> list[tuple[int, int]]:
         """The tokens sent to get each request's text, and to score its target; 0 if not wanted."""

@@ -6,19 +6,24 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from icl.backends.base import SamplingBackend
 from icl.backends.hf.decoding.continuation import Continuation, Sampler
-from icl.backends.hf.families import longest_input, stored_dtype, tree_obstacle
+from icl.backends.hf.gpus import has_gpu
+from icl.backends.hf.loading import ahead
 from icl.backends.hf.loading.checkpoint import Checkpoint, find_checkpoint
-from icl.backends.hf.loading.hub import load_config
+from icl.backends.hf.loading.descriptions import ModelFacts, describe_ahead, model_facts
 from icl.backends.hf.prefixes import count_nodes, count_tokens
+from icl.backends.hf.sizes import cpu_pace
 from icl.backends.hf.tokens import Encoder, Tokens, read_tokens
 from icl.errors import ModelError, import_extra, require
 from icl.hashing import fingerprint
 from icl.tasks.replies.extraction import spent_on_reasoning
 from icl.types import Completion, Finish, Request, added_setting
+
+if TYPE_CHECKING:
+    from icl.backends.hf.loading.loader import LoadedModel
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +81,7 @@ class HuggingFaceBackend(SamplingBackend):
         return dict(self._identity)
 
     def repeats_itself(self) -> bool:
-        return True
+        return not self.is_sampling()
 
     def likelihood_identity(self) -> dict[str, Any]:
         """Earlier versions rounded a half-precision model's logits before they scored them."""
@@ -115,12 +120,12 @@ class HuggingFaceBackend(SamplingBackend):
         return True
 
     def context_window(self) -> int | None:
-        limit = longest_input(self._config)
+        limit = self._facts.longest_input
         require(
-            not (limit and self.window and self.window > limit) or self._config.is_encoder_decoder,
+            not (limit and self.window and self.window > limit) or self._facts.is_seq2seq,
             f"model.window={self.window} is more than {self.name} can take ({limit}).",
         )
-        window = self.window or limit or self._tokens.tokenizer.model_max_length
+        window = self.window or limit or self._tokens.facts.longest
         require(
             self.max_new_tokens < window,
             f"model.max_new_tokens={self.max_new_tokens} leaves no room for a prompt in the "
@@ -140,38 +145,54 @@ class HuggingFaceBackend(SamplingBackend):
 
     def distinct_tokens(self, requests: Sequence[Request]) -> int:
         inputs = [each.given for each in self._work(requests, frozenset())]
-        if self.decoder == "plain" or tree_obstacle(self._config):
+        if self.decoder == "plain" or self._facts.tree_obstacle:
             return sum(map(count_tokens, set(inputs)))
         return count_nodes(inputs)
 
     def price(self, tokens_in: int, tokens_out: int) -> float:
         return 0.0
 
-    def rough_seconds(self, requests: int, tokens: int) -> float | None:
-        if self._device != "cpu":
-            return None
-        from icl.backends.hf.loading.weights import seconds_per_token
+    def effort(self, requests: float, read: float, written: float) -> float:
+        return self._facts.sizes.effort(read, written, self._is_on_cpu)
 
-        weights = self._checkpoint.weights
-        reading, writing = seconds_per_token(weights, self._dtype, self.trust_remote_code)
-        # Answers are taken to use a quarter of their limit.
-        return tokens * reading + requests * self.max_new_tokens / 4 * writing
+    def guess_pace(self) -> float | None:
+        return cpu_pace() if self._is_on_cpu else None
 
-    def complete(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Completion]]:
+    def pace_settings(self) -> object:
+        """Checkpoints of one shape are equally fast."""
+        how = self._dtype, self._is_on_cpu, self.device_map, self.decoder, self.batch_size
+        return self._facts.sizes, self._facts.tree_obstacle, how, os.getenv("OMP_NUM_THREADS")
+
+    def start_loading(self) -> None:
+        ahead.start(self._checkpoint, self._load)
+
+    def finish_loading(self) -> None:
+        self._model()
+
+    def _model(self) -> "LoadedModel":
+        ahead.wait(self._checkpoint)
+        return self._load()
+
+    def _load(self) -> "LoadedModel":
+        from icl.backends.hf.devices import automatic_device
         from icl.backends.hf.loading.loader import RESIDENT, LoadOptions
 
-        model = RESIDENT.get(
+        return RESIDENT.get(
             LoadOptions(
                 checkpoint=self._checkpoint,
                 dtype=self._dtype,
-                device=self._device,
+                device=automatic_device() if self.device == "auto" else self.device,
                 device_map=self.device_map,
                 trust_remote_code=self.trust_remote_code,
                 use_tree=self.decoder == "tree",
                 batch_size=self.batch_size,
             )
         )
-        ends = model.end_tokens | {self._tokens.tokenizer.eos_token_id}
+
+    def complete(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Completion]]:
+        model = self._model()
+        eos = self._tokens.facts.eos
+        ends = model.end_tokens if eos is None else model.end_tokens | {eos}
         asked = self._work(list(dict.fromkeys(requests)), ends)
         self._require_fit(list(asked), model.vocabulary)
         needs: dict[Request, list[Continuation]] = {}
@@ -247,7 +268,7 @@ class HuggingFaceBackend(SamplingBackend):
     def _identity(self) -> dict[str, Any]:
         """Keys for adapters, wrapped weights and the like appear only where they apply."""
         checkpoint = self._checkpoint
-        is_unmerged = checkpoint.adapter and not checkpoint.can_merge(self._config, self._dtype)
+        is_unmerged = checkpoint.adapter and not checkpoint.can_merge(self._facts, self._dtype)
         return {
             **super().identity(),
             **{key: source.revision for key, source in checkpoint.sources().items()},
@@ -259,11 +280,13 @@ class HuggingFaceBackend(SamplingBackend):
 
     @cached_property
     def _checkpoint(self) -> Checkpoint:
-        return find_checkpoint(self.name, self.revision, self.tokenizer)
+        checkpoint = find_checkpoint(self.name, self.revision, self.tokenizer)
+        describe_ahead(checkpoint.weights, checkpoint.tokenizer, self.trust_remote_code)
+        return checkpoint
 
     @cached_property
-    def _config(self) -> Any:
-        return load_config(self._checkpoint.weights, self.trust_remote_code)
+    def _facts(self) -> ModelFacts:
+        return model_facts(self._checkpoint.weights, self.trust_remote_code)
 
     @cached_property
     def _tokens(self) -> Tokens:
@@ -271,19 +294,16 @@ class HuggingFaceBackend(SamplingBackend):
 
     @cached_property
     def _encoder(self) -> Encoder:
-        is_seq2seq = self._config.is_encoder_decoder
+        is_seq2seq = self._facts.is_seq2seq
         return Encoder(self._tokens, is_seq2seq, self.template_args)
 
     @cached_property
-    def _device(self) -> str:
-        if self.device != "auto":
-            return self.device
-        from icl.backends.hf.devices import automatic_device
-
-        return automatic_device()
+    def _is_on_cpu(self) -> bool:
+        return self.device == "cpu" or (self.device == "auto" and not has_gpu())
 
     @cached_property
     def _dtype(self) -> str:
         if self.dtype != "auto":
             return self.dtype
-        return "float32" if self._device == "cpu" else stored_dtype(self._config)
+        stored = self._facts.stored_dtype
+        return "float32" if stored == "float32" or self._is_on_cpu else stored

@@ -6,8 +6,10 @@ from datetime import datetime
 from functools import cache, cached_property, partial
 from typing import Any
 
-from icl.backends.hf.lines import LineTokenizer, safe_cuts
-from icl.backends.hf.loading.hub import Source, explained, locate
+from icl.backends.hf.lines import LineTokenizer
+from icl.backends.hf.loading.descriptions import describe_ahead, open_tokenizer
+from icl.backends.hf.loading.hub import Source, locate
+from icl.backends.hf.loading.tokenizer import Tokenizer
 from icl.backends.hf.prefixes import Parts, TokenText, count_tokens, from_ids
 from icl.errors import ModelError, require
 from icl.tasks.replies.extraction import THINK_START, is_complete, without_reasoning
@@ -29,24 +31,22 @@ _STOPPED_CLOCK = (
 class Tokens:
     """A tokenizer for which a special token's spelling in a user's text is only text."""
 
-    def __init__(self, tokenizer: Any) -> None:
-        self.tokenizer = tokenizer
-        added = tokenizer.added_tokens_decoder.values()
-        specials = [token.content for token in added if token.special]
-        self._special = re.compile("|".join(map(re.escape, [*specials, _PLACEHOLDER])))
-        cuts = safe_cuts(tokenizer)
-        self.text = LineTokenizer(partial(self._ids, read_specials=False), cuts)
-        self._markup = LineTokenizer(partial(self._ids, read_specials=True), cuts)
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._tokenizer, self.facts = tokenizer, tokenizer.facts
+        self._special = re.compile("|".join(map(re.escape, [*self.facts.specials, _PLACEHOLDER])))
+        cuts = re.compile(self.facts.cuts) if self.facts.cuts else None
+        self.text = LineTokenizer(partial(tokenizer.encode, reads_specials=False), cuts)
+        self._markup = LineTokenizer(partial(tokenizer.encode, reads_specials=True), cuts)
         # The special tokens that it puts before and after every text.
-        marked = from_ids(tokenizer("a")["input_ids"])
-        self.opening, _, self.closing = marked.partition(from_ids(self._ids(["a"], False)[0]))
+        marked, (bare,) = tokenizer.encode_marked("a"), tokenizer.encode(["a"], False)
+        self.opening, _, self.closing = from_ids(marked).partition(from_ids(bare))
 
     def encode(self, requests: Sequence[Request]) -> list[TokenText]:
         """Each prompt's tokens, as a decoder reads them."""
         return ["".join(parts) for parts in Encoder(self).prompts(requests)]
 
     def decode(self, ids: Sequence[int]) -> str:
-        return str(self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False))
+        return self._tokenizer.decode(ids)
 
     def encode_chat(self, messages: Sequence[Message], template_args: Mapping[str, Any]) -> Parts:
         """The template writes its own BOS, so the tokenizer adds none."""
@@ -60,7 +60,7 @@ class Tokens:
     def leading_marker(self, markup: str) -> TokenText:
         """The special token that a template's text starts with, and any white space before it."""
         found = self._special.match(markup, len(markup) - len(markup.lstrip()))
-        return from_ids(self._ids([markup[: found.end()]], read_specials=True)[0]) if found else ""
+        return from_ids(self._tokenizer.encode([markup[: found.end()]], True)[0]) if found else ""
 
     def render(
         self,
@@ -70,12 +70,13 @@ class Tokens:
     ) -> str:
         from jinja2 import TemplateError
 
+        renderer = self._tokenizer.renderer
         try:
-            template = self.tokenizer.get_chat_template()
+            template = renderer.get_chat_template()
             if "strftime_now" in template:
                 template = _STOPPED_CLOCK + template
             return str(
-                self.tokenizer.apply_chat_template(
+                renderer.apply_chat_template(
                     [message._asdict() for message in messages],
                     tokenize=False,
                     add_generation_prompt=asks_for_reply,
@@ -85,18 +86,9 @@ class Tokens:
             )
         except (TemplateError, ValueError, TypeError) as error:
             raise ModelError(
-                f"The chat template of {self.tokenizer.name_or_path} failed: {error} "
+                f"The chat template of {self.facts.name} failed: {error} "
                 "Try prompt.system=null, or model.chat=false for a base model."
             ) from error
-
-    def _ids(self, texts: list[str], read_specials: bool) -> list[list[int]]:
-        encoding = self.tokenizer(
-            texts,
-            add_special_tokens=False,
-            split_special_tokens=not read_specials,
-            return_attention_mask=False,
-        )
-        return list(encoding["input_ids"])
 
 
 class Encoder:
@@ -109,13 +101,13 @@ class Encoder:
         template_args: Mapping[str, Any] | None = None,
     ) -> None:
         self._tokens, self._is_seq2seq = tokens, is_seq2seq
-        self.template = str(tokens.tokenizer.chat_template or "")
+        self.template = str(tokens.facts.template or "")
         thinking = {"enable_thinking": False} if "enable_thinking" in self.template else {}
         self._template_args = {**thinking, **(template_args or {})}
         self._openings: dict[tuple[Message, ...], str] = {}  # by system message
         self._closing = tokens.closing
         if not is_seq2seq:  # after an end token, a decoder would start an unrelated text
-            ends = (tokens.tokenizer.eos_token_id, tokens.tokenizer.sep_token_id)
+            ends = (tokens.facts.eos, tokens.facts.sep)
             self._closing = self._closing.rstrip(from_ids(e for e in ends if e is not None))
 
     def departures(self, chat: bool) -> dict[str, Any]:
@@ -210,7 +202,7 @@ class Encoder:
 
     @cached_property
     def _end_of_text(self) -> TokenText:
-        token = self._tokens.tokenizer.eos_token_id
+        token = self._tokens.facts.eos
         return "" if token is None else chr(token)
 
     @cached_property
@@ -242,29 +234,17 @@ class Encoder:
         if parts[0] or count_tokens(parts):
             return parts
         # A model needs one token to predict from, even after an empty prompt.
-        start = self._tokens.tokenizer.bos_token_id
-        return (chr(self._tokens.tokenizer.eos_token_id if start is None else start),)
+        facts = self._tokens.facts
+        if (start := facts.eos if facts.bos is None else facts.bos) is None:
+            raise ModelError(f"A prompt is empty, and {facts.name} has no token to start from.")
+        return (chr(start),)
 
 
 def load_tokens(name: str) -> Tokens:
-    return read_tokens(locate(name), False)
+    describe_ahead(None, source := locate(name), False)
+    return read_tokens(source, False)
 
 
 @cache
 def read_tokens(source: Source, trust_remote_code: bool) -> Tokens:
-    from transformers import AutoTokenizer
-
-    advice = "Set model.tokenizer to the folder or hub name of its tokenizer."
-    if not source.has_tokenizer():
-        raise ModelError(f"{source.name} has no tokenizer. {advice}")
-    with explained(source.name):
-        tokenizer = AutoTokenizer.from_pretrained(
-            source.name,
-            revision=source.revision,
-            trust_remote_code=trust_remote_code,
-            mistral_format=False,  # mistral-common's tokenizer has no template or added tokens
-        )
-    # Where the vocabulary's file is missing, transformers makes one of special tokens alone.
-    if len(tokenizer) <= len(tokenizer.added_tokens_decoder) + 1:
-        raise ModelError(f"The tokenizer of {source.name} has no vocabulary. {advice}")
-    return Tokens(tokenizer)
+    return Tokens(open_tokenizer(source, trust_remote_code))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from icl.backends.hf.loading import folders
+from icl.backends.hf.loading.descriptions import ModelFacts
 from icl.backends.hf.loading.hub import ADAPTER_CONFIG, Source, explained, locate
 from icl.errors import ModelError
 
@@ -27,18 +28,15 @@ class Checkpoint:
             found["tokenizer_revision"] = self.tokenizer
         return found
 
-    def can_merge(self, config: Any, dtype: str) -> bool:
+    def can_merge(self, base: ModelFacts, dtype: str) -> bool:
         """Whether the adapter can be added to the weights. Fewer bits would round it away.
 
         Where the embeddings and the head are one tensor, adding to one would change the other.
         """
         assert self.adapter
-        parts = (config, config.get_text_config())
-        is_quantized = any(getattr(part, "quantization_config", None) for part in parts)
-        is_tied = any(getattr(part, "tie_word_embeddings", False) for part in parts)
         targets = str(_config_of(self.adapter).get("target_modules"))
-        changes_tied = is_tied and _EMBEDDINGS_OR_HEAD.search(targets)
-        return dtype == "float32" and not (is_quantized or changes_tied)
+        changes_tied = base.is_tied and _EMBEDDINGS_OR_HEAD.search(targets)
+        return dtype == "float32" and not (base.is_quantized or changes_tied)
 
     def has_wrapped_keys(self) -> bool:
         if not self.weights.folder:

@@ -3,13 +3,15 @@
 import hashlib
 import json
 import re
+import time
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import chain, combinations, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from icl.backends.hf.loading.kept import keep, recall
 from icl.errors import ModelError
 from icl.hashing import fingerprint
 
@@ -30,6 +32,17 @@ WRAPPERS = (
 WRAPPER = re.compile("|".join(WRAPPERS))
 _SUFFIXES_OF_V1 = {".safetensors", ".bin", ".json", ".txt", ".model", ".jinja", ".py"}
 _MOST_GUESSES = 4096
+_WORTH_KEEPING = 2**24  # bytes
+_SETTLED = 5 * 10**9  # nanoseconds
+
+
+class _Stamp(NamedTuple):
+    """It changes whenever the file does, and so ends what is remembered of the file."""
+
+    changed: int
+    status_changed: int
+    size: int
+    inode: int
 
 
 def can_change_answers(name: str, runs_code: bool = True) -> bool:
@@ -87,16 +100,32 @@ def _fingerprint(files: Iterable[Path]) -> str:
     return fingerprint([(path.name, _digest(path, _stamp(path))) for path in sorted(files)])
 
 
-def _stamp(path: Path) -> tuple[int, int]:
-    """It changes whenever the file does, and so ends what is remembered of the file."""
+def _stamp(path: Path) -> _Stamp:
     status = path.stat()
-    return status.st_ctime_ns, status.st_size
+    # On Windows, st_ctime is when the file was made.
+    changed = max(status.st_ctime_ns, status.st_mtime_ns)
+    return _Stamp(changed, status.st_ctime_ns, status.st_size, status.st_ino)
 
 
 @cache
-def _digest(path: Path, stamp: object) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _digest(path: Path, stamp: _Stamp) -> str:
+    def read() -> str:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    return _read_once("digests", path, stamp, read)
+
+
+def _read_once(kind: str, path: Path, stamp: _Stamp, read: Callable[[], str]) -> str:
+    """Weights take seconds to read. A file that is new may still change within its clock's tick."""
+    if stamp.size < _WORTH_KEEPING or time.time_ns() - stamp.changed < _SETTLED:
+        return read()
+    key = str(path.resolve()), stamp
+    if (found := recall(kind, key)) is None:
+        found = read()
+        if _stamp(path) == stamp:
+            keep(kind, key, found)
+    return found
 
 
 @cache
@@ -117,14 +146,17 @@ def _is_whole(path: Path, stamp: object) -> bool:
 
 
 @cache
-def _has_wrapped_keys(path: Path, stamp: object) -> bool:
+def _has_wrapped_keys(path: Path, stamp: _Stamp) -> bool:
+    names = _read_once("weight-names", path, stamp, lambda: "\n".join(_weight_names(path)))
+    return any(map(WRAPPER.search, names.splitlines()))
+
+
+def _weight_names(path: Path) -> Iterable[str]:
     if path.suffix == ".safetensors":
         from safetensors import safe_open
 
         file: Any = safe_open(path, "numpy")
-        keys = file.keys()
-    else:
-        import torch
+        return list(file.keys())
+    import torch
 
-        keys = torch.load(path, map_location="meta", weights_only=True)
-    return any(WRAPPER.search(key) for key in keys)
+    return list(torch.load(path, map_location="meta", weights_only=True))

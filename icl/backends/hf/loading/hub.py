@@ -60,20 +60,26 @@ def locate(name: str, revision: str | None = None) -> Source:
 def load_config(source: Source, trust_remote_code: bool) -> Any:
     from transformers import AutoConfig
 
+    silence_transformers()
     with explained(source.name):
         return AutoConfig.from_pretrained(
             source.name, revision=source.revision, trust_remote_code=trust_remote_code
         )
 
 
-@contextmanager
-def explained(name: str) -> Iterator[None]:
-    """Silence transformers' notes and bars, and turn its loading errors into one message."""
-    from huggingface_hub import errors
+def silence_transformers() -> None:
+    """Its notes and bars would stand between ours."""
     from transformers.utils import logging
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
+
+
+@contextmanager
+def explained(name: str) -> Iterator[None]:
+    """Turn the errors of loading into one message."""
+    from huggingface_hub import errors
+
     try:
         yield
     except errors.GatedRepoError as error:
@@ -104,7 +110,9 @@ def explained(name: str) -> Iterator[None]:
 @cache
 def _commit(name: str, revision: str | None) -> str:
     from huggingface_hub import errors, hf_hub_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
+    disable_progress_bars()
     with explained(name):
         for first in (*_CONFIGS, "tokenizer_config.json"):
             try:
@@ -117,9 +125,12 @@ def _commit(name: str, revision: str | None) -> str:
 
 @cache
 def _hub_file(name: str, file: str, commit: str) -> Path | None:
-    from huggingface_hub import errors, hf_hub_download
+    from huggingface_hub import _CACHED_NO_EXIST, errors, hf_hub_download, try_to_load_from_cache
 
     with explained(name), suppress(errors.EntryNotFoundError):
+        # A download would ask the hub again for a file that this commit is known to lack.
+        if try_to_load_from_cache(name, file, revision=commit) is _CACHED_NO_EXIST:
+            return None
         return Path(hf_hub_download(name, file, revision=commit))
     return None
 

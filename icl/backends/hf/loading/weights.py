@@ -1,10 +1,9 @@
-"""A model's weights: reading every one from the checkpoint, and the time that they take."""
+"""A model's weights: reading every one from the checkpoint."""
 
 import copy
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +11,14 @@ import torch
 import transformers
 
 from icl.backends.hf.devices import is_out_of_memory
-from icl.backends.hf.kernels.layers import product_rate
 from icl.backends.hf.loading import folders
 from icl.backends.hf.loading.checkpoint import Checkpoint
+from icl.backends.hf.loading.descriptions import model_facts
 from icl.backends.hf.loading.hub import Source, explained, load_config
 from icl.errors import ModelError, import_extra
 
 # peft decides anew for each input how these act, as it does for activated LoRA.
 _STEERED = ("XLORA", "POLY", "ADAPTION_PROMPT")
-_OVERHEAD = 2.0  # a whole step's time over that of its matrix products
 
 
 def read_model(
@@ -51,21 +49,9 @@ def read_model(
             "Save the adapter with peft's save_pretrained, or merge it first."
         )
     if checkpoint.adapter:
-        model = _with_adapter(model, checkpoint.adapter, checkpoint.can_merge(config, dtype))
+        merge = checkpoint.can_merge(model_facts(source, trust_remote_code), dtype)
+        model = _with_adapter(model, checkpoint.adapter, merge)
     return model.eval()
-
-
-@cache
-def seconds_per_token(weights: Source, dtype: str, trust_remote_code: bool) -> tuple[float, float]:
-    """On this CPU, to read a token and to write one. It needs only the weights' shapes."""
-    config = copy.deepcopy(load_config(weights, trust_remote_code))
-    with explained(weights.name), torch.device("meta"):
-        model = _auto_class(config).from_config(config, trust_remote_code=trust_remote_code)
-    head = model.get_output_embeddings().weight
-    tables = {id(head), id(model.get_input_embeddings().weight)}
-    body = sum(weight.numel() for weight in model.parameters() if id(weight) not in tables)
-    per_weight = 2 * _OVERHEAD / product_rate(getattr(torch, dtype))  # a multiply and an add
-    return body * per_weight, (body + head.numel()) * per_weight
 
 
 def _auto_class(config: Any) -> Any:
