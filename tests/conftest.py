@@ -1,6 +1,7 @@
 import gc
 import os
 import signal
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -42,9 +43,12 @@ def real_data():
 
 
 def pytest_configure(config):
-    """Parallel test workers take one thread each; more would fight over the cores."""
     if "PYTEST_XDIST_WORKER" in os.environ:
-        os.environ["OMP_NUM_THREADS"] = "1"
+        os.environ["OMP_NUM_THREADS"] = "1"  # more would fight over the cores
+    else:  # what icl keeps of the tests' models stays out of the developer's cache
+        assets = tempfile.TemporaryDirectory()
+        os.environ["HF_ASSETS_CACHE"] = assets.name
+        config.add_cleanup(assets.cleanup)
 
 
 @pytest.fixture(autouse=True, scope="session")

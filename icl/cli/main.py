@@ -1,6 +1,7 @@
 """The `icl` command. It imports little, so that Ctrl-C is heeded from its first moment."""
 
 import atexit
+import gc
 import os
 import signal
 import sys
@@ -12,10 +13,22 @@ from icl.sweep.ctrl_c import heeding_ctrl_c
 
 
 def main() -> None:
-    with exiting_on_ctrl_c():
+    with exiting_on_ctrl_c(), collecting_seldom():
         from icl.cli.configuring.app import run_hydra
 
         run_hydra(sys.argv[1:])
+
+
+@contextmanager
+def collecting_seldom() -> Iterator[None]:
+    """At its usual threshold, the collector takes a fifth of the time of importing and planning."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # else it searches all of torch again as Python shuts down
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 @contextmanager

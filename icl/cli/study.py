@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
-from icl.cli.main import exiting_on_ctrl_c
+from icl.cli.main import collecting_seldom, exiting_on_ctrl_c
 
 _COMMANDS = {
     "status": "list the cells that are missing or out of date; exit 0 only if there are none",
@@ -18,7 +18,7 @@ _COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_intermixed_args(argv)
-    with exiting_on_ctrl_c():
+    with exiting_on_ctrl_c(), collecting_seldom():
         from icl.cli.mistakes import exiting_on_mistakes
         from icl.sweep import terminal
 

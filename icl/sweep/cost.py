@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from icl.cells.answering import Answerer
-from icl.cells.job import Assignment, Job
+from icl.cells.job import Assignment, Job, split_into_blocks
 from icl.errors import require
 from icl.hashing import fingerprint
 from icl.prompting.builder import Prompt
@@ -13,7 +14,10 @@ from icl.storage.cache import PredictionCache
 from icl.storage.records import Record
 from icl.storage.spending import amounts_spent, note_spent
 
-_FEWEST_PER_SEED = 20  # questions
+Item = TypeVar("Item")
+
+_RUN = 5  # questions in a row, or a passage's, that are sampled together
+_FEWEST_RUNS = 6
 
 
 @dataclass(frozen=True)
@@ -63,27 +67,30 @@ class Ledger:
 def estimate(
     assignment: Assignment, share: float, ledger: Ledger, most_seeds: int | None = None
 ) -> Cost:
-    """Exact for a share of 1. Else from some of the blocks, or some questions of each seed.
-
-    They are taken from both ends, since a study that has grown has its first ones in the cache.
-    """
+    """Exact for a share of 1. Else from some of the blocks, or some passages of each seed."""
     job, seeds = assignment
     if job.questions_per_seed:
         most_seeds = most_seeds or max(round(share * len(seeds)), 2)
-    count = min(most_seeds or len(seeds), len(seeds))
-    places = (round(n * (len(seeds) - 1) / max(count - 1, 1)) for n in range(count))
-    some, total = Assignment(job, tuple(seeds[place] for place in places)), len(job.questions)
-    most = max(round(share * total), _FEWEST_PER_SEED)
-    if job.questions_per_seed or most >= total:
+    some, total = Assignment(job, _spread(seeds, most_seeds or len(seeds))), len(job.questions)
+    count = max(round(share * total / _RUN), _FEWEST_RUNS)
+    runs = [] if job.questions_per_seed else split_into_blocks(job.questions, _RUN)
+    if count >= len(runs):
         cost, keys = ledger.quote(job, (lot for seed in some.seeds for lot in job.prompts(seed)))
     else:
-        questions = [*job.questions[: most // 2], *job.questions[most // 2 - most :]]
-        # A seed's demonstrations are computed once, so its first question costs more than the rest.
-        first, _ = ledger.quote(job, (job.builder.build(questions[-1:], s) for s in some.seeds))
-        cost, keys = ledger.quote(job, (job.builder.build(questions, s) for s in some.seeds))
-        cost = first + (cost + first * -1) * ((total - 1) / (most - 1))
+        chosen = _spread(runs, count)
+        questions, last = [question for run in chosen for question in run], chosen[-1]
+        # A seed's demonstrations are computed once, so one run alone costs more than each other.
+        alone, _ = ledger.quote(job, (job.builder.build(last, seed) for seed in some.seeds))
+        cost, keys = ledger.quote(job, (job.builder.build(questions, seed) for seed in some.seeds))
+        cost = alone + (cost + alone * -1) * ((total - len(last)) / (len(questions) - len(last)))
     ledger.counted |= keys
     return cost * (assignment.size / max(some.size, 1))
+
+
+def _spread(items: Sequence[Item], count: int) -> tuple[Item, ...]:
+    """Evenly, since a study that has grown has its first questions and seeds in the cache."""
+    count = min(count, len(items))
+    return tuple(items[(2 * n + 1) * len(items) // (2 * count)] for n in range(count))
 
 
 @dataclass

@@ -1,24 +1,22 @@
+import re
+
 import pytest
 
 from icl.errors import UserError
 from icl.sweep import progress
-from icl.sweep.board import Board, State, Status
 from tests.scripted import run
 
 
-@pytest.mark.parametrize(("second", "has_forecast"), [(1, False), (600, True)])
-def test_a_log_counts_the_answers_of_all_running_cells(
-    tmp_path, capsys, monkeypatch, second, has_forecast
+@pytest.mark.parametrize(("more", "whole"), [("limit=40", "sweep"), ("settle=f1", "round")])
+def test_a_log_counts_the_answers_and_says_what_the_time_left_is_of(
+    tmp_path, capsys, monkeypatch, more, whole
 ):
     monkeypatch.setattr(progress, "_LINE_SECONDS", -1)
-    board = Board(tmp_path)
-    for job, done in enumerate([2, second]):
-        board.post(job, Status(state=State.RUNNING, done=done))
-    with progress.watching({0: ("gold", 1000), 1: ("permute", 1000)}, board):
-        pass
-    line = capsys.readouterr().err.splitlines()[-1]
-    assert line.startswith(f"[0/2] {2 + second} of 2,000 answers")
-    assert ("left" in line) == has_forecast
+    monkeypatch.setattr(progress, "_POLL_SECONDS", 0.02)
+    run(tmp_path, "k=1,2", "model.delay=0.002", "max_seeds=4", more)
+    said = capsys.readouterr().err
+    assert re.search(r"\[\d/\d\] \d+ of \d+ answers", said)
+    assert set(re.findall(r"\((\w+): about 0:00:\d\d left\)", said)) == {whole}
 
 
 def test_progress_lines_and_failures_name_what_is_swept(tmp_path, capsys):

@@ -3,20 +3,17 @@
 import json
 import re
 from collections.abc import Mapping
-from functools import lru_cache, reduce
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
-import hydra
-from hydra.core.config_loader import ConfigLoader
-from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig, OmegaConf
 
+from icl.cli.configuring.options import option
 from icl.cli.configuring.overrides import key_of
 from icl.credentials import hidden
 from icl.data.source import USUAL_HOLDOUT
 from icl.errors import require
-from icl.hashing import fingerprint
 from icl.prompting.files.messages import read_text
 from icl.prompting.files.prompt_file import BARE_ANSWER, PromptFile
 from icl.storage.holdings import recorded_study
@@ -76,7 +73,7 @@ def with_parts(node: dict[str, Any], depth: int = 0) -> dict[str, Any]:
         all("name" in part for part in parts),
         "Each of perturbation.parts needs a name, as in {name: repeat, times: 2}.",
     )
-    whole = (p if "_target_" in p else _option("perturbation", str(p["name"])) | p for p in parts)
+    whole = (p if "_target_" in p else option("perturbation", str(p["name"])) | p for p in parts)
     return node | {"parts": [with_parts(part, depth + 1) for part in whole]}
 
 
@@ -114,7 +111,7 @@ def _resolved(config: DictConfig, key: Any) -> Any:
 
 def _relabelled(group: str, tree: Mapping[str, Any], choices: DictConfig) -> dict[str, Any]:
     """A preset that is pointed at another model or dataset must not keep its label in tables."""
-    node, preset = dict(tree[group]), _option(group, choices[group])
+    node, preset = dict(tree[group]), option(group, choices[group])
     if node.get("name") != preset.get("name") and node.get("label") == preset.get("label"):
         node.pop("label", None)
     if (target := node.get("_target_")) != preset.get("_target_") and "label" in preset:
@@ -125,7 +122,7 @@ def _relabelled(group: str, tree: Mapping[str, Any], choices: DictConfig) -> dic
 def _named(group: str, tree: Mapping[str, Any], choices: DictConfig) -> dict[str, Any]:
     """An option that is pointed at other code is named after that code, and is another cell."""
     target = tree[group].get("_target_")
-    is_as_written = target == _option(group, choices[group]).get("_target_")
+    is_as_written = target == option(group, choices[group]).get("_target_")
     return {"name": choices[group] if is_as_written else target, **tree[group]}
 
 
@@ -133,7 +130,7 @@ def _prompt(config: DictConfig, tree: Mapping[str, Any], choices: DictConfig) ->
     """The system text is the user's choice unless it follows the task's, as its YAML has it."""
     node = _named("prompt", tree, choices)
     follows = "system" in node and OmegaConf.is_interpolation(config.prompt, "system")
-    is_usual = follows and node["system"] == _option("task", choices["task"]).get("system")
+    is_usual = follows and node["system"] == option("task", choices["task"]).get("system")
     return node | {"is_system_chosen": not is_usual}
 
 
@@ -152,29 +149,3 @@ def _read_prompt_file(tree: dict[str, Any], given: set[str], texts: dict[str, st
     has_no_pool = dataset.get("train", dataset.get("train_split", "")) is None
     if has_no_pool and dataset.get("holdout") == USUAL_HOLDOUT and "dataset.holdout" not in given:
         dataset["holdout"] = None  # the plan sees whether any cell draws demonstrations
-
-
-def _option(group: str, name: str) -> dict[str, Any]:
-    """An option as its YAML has it, before any override."""
-    return _load_option(group, name, _options_version(GlobalHydra.instance().config_loader()))
-
-
-@lru_cache(maxsize=1)
-def _options_version(loader: ConfigLoader) -> str:
-    """A fingerprint of the options' YAML. Each command or `icl.run` call has a new loader."""
-    folders = [Path(source.path) for source in loader.get_sources() if source.scheme() == "file"]
-    groups = [folder / group for folder in folders for group in GROUPS]
-    paths = sorted(path for group in groups for path in group.rglob("*.yaml") if path.is_file())
-    sources = [source.full_path() for source in loader.get_sources()]
-    return fingerprint(sources, [(str(path), path.read_bytes().hex()) for path in paths])
-
-
-@lru_cache(maxsize=256)
-def _load_option(group: str, name: str, version: str) -> dict[str, Any]:
-    """Composing takes a tenth of a second, so an option is kept until some YAML is edited."""
-    # An option may override the groups that config.yaml lists before its own, so they must exist.
-    before = ["+k='4'", "+prompt=default", "+task=short_answer"]
-    count = {"prompt": 1, "task": 2, "dataset": 3}.get(group, 0)
-    overrides = [*before[:count], f"+{group}={name}"]
-    option: Any = OmegaConf.to_container(hydra.compose(overrides=overrides))
-    return dict(option.get(group, {}))

@@ -1,0 +1,148 @@
+"""What is kept of a checkpoint, so that planning needs neither transformers nor torch."""
+
+import os
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+from huggingface_hub import constants
+from transformers import ByT5Tokenizer, PreTrainedTokenizerFast
+from transformers.pytorch_utils import Conv1D
+
+from icl.backends.hf import gpus
+from icl.backends.hf.loading import descriptions, folders
+from icl.backends.hf.loading.hub import locate
+from icl.backends.hf.loading.tokenizer import CopiedTokenizer, OriginalTokenizer
+from tests.backends.hf.tiny import backend_of, save, save_tiny, tiny_model, tiny_tokenizer
+from tests.scripted import environment, scores
+
+TEMPLATE = "{% for m in messages %}{{ m.role }}: {{ m.content }}{{ eos_token }}{% endfor %}Reply:"
+SHAPE = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+# The command, and then whether it imported each of the two libraries.
+WATCHED = """
+import atexit, sys
+from icl.cli import main, study
+atexit.register(lambda: print("Imported", *(n in sys.modules for n in ("torch", "transformers"))))
+sys.exit(study.main() if sys.argv[1] == "status" else main.main())
+"""
+
+
+@pytest.fixture
+def assets(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", tmp_path / "assets")
+    monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tmp_path / "assets"))
+    return tmp_path / "assets"
+
+
+@pytest.mark.slow
+def test_only_a_prompt_that_the_cache_lacks_imports_torch(tmp_path):
+    model = tiny_model()
+    model.config.max_position_embeddings = 2048
+    name = save(model, tmp_path / "model", tiny_tokenizer(chat_template=TEMPLATE))
+
+    def imported(*arguments, study="a"):
+        usual = ["model=hf", f"model.name={name}", "model.device=cpu", "model.max_new_tokens=3"]
+        usual += ["limit=2", "k=1", "wandb.mode=disabled", "report.figures=false", f"study={study}"]
+        command = [sys.executable, "-c", WATCHED, *arguments, *usual * (arguments[0] != "status")]
+        done = subprocess.run(command, cwd=tmp_path, env=environment(), capture_output=True)
+        assert done.returncode == 0, done.stderr.decode()
+        return [word == b"True" for word in done.stdout.split()[-2:]]
+
+    assert imported("dry_run=cost") == [False, False]
+    assert imported("dry_run=cost", "model.chat=true") == [False, True]
+    assert imported("seeds=0") == [True, True]
+    assert imported("seeds=0", study="b") == imported("status", "outputs/a") == [False, False]
+    assert scores(tmp_path / "outputs/a") == scores(tmp_path / "outputs/b")
+
+
+def test_a_second_reading_gives_the_first_ones_facts_even_after_damage(tmp_path, assets):
+    source = locate(save(tiny_model(), tmp_path / "m", tiny_tokenizer(chat_template=TEMPLATE)))
+
+    def read():
+        facts = descriptions.model_facts.__wrapped__(source, False)
+        tokenizer = descriptions.open_tokenizer(source, False)
+        return type(tokenizer), (facts, tokenizer.facts, tokenizer.encode(["one two"], False))
+
+    (first, expected), second = read(), read()
+    assert (first, second) == (OriginalTokenizer, (CopiedTokenizer, expected))
+    for path in [path for path in assets.rglob("*") if path.is_file()]:
+        path.write_bytes(path.read_bytes()[:-1] + b" ")
+        assert read()[1] == expected
+    assert read() == second
+
+
+def test_a_cache_that_cannot_be_written_costs_nothing_but_time(tmp_path, assets):
+    assets.write_text("a file, where the folder should be")
+    assert backend_of(save_tiny(tmp_path / "m")).context_window()
+
+
+def test_no_copy_is_made_of_a_tokenizer_with_ways_of_its_own():
+    class Lowering(PreTrainedTokenizerFast):
+        def _encode_plus(self, text, *others, **options):
+            return super()._encode_plus(
+                [each.replace("Z", "z") for each in text], *others, **options
+            )
+
+    engine = tiny_tokenizer().backend_tokenizer
+    assert OriginalTokenizer(PreTrainedTokenizerFast(tokenizer_object=engine)).definition()
+    assert OriginalTokenizer(Lowering(tokenizer_object=engine)).definition() is None
+    assert OriginalTokenizer(ByT5Tokenizer()).definition() is None
+
+
+def test_weights_are_hashed_once_and_again_when_they_change(tmp_path, assets, monkeypatch):
+    monkeypatch.setattr(folders, "_WORTH_KEEPING", 1000)
+    monkeypatch.setattr(folders, "_SETTLED", 0)
+    path = Path(save_tiny(tmp_path / "m"), "model.safetensors")
+    first, status = folders.folder_revision(path.parent), path.stat()
+    folders._digest.cache_clear()
+    with monkeypatch.context() as watched:
+        digest = folders.hashlib.file_digest
+        watched.setattr(
+            folders.hashlib,
+            "file_digest",
+            lambda file, kind: pytest.fail() if file.name == str(path) else digest(file, kind),
+        )
+        assert folders.folder_revision(path.parent) == first
+    time.sleep(0.02)  # a tick of the file system's clock
+    path.write_bytes(path.read_bytes()[:-4] + bytes(4))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))  # as cp -p does
+    assert folders.folder_revision(path.parent) != first
+
+
+def test_a_gpu_that_torch_has_found_is_remembered_for_the_same_devices(assets, monkeypatch):
+    monkeypatch.setattr(gpus, "_may_have_driver", lambda: True)
+    monkeypatch.setattr("icl.backends.hf.devices.automatic_device", lambda: "cuda:0")
+    assert gpus.has_gpu()
+    monkeypatch.setattr("icl.backends.hf.devices.automatic_device", lambda: "cpu")
+    assert not gpus.has_gpu()  # torch is at hand, so it is asked
+    monkeypatch.delitem(sys.modules, "torch")
+    assert gpus.has_gpu()
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert not gpus.has_gpu()
+
+
+@pytest.mark.parametrize(
+    ("family", "shape"),
+    [
+        ("llama", {"intermediate_size": 48, "num_key_value_heads": 2, "head_dim": 16}),
+        ("gpt2", {}),
+        ("gpt_neox", {"intermediate_size": 48}),
+    ],
+)
+def test_the_time_estimate_counts_the_weights_that_each_token_passes(tmp_path, family, shape):
+    model = tiny_model(family, **SHAPE, **shape)
+    backend = backend_of(save(model, tmp_path))
+    layers = (m for m in model.base_model.modules() if isinstance(m, torch.nn.Linear | Conv1D))
+    head = model.get_output_embeddings().weight.numel()
+    assert backend._facts.sizes == (sum(layer.weight.numel() for layer in layers), head)
+    assert backend.guess_pace() > 0
+    assert replace(backend, device="cuda").guess_pace() is None
+
+
+def test_a_model_that_samples_does_not_count_as_repeating_itself():
+    assert backend_of("any").repeats_itself()
+    assert not backend_of("any", temperature=0.7).repeats_itself()
