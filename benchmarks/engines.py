@@ -134,7 +134,5 @@ def openvino(model: str, max_new_tokens: int, folder: Path, batch_size: int) -> 
 
 if __name__ == "__main__":
     name, source, target = sys.argv[1:]
-    harness = lm_eval(name, 32)
-    started = time.perf_counter()
-    predictions = harness(json.loads(Path(source).read_text()))
-    Path(target).write_text(json.dumps([time.perf_counter() - started, predictions]))
+    predictions = lm_eval(name, 32)(json.loads(Path(source).read_text()))
+    Path(target).write_text(json.dumps(predictions))

@@ -36,7 +36,7 @@ def test_the_cost_is_what_a_run_then_asks_and_no_prompt_is_written(tmp_path, quo
 def test_a_large_sweep_is_estimated_from_a_sample(quote, monkeypatch, design):
     exact, _ = quote("k=2", *design)
     monkeypatch.setattr(dry_run, "MOST_COUNTED", exact.prompts // 2)
-    monkeypatch.setattr(dry_run, "FEWEST_PER_SEED", 2)
+    monkeypatch.setattr("icl.sweep.cost._FEWEST_RUNS", 2)
     estimate, share = quote("k=2", *design)
     assert share <= 0.5
     assert estimate.tokens_prompt != exact.tokens_prompt
