@@ -7,6 +7,8 @@ from icl.backends.hf.decoding import tree
 from icl.backends.hf.decoding.plain import PlainDecoder
 from icl.backends.hf.kernels.layers import CentredHead, can_pack
 from icl.backends.hf.loading import loader, weights
+from icl.errors import UserError
+from icl.types import Request
 from tests.backends.hf.tiny import (
     LLAMA_LIKE,
     REQUESTS,
@@ -25,6 +27,17 @@ pytestmark = pytest.mark.slow
 
 SLIDING = {**LLAMA_LIKE, "head_dim": 8, "sliding_window": 10}
 MIXED = {**SLIDING, "layer_types": ["sliding_attention", "full_attention"]}
+EXPERTS = {"num_local_experts": 2, "num_experts_per_tok": 1}
+LLAMA4 = {
+    **LLAMA_LIKE,
+    **EXPERTS,
+    "head_dim": 8,
+    "intermediate_size_mlp": 64,
+    "no_rope_layers": [1, 0],
+    "attention_chunk_size": 79,  # the second chunk ends inside the answers
+    "floor_scale": 20,
+    "attn_scale": 0.5,
+}
 SERVED = {
     "gpt2": {**SMALL, "scale_attn_by_inverse_layer_idx": True},
     "llama": LLAMA_LIKE,
@@ -38,6 +51,8 @@ SERVED = {
     "olmo3": MIXED,
     "gemma2": {**MIXED, "attn_logit_softcapping": 0.5, "attn_implementation": "eager"},
     "gemma3_text": MIXED,
+    "gpt_oss": {**MIXED, **EXPERTS, "initializer_range": 0.5},
+    "llama4_text": LLAMA4,
 }
 FALLING_BACK = {
     "gpt_neo": {
@@ -59,12 +74,17 @@ FAMILIES = SERVED | FALLING_BACK
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_a_family_is_served_exactly_or_falls_back_with_one_line(tmp_path, caplog, family):
+def test_a_family_is_served_exactly_or_falls_back_with_one_line(
+    tmp_path, caplog, monkeypatch, family
+):
+    compiled = []
+    monkeypatch.setattr(loader, "compiled_kernel", lambda: compiled.append(family))
     model = tiny_model(family, **FAMILIES[family])
     backend = backend_of(save(model, tmp_path))
     requests = REQUESTS[2:] if family in SERVED else [*REQUESTS[:3], REQUESTS[-1]]
     assert answers(backend, requests) == expected_answers(model, requests)
     assert caplog.text.count("runs on plain generate") == (family in FALLING_BACK)
+    assert bool(compiled) == (family in SERVED or family == "phimoe")  # only its trial tells
 
 
 @pytest.mark.parametrize("family", ["gpt2", "llama", "phi3", "gemma3_text"])
@@ -73,6 +93,73 @@ def test_without_a_compiler_torch_attends_to_the_same_effect(tmp_path, monkeypat
     model = tiny_model(family, **SERVED[family])
     backend = backend_of(save(model, tmp_path))
     assert answers(backend, REQUESTS[2:]) == expected_answers(model, REQUESTS[2:])
+
+
+@pytest.fixture
+def as_on_a_gpu(monkeypatch):
+    monkeypatch.setattr(tree, "_is_on_cpu", lambda model: False)
+
+
+@pytest.mark.parametrize("family", ["gpt2", "llama", "phi3", "gemma2", "gpt_oss", "llama4_text"])
+def test_the_code_for_gpus_is_exact_on_the_cpu(tmp_path, caplog, as_on_a_gpu, family):
+    model = tiny_model(family, **SERVED[family])
+    backend = backend_of(save(model, tmp_path), batch_size=100)
+    assert answers(backend, REQUESTS[2:]) == expected_answers(model, REQUESTS[2:])
+    assert "plain generate" not in caplog.text
+
+
+def test_the_code_for_gpus_scores_in_half_precision(tmp_path, caplog, as_on_a_gpu):
+    exact = backend_of(save_tiny(tmp_path), max_new_tokens=1)
+    pairs = zip(answers(replace(exact, dtype="bfloat16")), answers(exact), strict=True)
+    assert 1e-3 < max(abs(ours - theirs) for (_, ours), (_, theirs) in pairs) < 0.3
+    assert "plain generate" not in caplog.text
+
+
+def words(count):
+    """A request whose prompt has this many tokens."""
+    return Request(
+        " ".join(["one", *(["two", "three", "four", "five", "six"] * 9)][:count]),
+        target=" the end",
+        stop=(),
+    )
+
+
+@pytest.mark.parametrize("is_cpu", [True, False], ids=["cpu", "gpu"])
+@pytest.mark.parametrize("family", ["phi3", "llama"])  # only Phi-3 reads the prompt again
+def test_longrope_leaves_the_tree_only_for_answers_that_cross_its_switch(
+    tmp_path, monkeypatch, family, is_cpu
+):
+    monkeypatch.setattr(tree, "_is_on_cpu", lambda model: is_cpu)
+    factors = {"short_factor": [1.0, 1.1, 1.2, 1.3], "long_factor": [2.0, 3.0, 5.0, 8.0]}
+    switch = {"original_max_position_embeddings": 20}
+    rope = {"rope_type": "longrope", "factor": 4.0, **factors, **switch}
+    options = {"rope_parameters": rope, "max_position_embeddings": 80, **switch}
+    backend = backend_of(save_tiny(tmp_path, family, **LLAMA_LIKE, **options), batch_size=8)
+    requests = [words(count) for count in (3, 15, 16, 19, 20, 21, 40)]
+    assert backend.prompt_tokens(requests) == [3, 15, 16, 19, 20, 21, 40]
+    expected = close_to(answers(replace(backend, decoder="plain"), requests))
+    generated, generate = [], PlainDecoder._generate
+
+    def noting(self, batch):
+        generated.extend(each.prompt_length for each in batch)
+        return generate(self, batch)
+
+    monkeypatch.setattr(PlainDecoder, "_generate", noting)
+    assert answers(backend, requests) == expected
+    assert sorted(generated) == [16, 19, 20]
+    assert answers(backend, requests[:2]) == expected[:2]  # the store now holds long keys
+
+
+@pytest.mark.parametrize("is_cpu", [True, False], ids=["cpu", "gpu"])
+def test_dynamic_rope_is_on_the_tree_up_to_its_window(tmp_path, caplog, monkeypatch, is_cpu):
+    monkeypatch.setattr(tree, "_is_on_cpu", lambda model: is_cpu)
+    rope = {"rope_type": "dynamic", "factor": 4.0}
+    model = tiny_model(**LLAMA_LIKE, rope_parameters=rope, max_position_embeddings=30)
+    backend, requests = backend_of(save(model, tmp_path)), [words(3), words(23), words(24)]
+    assert answers(backend, requests) == expected_answers(model, requests)
+    assert "plain generate" not in caplog.text
+    with pytest.raises(UserError, match="needs 31 of 30 tokens"):
+        answers(backend, [words(25)])
 
 
 def test_a_sliding_window_holds_across_steps_and_calls(tmp_path):

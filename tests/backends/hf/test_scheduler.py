@@ -3,9 +3,11 @@
 import zlib
 
 import numpy as np
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from icl.backends.hf.decoding import batches
 from icl.backends.hf.decoding.continuation import Continuation
 from icl.backends.hf.decoding.plans import plan_blocks, within_window, written_slots
 from icl.backends.hf.decoding.scheduler import Scheduler
@@ -43,7 +45,7 @@ def seen_by_row(cover):
             yield block.columns if block.visible is None else block.columns[block.visible[row]]
 
 
-def decode(work, tree, store, step_rows=512, call_cost=0, window=99):
+def decode(work, tree, store, step_rows=512, call_cost=0, window=99, ahead=False, check=None):
     """A target's "log-probabilities" are the stand-in's outputs."""
     scheduler = Scheduler(work, tree, step_rows)
     while pieces := scheduler.next_step():
@@ -51,6 +53,10 @@ def decode(work, tree, store, step_rows=512, call_cost=0, window=99):
         read = sum(len(p.tokens) for p in pieces if not p.owner.answer)
         assert read <= step_rows
         store.update(zip(written_slots(pieces), rows, strict=True))
+        if ahead:
+            scheduler.read_ahead()
+        if check:
+            check(pieces)
         trunks, branches = within_window(plan_blocks(pieces, call_cost), pieces, window)
         outputs = {
             slot: output([token for _, token in sorted(store[s] for s in np.append(trunk, branch))])
@@ -77,19 +83,51 @@ def decode(work, tree, store, step_rows=512, call_cost=0, window=99):
     st.integers(1, 40),
     st.sampled_from([0, 40, 10**6]),
     st.sampled_from([1, 4, 99]),
+    st.booleans(),
 )
 def test_any_capacity_step_size_and_window_gives_exact_answers_and_scores(
-    calls, most, spare, step_rows, call_cost, window
+    calls, most, spare, step_rows, call_cost, window, ahead
 ):
     tree, store = SlotTree(0), {}
     for asked in calls:
         work = [continuation(prompt, target, most) for prompt, target in asked]
         tree.grow(max(tree.capacity, max(each.length for each in work) + spare))
-        decode(work, tree, store, step_rows, call_cost, window)
+        decode(work, tree, store, step_rows, call_cost, window, ahead)
         for each, (prompt, target) in zip(work, asked, strict=True):
             before = [to_ids(prompt + target[:n])[-window:] for n in range(len(target))]
             assert each.logprobs == list(map(output, before))
             assert each.answer == ([] if target else greedy(to_ids(prompt), most, window))
+
+
+@settings(max_examples=80, derandomize=True, deadline=None)
+@given(
+    calls,
+    st.integers(1, 40),
+    st.sampled_from([1, 50, 1000]),  # the more heads share keys, the smaller the blocks
+    st.sampled_from([batches.Reach(), batches.Reach(1), batches.Reach(4), batches.Reach(chunk=3)]),
+)
+def test_a_mask_made_from_the_plan_shows_each_row_its_ancestors_once(
+    calls, step_rows, group, reach
+):
+    def check(pieces):
+        ancestors = [
+            piece.slots[at - at % (reach.chunk or 99) : at + 1][-(reach.window or 99) :].tolist()
+            for piece in pieces
+            for at in range(len(piece.slots) - len(piece.tokens), len(piece.slots))
+        ]
+        seen = []
+        for rows, slots, paths in batches.plan_batches(pieces, group, reach):
+            mask = batches.visible(torch.from_numpy(paths), slots.shape[1]).numpy()
+            by_block = zip(slots, mask, strict=True)
+            seen += [own[row].tolist() for own, block in by_block for row in block][:rows]
+            # Either would give a NaN: a row that sees nothing, or a slot that was never written.
+            assert mask.any(-1).all() and set(slots.flat) <= set(store)
+        assert seen == ancestors
+
+    tree, store = SlotTree(120), {}
+    for asked in calls:
+        work = [continuation(prompt, target, 6) for prompt, target in asked]
+        decode(work, tree, store, step_rows, ahead=True, check=check)
 
 
 @given(st.sets(tokens, min_size=1, max_size=14), st.integers(0, 30), st.integers(1, 40))

@@ -75,9 +75,12 @@ class Continuation:
         `boldness`.
         """
         text = recent + from_ids(self.answer)
-        for match in range(min(len(self.answer), _LONGEST_MATCH), 0, -1):
-            found = text.rfind(text[-match:], 0, -1)
-            if found >= 0:
-                size = max(min(match + boldness, self.max_new_tokens - len(self.answer) - 1), 0)
-                return to_ids((text[found + match :][:size] * size)[:size])
-        return []
+        match, end = 0, len(text) - 1
+        # A longer match ends no later than a shorter one, so the text is searched only once.
+        while match < min(len(self.answer), _LONGEST_MATCH):
+            if (found := text.rfind(text[-match - 1 :], 0, end)) < 0:
+                break
+            match += 1
+            end = found + match
+        size = min(match + boldness, self.max_new_tokens - len(self.answer) - 1)
+        return to_ids((text[end : end + size] * size)[:size]) if match and size > 0 else []

@@ -74,13 +74,13 @@ class _Float32Logits:
         self._head = None if model.dtype == torch.float32 else model.get_output_embeddings()
 
     @contextmanager
-    def at(self, rows: list[int] | slice) -> Iterator[None]:
+    def at(self, rows: Tensor | list[int] | slice) -> Iterator[None]:
         """For a forward pass. `rows` are places among the logits that the model is told to keep.
 
         It acts on the head itself, so that any scaling or capping after it is in float32 too.
         """
         head = self._head
-        if head is None or not rows:
+        if head is None or not (isinstance(rows, slice) or len(rows)):
             yield
             return
 

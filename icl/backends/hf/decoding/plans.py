@@ -1,4 +1,4 @@
-"""Two plans for a step's attention: dense blocks for torch, and tiles for the kernel in tiles.c.
+"""A CPU's plans for a step's attention: dense blocks for torch, and tiles for tiles.c.
 
 One block for the whole step would make every row pay for every other query's tokens; one per
 query would read the shared prefix again for each. So neighbours in the tree attend to the trunk
@@ -45,12 +45,12 @@ class _Run(NamedTuple):
     rows: int  # how many of the last slots are its own
 
 
-def plan_blocks(pieces: Sequence[Piece], call_cost: int, split_trunks: bool = True) -> Blocks:
+def plan_blocks(pieces: Sequence[Piece], call_cost: int) -> Blocks:
     """`call_cost` is the fixed cost of one block, in cells of its mask."""
     runs = list(_runs(pieces))
-    shared = [_shared_slots(a.slots[: -a.rows], b.slots[: -b.rows]) for a, b in pairwise(runs)]
+    shared = [shared_slots(a.slots[: -a.rows], b.slots[: -b.rows]) for a, b in pairwise(runs)]
     trunks, branches = [], []
-    for group, length in _by_trunk(runs, shared, call_cost) if split_trunks else [(runs, 0)]:
+    for group, length in _by_trunk(runs, shared, call_cost):
         trunks.append(Block(sum(run.rows for run in group), group[0].slots[:length]))
         branches += [_Run(run.slots[length:], run.rows) for run in group]
     return Blocks(trunks, [_block(group) for group in _merged(branches, call_cost)])
@@ -82,10 +82,19 @@ def written_slots(pieces: Sequence[Piece]) -> Slots:
     return np.concatenate([p.slots[len(p.slots) - len(p.tokens) :] for p in pieces])
 
 
-def _shared_slots(first: Slots, second: Slots) -> int:
-    length = min(len(first), len(second))
-    differing = np.flatnonzero(first[:length] != second[:length])
-    return int(differing[0]) if len(differing) else length
+def row_positions(pieces: Sequence[Piece]) -> NDArray[np.int64]:
+    """The position of each row of the step, in its own prompt."""
+    counts = np.array([len(piece.tokens) for piece in pieces])
+    offsets = np.array([len(piece.slots) for piece in pieces]) - counts.cumsum()
+    positions: NDArray[np.int64] = np.arange(counts.sum()) + offsets.repeat(counts)
+    return positions
+
+
+def shared_slots(first: Slots, second: Slots) -> int:
+    if not (length := min(len(first), len(second))):
+        return 0
+    differs = first[:length] != second[:length]
+    return at if differs[at := int(differs.argmax())] else length
 
 
 def _runs(pieces: Sequence[Piece]) -> Iterator[_Run]:
@@ -118,7 +127,7 @@ def _merged(runs: Sequence[_Run], call_cost: int) -> list[list[_Run]]:
     groups: list[list[_Run]] = []
     rows = columns = 0
     for run in runs:
-        added = len(run.slots) - _shared_slots(groups[-1][-1].slots, run.slots) if groups else 0
+        added = len(run.slots) - shared_slots(groups[-1][-1].slots, run.slots) if groups else 0
         apart = _cost(rows, columns) + _cost(run.rows, len(run.slots)) + call_cost
         if groups and _cost(rows + run.rows, columns + added) <= apart:
             groups[-1].append(run)
@@ -174,7 +183,7 @@ def plan_tiles(pieces: Sequence[Piece], group: int, tile_rows: int) -> list[NDAr
 
 def _stretches(pieces: Sequence[Piece]) -> Iterator[_Stretch]:
     """Those of a piece cover each of its positions once."""
-    shared = [_shared_slots(first.slots, second.slots) for first, second in pairwise(pieces)]
+    shared = [shared_slots(first.slots, second.slots) for first, second in pairwise(pieces)]
     waiting = [(range(len(pieces)), 0, 0)]
     for own, covered, depth in waiting:
         if len(own) == 1:

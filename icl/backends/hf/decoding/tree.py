@@ -9,18 +9,26 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface
 
-from icl.backends.hf.decoding.attention import Method, Step, Store, UnsupportedModel, tree_attention
+from icl.backends.hf.decoding.attention import (
+    Method,
+    Step,
+    Store,
+    UnsupportedModel,
+    take_over_temperatures,
+    tree_attention,
+)
 from icl.backends.hf.decoding.continuation import Continuation, Sampler
 from icl.backends.hf.decoding.decoder import TRIAL_FAULTS, Decoder
 from icl.backends.hf.decoding.sampling import draw
 from icl.backends.hf.decoding.scheduler import Piece, Scheduler
 from icl.backends.hf.decoding.slots import SlotTree
 from icl.backends.hf.devices import free_bytes, is_out_of_memory
-from icl.backends.hf.families import sliding_windows
+from icl.backends.hf.families import chunk_sizes, sliding_windows
 from icl.backends.hf.kernels.layers import prune_last_mlp, use_fast_layers
 from icl.backends.hf.kernels.native import compiled_kernel
 from icl.backends.hf.prefixes import TokenText, to_ids
 
+ATTENTION = "icl_tree"
 _SLOTS_PER_ROW = 24  # enough to keep steps full; more would only take memory
 _DRAWS_AT_ONCE = 128  # answers; each takes a few copies of a row of logits
 _MOST_MASK_CELLS = 2**26  # of a step whose masks cover whole prompts, as on a GPU
@@ -33,34 +41,55 @@ class _Memory(NamedTuple):
 
     tree: SlotTree
     store: Store
+    far_position: int | None = None  # as in the steps that wrote them
 
 
 class TreeDecoder(Decoder):
-    def __init__(self, model: Any, batch_size: int | None = None) -> None:
-        """Takes over the model, which then serves nothing else. Raises `UnsupportedModel`."""
-        on_cpu = model.device.type == "cpu"
+    def __init__(self, model: Any, batch_size: int | None = None, prunes: bool = True) -> None:
+        """Takes over the model. Raises `UnsupportedModel`.
+
+        `prunes` lets it skip rows in the last layer, so that the model can serve nothing else.
+        """
+        on_cpu = _is_on_cpu(model)
         super().__init__(model, batch_size or (512 if on_cpu else 4096))
-        self._is_tuned = on_cpu and not hasattr(model, "hf_device_map")
+        self._is_spread = hasattr(model, "hf_device_map")
+        self._is_tuned = on_cpu and not self._is_spread
         kernel = compiled_kernel() if self._is_tuned else None
-        self._method = Method(2_000 if on_cpu else 200_000, self._is_tuned, kernel)
+        self._method = Method(2_000, self._is_tuned, kernel)
+        self._chunks = chunk_sizes(model.config)
         self._memory: _Memory | None = None
         expected = {Continuation((p,), 1): self._plain_logits(p) for p in self._trial_prompts()}
-        AttentionInterface.register("icl_tree", tree_attention)
-        model.set_attn_implementation("icl_tree")
+        AttentionInterface.register(ATTENTION, tree_attention)
+        model.set_attn_implementation(ATTENTION)
+        take_over_temperatures(model)
         self._last_mlp = None
         if self._is_tuned:
             use_fast_layers(model, kernel)
-            self._last_mlp = prune_last_mlp(model)
+            # A mixture of experts returns its routing too, even where it is named an MLP.
+            if prunes and not any(hasattr(module, "experts") for module in model.modules()):
+                self._last_mlp = prune_last_mlp(model)
         self._slot_bytes = self._verify(expected).bytes_per_slot()
 
     def _decode(self, work: Sequence[Continuation], batch_size: int) -> Iterator[Continuation]:
+        return self._walk(work, batch_size)
+
+    def _walk(
+        self, work: Sequence[Continuation], batch_size: int, far_position: int | None = None
+    ) -> Iterator[Continuation]:
         longest = max(each.length for each in work)
         memory = self._take_memory(longest, batch_size)
+        if memory.far_position != far_position:
+            memory = _Memory(SlotTree(memory.store.capacity), memory.store, far_position)
         if not self._is_tuned:
             batch_size = min(batch_size, _MOST_MASK_CELLS // longest)
         scheduler = Scheduler(work, memory.tree, batch_size)
         while pieces := scheduler.next_step():
-            _advance(pieces, *self._forward(Step(memory.store, pieces, self._method)))
+            step = Step(memory.store, pieces, self._method, self._chunks, far_position)
+            logits, rows = self._forward(step)
+            if not self._is_tuned:  # a GPU is still at work, until its logits are read
+                scheduler.read_ahead()
+            _advance(pieces, logits, rows)
+            del logits  # the next step needs their room
             for piece in pieces:
                 if piece.owner.finished:
                     scheduler.release(piece.owner)
@@ -94,16 +123,30 @@ class TreeDecoder(Decoder):
             [bool(piece.owner.target) for piece in step.pieces], [p.wanted for p in step.pieces]
         )
         scored = np.unique(rows[is_scored]).tolist() if len(wanted) else []
-        with sdpa_kernel(list(_KERNELS)), self._float32_logits.at(scored):
+        device = self._model.device
+        positions = step.on(device)[1].clone()  # some models change them in place
+        if step.far_position is not None:
+            tokens.append(tokens[-1])
+            positions = torch.nn.functional.pad(positions, (0, 1), value=step.far_position)
+        with sdpa_kernel(list(_KERNELS)), self._float32_logits.at(self._index(scored)):
             output = self._model(
-                input_ids=torch.tensor([tokens], device=self._model.device),
-                position_ids=step.positions[None].to(self._model.device, copy=True),
-                # No tensor: accelerate would move it to the first GPU, and the last one reads it.
-                logits_to_keep=kept.tolist(),
+                input_ids=torch.tensor([tokens], device=device),
+                position_ids=positions[None],
+                logits_to_keep=self._index(kept.tolist()),
                 use_cache=False,
                 tree_step=step,
             )
         return output.logits[0], rows.tolist()
+
+    def _index(self, rows: list[int]) -> Tensor | list[int]:
+        """A list is copied to a GPU where it is used, and that copy waits for the whole pass.
+
+        Still, a spread model gets one. accelerate would move a tensor to the first GPU, and the
+        last one reads it.
+        """
+        if self._is_spread or self._is_tuned:
+            return rows
+        return torch.tensor(rows, dtype=torch.long, device=self._model.device)
 
     @torch.inference_mode()
     def _plain_logits(self, prompt: TokenText) -> Tensor:
@@ -114,7 +157,7 @@ class TreeDecoder(Decoder):
     def _verify(self, expected: dict[Continuation, Tensor]) -> Store:
         """Try a small tree, so that an architecture unknown to us is never served wrongly."""
         pieces = Scheduler(list(expected), SlotTree(64), 64).next_step()
-        step = Step(Store(64), pieces, self._method)
+        step = Step(Store(64), pieces, self._method, self._chunks)
         try:
             logits, rows = self._forward(step)
         except TRIAL_FAULTS as fault:
@@ -129,6 +172,10 @@ class TreeDecoder(Decoder):
         if not self._agree(logits[rows], torch.stack([expected[p.owner] for p in step.pieces])):
             raise UnsupportedModel("other logits on a tree than on single prompts")
         return step.store
+
+
+def _is_on_cpu(model: Any) -> bool:
+    return bool(model.device.type == "cpu")
 
 
 def _advance(pieces: Sequence[Piece], logits: Tensor, rows: Sequence[int]) -> None:

@@ -7,16 +7,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING
 
 from icl.backends.hf.decoding.attention import UnsupportedModel
 from icl.backends.hf.decoding.decoder import Decoder
+from icl.backends.hf.decoding.longrope import LongRopeDecoder
 from icl.backends.hf.decoding.plain import PlainDecoder
 from icl.backends.hf.decoding.tree import TreeDecoder
 from icl.backends.hf.devices import is_out_of_memory, require_device, share_cores
-from icl.backends.hf.families import tree_obstacle
+from icl.backends.hf.families import rope_switch, tree_obstacle
 from icl.backends.hf.kernels.layers import product_rate
 from icl.backends.hf.kernels.native import compiled_kernel
 from icl.backends.hf.loading.checkpoint import Checkpoint
+from icl.backends.hf.loading.hub import load_config
 from icl.backends.hf.loading.weights import read_model
 from icl.errors import ModelError
 
@@ -86,7 +89,7 @@ def _load(options: LoadOptions) -> LoadedModel:
     if options.device == "cpu" and options.dtype != "float32":
         _warn_if_slower(options.dtype)
     with ThreadPoolExecutor(1) as meanwhile:
-        if options.use_tree and options.device == "cpu" and not options.device_map:
+        if options.device == "cpu" and not options.device_map and _may_use_tree(options):
             meanwhile.submit(compiled_kernel)
         model = _read(options)
     ends = model.generation_config.eos_token_id
@@ -101,6 +104,8 @@ def _load(options: LoadOptions) -> LoadedModel:
         obstacle = "an attention of its own (such as ALiBi) or none"
     if obstacle is None:
         try:
+            if switch := rope_switch(model.config):
+                return LoadedModel(LongRopeDecoder(model, options.batch_size, switch), *facts)
             return LoadedModel(TreeDecoder(model, options.batch_size), *facts)
         except UnsupportedModel as error:
             obstacle = str(error)
@@ -110,6 +115,15 @@ def _load(options: LoadOptions) -> LoadedModel:
     name = options.checkpoint.weights.name
     log.warning("%s has %s, so it runs on plain generate, which is slower.", name, obstacle)
     return LoadedModel(PlainDecoder(model, options.batch_size or _FALLBACK_BATCH), *facts)
+
+
+def _may_use_tree(options: LoadOptions) -> bool:
+    """As far as can be told before the weights are read."""
+    config = load_config(options.checkpoint.weights, options.trust_remote_code)
+    if not options.use_tree or tree_obstacle(config):
+        return False
+    family: Any = MODEL_FOR_CAUSAL_LM_MAPPING.get(type(config), None)
+    return family is None or bool(family.is_backend_compatible())
 
 
 def _read(options: LoadOptions) -> Any:
