@@ -175,6 +175,10 @@ class Backend(ABC):
         """
         return requests * 0.5 + read / 2000 + written / 50
 
+    def effort_under_way(self) -> Mapping[Request, float]:
+        """What `complete` has spent so far on requests that it has yet to answer."""
+        return {}
+
     def guess_pace(self) -> float | None:
         """Seconds here for one of `effort`, before any was timed; None if there is no guess."""
         return None

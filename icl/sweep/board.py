@@ -4,7 +4,6 @@ import logging
 import os
 import shutil
 import socket
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -23,8 +22,6 @@ from icl.sweep.ctrl_c import raise_if_interrupted
 
 log = logging.getLogger(__name__)
 
-_POST_SECONDS = 0.25
-
 
 class State(StrEnum):
     WAITING = "waiting"
@@ -38,6 +35,7 @@ class Status(Stored):
     done: int = 0  # questions
     requests: int = 0  # that the model itself has answered
     written: int = 0  # tokens, in those answers
+    under_way: float = 0.0  # the effort spent on those that it has yet to answer
     is_loading: bool = False
     tokens_computed: int = 0
     error: str = ""
@@ -125,14 +123,11 @@ class Ticker:
     requests: int = 0
     written: int = 0
     tokens_computed: int = 0
-    _next_post: float = 0.0
+    under_way: float = 0.0
+    _posted: Status | None = None
 
-    def advance(self, questions: float) -> None:
-        self.done += questions
-        if time.monotonic() >= self._next_post:
-            self._next_post = time.monotonic() + _POST_SECONDS
-            self.raise_if_stopped()
-            self._post(State.RUNNING)
+    def post(self) -> None:
+        self._post(State.RUNNING)
 
     @contextmanager
     def loading(self) -> Iterator[None]:
@@ -157,12 +152,16 @@ class Ticker:
             done=round(self.done),
             requests=self.requests,
             written=self.written,
+            under_way=self.under_way if state is State.RUNNING else 0.0,
             is_loading=is_loading,
             tokens_computed=self.tokens_computed,
             error=error,
         )
+        if status == self._posted:
+            return
         try:
             self.board.post(self.job, status)
+            self._posted = status
         except OSError as fault:  # on a full disk, this may be the only way to say why
             if state is not State.RUNNING:
                 log.warning("%s", error or explain(fault))

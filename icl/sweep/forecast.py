@@ -21,6 +21,7 @@ from icl.sweep.cost import Cost, Ledger, estimate
 _USUAL_LENGTH = 0.25  # of their limit, for answers of which none has been seen
 _TELLING_ANSWERS = 20  # so many weigh as much as what was expected of their length
 _TELLING_SECONDS = 5.0  # a shorter run shows little of a model's pace
+_LEAST_LEFT = 0.1
 _SEEDS_COUNTED = 3
 _ENOUGH_TO_FORECAST = 0.03  # of the effort
 
@@ -64,6 +65,10 @@ class _Share:
         """The tokens that a request may write."""
         return self.cost.tokens_generated / self.cost.requests if self.cost.requests else 0.0
 
+    @property
+    def effort_done(self) -> float:
+        return self.effort(self.status.requests, self.status.written) + self.status.under_way
+
     def effort(self, requests: float, written: float) -> float:
         read = self.cost.tokens_distinct / self.cost.requests if self.cost.requests else 0.0
         return self.job.settings.model.effort(requests, requests * read, written)
@@ -101,36 +106,39 @@ class Forecast:
 
     def update(self, statuses: Mapping[int, Status], seconds: float) -> None:
         """`seconds` have passed since the last call. Loading a model, or a queue, is no work."""
-        gained: dict[str, float] = {}
+        busy = set()
         for number, status in statuses.items():
             share = self._shares[number]
-            before, share.status = share.status, status
-            if requests := status.requests - before.requests:
-                effort = share.effort(requests, status.written - before.written)
-                gained[share.pace_key] = gained.get(share.pace_key, 0) + effort
-        if not any(status.is_loading for status in statuses.values()):
-            self._unbilled += seconds if statuses else 0
-        if total := sum(gained.values()):
-            for key, effort in gained.items():
-                self._effort[key] = self._effort.get(key, 0) + effort
-                self._seconds[key] = self._seconds.get(key, 0) + self._unbilled * effort / total
+            before, share.status = share.effort_done, status
+            if gained := share.effort_done - before:
+                self._effort[share.pace_key] = self._effort.get(share.pace_key, 0) + gained
+                busy.add(share.pace_key)
+        if statuses and not any(status.is_loading for status in statuses.values()):
+            self._unbilled += seconds
+        for key in busy:
+            self._seconds[key] = self._seconds.get(key, 0) + self._unbilled / len(busy)
+        if busy:
             self._unbilled = 0.0
 
     def progress(self) -> tuple[float, float | None]:
         """The share of the time that has passed, and the seconds left once there is a basis."""
         expected = sum(effort * self._expected_paces[key] for key, effort in self._effort.items())
-        if not (spent := sum(self._seconds.values())):
+        if not ((spent := sum(self._seconds.values())) and expected > 0):
             return 0.0, None
         # A model that has yet to start will differ from what is expected as the others did.
         paces = {key: pace * spent / expected for key, pace in self._expected_paces.items()}
-        paces |= {key: self._seconds[key] / effort for key, effort in self._effort.items()}
+        paces |= {
+            key: self._seconds[key] / effort for key, effort in self._effort.items() if effort > 0
+        }
         lengths, left = self._lengths(), 0.0
         for share in self._shares.values():
             if requests := share.requests_left:
                 own, weight = share.status, _TELLING_ANSWERS
                 usual = lengths[share.length_key] * share.limit
                 length = (own.written + weight * usual) / (own.requests + weight)
-                left += paces[share.pace_key] * share.effort(requests, requests * length)
+                effort = share.effort(requests, requests * length)
+                # Answers that outlast the usual length are still not done.
+                left += paces[share.pace_key] * max(effort - own.under_way, _LEAST_LEFT * effort)
         passed = spent / (spent + left)
         return passed, left if passed >= _ENOUGH_TO_FORECAST else None
 
@@ -138,7 +146,7 @@ class Forecast:
         paces = {
             key: seconds / self._effort[key]
             for key, seconds in self._seconds.items()
-            if seconds >= _TELLING_SECONDS
+            if seconds >= _TELLING_SECONDS and self._effort[key] > 0
         }
         if paces:
             first = next(iter(self._shares.values()))

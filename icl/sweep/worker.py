@@ -33,6 +33,7 @@ from icl.types import Completion, Failure, Request
 log = logging.getLogger(__name__)
 
 _PROMPTS_AT_ONCE = 4096
+_POST_SECONDS = 0.25
 _ENOUGH_TO_WARN = 200  # answers; a share of one small block's says little
 
 
@@ -143,6 +144,7 @@ class Meter:
 class _Worker:
     answerer: Answerer
     tracker: Tracker
+    _next_post: float = 0.0
 
     def run(self, runs: Sequence[_CellRun]) -> None:
         try:
@@ -172,6 +174,7 @@ class _Worker:
         yield from lots
 
     def _answer(self, batch: Sequence[_Lot]) -> None:
+        runs = list(dict.fromkeys(lot.run for lot in batch))
         waiting: dict[Request, list[_Lot]] = {}
         for lot in batch:
             requests = dict.fromkeys(r for prompt in lot.prompts for r in prompt.requests)
@@ -189,7 +192,8 @@ class _Worker:
             ticker.written += getattr(reply, "tokens_generated", 0)
 
         def loading() -> AbstractContextManager[None]:
-            tickers = (lot.run.ticker for lot in batch if not lot.run.has_ended)
+            self._post(runs, waiting)
+            tickers = (run.ticker for run in runs if not run.has_ended)
             return next((ticker.loading() for ticker in tickers), nullcontext())
 
         self.answerer.on_fresh, self.answerer.while_loading = count, loading
@@ -204,12 +208,27 @@ class _Worker:
             lots[0].pending.tokens_computed += tokens
             for lot in (lot for lot in lots if not lot.run.has_ended):
                 lot.replies[request] = reply
-                lot.run.ticker.advance(len(lot.prompts) / lot.open)
+                lot.run.ticker.done += len(lot.prompts) / lot.open
                 if len(lot.replies) == lot.open:
                     lot.pending.seconds += meter.take(lot.work)
                     with lot.run.failing_alone():
                         self._complete(lot)
+            if time.monotonic() >= self._next_post:
+                self._post(runs, waiting)
             started = time.monotonic()
+
+    def _post(self, runs: Sequence[_CellRun], waiting: Mapping[Request, Sequence[_Lot]]) -> None:
+        """All at once, so that the board shows one moment."""
+        self._next_post = time.monotonic() + _POST_SECONDS
+        runs[0].ticker.raise_if_stopped()
+        for run in runs:
+            run.ticker.under_way = 0.0
+        for request, effort in self.answerer.model.effort_under_way().items():
+            if request in waiting:
+                waiting[request][0].run.ticker.under_way += effort
+        for run in runs:
+            if not run.has_ended and (run.ticker.done or run.ticker.under_way):
+                run.ticker.post()
 
     def _complete(self, lot: _Lot) -> None:
         run, pending, settings = lot.run, lot.pending, lot.run.job.settings

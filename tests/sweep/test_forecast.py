@@ -88,3 +88,12 @@ def test_damaged_speeds_are_replaced(tmp_path, text):
     (tmp_path / "speeds-v1.json").write_text(text)
     note_speeds(tmp_path, {"b": 2.0})
     assert read_speeds(tmp_path) == {"b": 2.0}
+
+
+def test_work_on_answers_that_are_not_finished_counts(tmp_path, monkeypatch):
+    """A local model reads thousands of tokens ahead of the first answer that it finishes."""
+    forecast, lengths = planned(tmp_path, monkeypatch, "k=4")
+    total = sum(length + 8 for length in lengths[0])
+    counts = {"done": 1, "requests": 1, "written": 8, "under_way": total / 4}
+    forecast.update({0: Status(state=State.RUNNING, **counts)}, 10)
+    assert forecast.progress()[1] == pytest.approx(30, rel=0.1)

@@ -1,6 +1,7 @@
 """The backend for any model that transformers can load. Heavy imports are lazy."""
 
 import logging
+import math
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -147,13 +148,25 @@ class HuggingFaceBackend(SamplingBackend):
         inputs = [each.given for each in self._work(requests, frozenset())]
         if self.decoder == "plain" or self._facts.tree_obstacle:
             return sum(map(count_tokens, set(inputs)))
-        return count_nodes(inputs)
+        switch = self._facts.rope_switch or math.inf  # its two sides share nothing
+        sides = (
+            [x for x in inputs if (count_tokens(x) > switch) == side] for side in (False, True)
+        )
+        return sum(map(count_nodes, sides))
 
     def price(self, tokens_in: int, tokens_out: int) -> float:
         return 0.0
 
     def effort(self, requests: float, read: float, written: float) -> float:
         return self._facts.sizes.effort(read, written, self._is_on_cpu)
+
+    def effort_under_way(self) -> Mapping[Request, float]:
+        efforts = {}
+        for request, work in self._unanswered.items():
+            if computed := sum(each.computed for each in work):
+                written = len(work[0].answer)
+                efforts[request] = self.effort(0, max(computed - written, 0), written)
+        return efforts
 
     def guess_pace(self) -> float | None:
         return cpu_pace() if self._is_on_cpu else None
@@ -195,14 +208,15 @@ class HuggingFaceBackend(SamplingBackend):
         ends = model.end_tokens if eos is None else model.end_tokens | {eos}
         asked = self._work(list(dict.fromkeys(requests)), ends)
         self._require_fit(list(asked), model.vocabulary)
-        needs: dict[Request, list[Continuation]] = {}
+        needs = self._unanswered
+        needs.clear()
         for each, request in asked.items():
             needs.setdefault(request, []).append(each)
         unfinished = {request: len(work) for request, work in needs.items()}
         for each in model.decoder.decode(list(asked)):
             unfinished[request := asked[each]] -= 1
             if not unfinished[request]:
-                yield request, self._completion(request, needs[request], ends)
+                yield request, self._completion(request, needs.pop(request), ends)
 
     def _work(
         self, requests: Sequence[Request], ends: frozenset[int]
@@ -277,6 +291,11 @@ class HuggingFaceBackend(SamplingBackend):
             **({"weight_names": "unwrapped"} if checkpoint.has_wrapped_keys() else {}),
             **({"adapter": "unmerged"} if is_unmerged else {}),
         }
+
+    @cached_property
+    def _unanswered(self) -> dict[Request, list[Continuation]]:
+        """Of the call of `complete` that is running."""
+        return {}
 
     @cached_property
     def _checkpoint(self) -> Checkpoint:

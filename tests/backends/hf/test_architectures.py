@@ -6,7 +6,7 @@ import torch
 from icl.backends.hf.decoding import tree
 from icl.backends.hf.decoding.plain import PlainDecoder
 from icl.backends.hf.kernels.layers import CentredHead, can_pack
-from icl.backends.hf.loading import loader, weights
+from icl.backends.hf.loading import loader
 from icl.errors import UserError
 from icl.types import Request
 from tests.backends.hf.tiny import (
@@ -238,19 +238,6 @@ def test_half_precision_logits_far_from_zero_keep_their_differences():
     if not can_pack(torch.bfloat16):
         pytest.skip("oneDNN has no bfloat16 on this CPU")
     assert (CentredHead(head)(hidden) - exact).abs().max() < 0.02
-
-
-def test_the_time_estimate_counts_the_weights_that_each_token_passes(tmp_path, monkeypatch):
-    monkeypatch.setattr(weights, "product_rate", lambda dtype: 4.0)  # a second for each weight
-    monkeypatch.setattr(loader, "load", lambda options: pytest.fail("weights were read"))
-    model = tiny_model()
-    backend, head = (
-        backend_of(save(model, tmp_path), max_new_tokens=4),
-        model.lm_head.weight.numel(),
-    )
-    body = model.num_parameters() - 2 * head
-    assert backend.rough_seconds(requests=1, tokens=10) == 10 * body + (body + head)
-    assert replace(backend, device="cuda").rough_seconds(1, 10) is None
 
 
 def test_the_7b_experiment_runs_on_its_architecture_and_a_repeat_loads_no_weights(

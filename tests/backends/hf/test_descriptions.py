@@ -17,7 +17,7 @@ from icl.backends.hf import gpus
 from icl.backends.hf.loading import descriptions, folders
 from icl.backends.hf.loading.hub import locate
 from icl.backends.hf.loading.tokenizer import CopiedTokenizer, OriginalTokenizer
-from tests.backends.hf.tiny import backend_of, save, save_tiny, tiny_model, tiny_tokenizer
+from tests.backends.hf.tiny import REQUESTS, backend_of, save, save_tiny, tiny_model, tiny_tokenizer
 from tests.scripted import environment, scores
 
 TEMPLATE = "{% for m in messages %}{{ m.role }}: {{ m.content }}{{ eos_token }}{% endfor %}Reply:"
@@ -146,3 +146,11 @@ def test_the_time_estimate_counts_the_weights_that_each_token_passes(tmp_path, f
 def test_a_model_that_samples_does_not_count_as_repeating_itself():
     assert backend_of("any").repeats_itself()
     assert not backend_of("any", temperature=0.7).repeats_itself()
+
+
+def test_effort_is_under_way_from_a_prompts_first_step_until_its_answer(tmp_path):
+    backend = backend_of(save_tiny(tmp_path))
+    open_requests = set(REQUESTS)
+    for request, _ in backend.complete(REQUESTS):
+        open_requests.remove(request)
+        assert backend.effort_under_way().keys() == open_requests

@@ -38,6 +38,7 @@ class ModelFacts:
     longest_input: int | None
     stored_dtype: str
     tree_obstacle: str | None
+    rope_switch: int | None
     is_quantized: bool
     is_tied: bool  # its embeddings and its head are one tensor
     sizes: Sizes
@@ -68,6 +69,7 @@ def model_facts(source: Source, trust_remote_code: bool) -> ModelFacts:
         longest_input=families.longest_input(config),
         stored_dtype=families.stored_dtype(config),
         tree_obstacle=families.tree_obstacle(config),
+        rope_switch=families.rope_switch(config),
         is_quantized=any(getattr(part, "quantization_config", None) for part in parts),
         is_tied=any(getattr(part, "tie_word_embeddings", False) for part in parts),
         sizes=sizes_of(config),
