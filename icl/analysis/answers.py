@@ -1,12 +1,10 @@
 """Records as arrays with one entry per answer, which are paired by seed and question id."""
 
-import gc
 import re
 import sys
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +13,7 @@ from numpy.typing import NDArray
 from icl.data.twins import wording
 from icl.hashing import fingerprint
 from icl.stats.estimate import Bools, Floats, Ints
+from icl.storage.holdings import without_collecting
 from icl.storage.records import Record
 from icl.storage.schema import Prediction, Provenance
 from icl.tasks.catalogue import BUILT_IN
@@ -58,12 +57,17 @@ class Answers(NamedTuple):
         return self.take(~self.is_unanswered) if self.is_unanswered.any() else self
 
 
+# What a line's numbers follow from: its id, question, passage, choices, and if it was answered.
+Question = tuple[str, str, str, tuple[str, ...], bool]
+
+
 @dataclass(frozen=True, kw_only=True)
 class LoadedRecord(Record):
     """A record with its lines read into arrays."""
 
     seed_number: int
     sources: str  # equal for two records that asked one model the same, and read it the same way
+    questions: Sequence[Question]
     asked: Answers  # one entry for each line, with no scores
     answers: dict[Measure, Answers]  # of all that was asked, answered or not
     mistakes: Counter[str]  # how many wrong answers failed in each way
@@ -82,24 +86,37 @@ class Numbering:
     passages: dict[Hashable, int] = field(default_factory=dict)
     originals: dict[Hashable, int] = field(default_factory=dict)
     _clusters: dict[Hashable, dict[str, tuple[int, int]]] = field(default_factory=dict)
+    _texts: dict[Question, Question] = field(default_factory=dict)
 
-    def clusters(self, about: Provenance, rows: Sequence[Prediction]) -> Ints:
-        """The rows' passages, and their originals. Each is worked out once for a dataset."""
+    def questions_of(self, rows: Sequence[Prediction]) -> list[Question]:
+        """Equal ones are one object, so that their texts are kept once."""
+        found = ((x.id, x.question, x.passage, _choices(x), x.prediction is not None) for x in rows)
+        return [self._texts.setdefault(each, each) for each in found]
+
+    def of(self, about: Provenance, lines: Sequence[Question]) -> tuple[int, tuple[Ints, ...]]:
+        """A record's seed number, and its lines' keys, passages and originals."""
+        seed_number = self.seeds.setdefault(about.seed, len(self.seeds))
+        keys = seed_number * _SEED_STEP + _numbers(self.questions, [line[0] for line in lines])
         reading = about.data_fingerprint, about.open_book, about.settings.get("task")
-        known = self._clusters.setdefault(reading, {})
-        found = [known.get(row.id) or self._cluster(row, known) for row in rows]
-        return np.array(found, dtype=np.int64).reshape(-1, 2).T
+        known = self._clusters.setdefault(reading, {})  # each is worked out once for a dataset
+        found = [known.get(line[0]) or self._cluster(line, known) for line in lines]
+        return seed_number, (keys, *np.array(found, dtype=np.int64).reshape(-1, 2).T)
 
-    def _cluster(self, row: Prediction, known: dict[str, tuple[int, int]]) -> tuple[int, int]:
-        passage = None if row.passage == row.id else row.passage  # closed book stores the id
-        asked = what_is_asked(row.question, passage, row.further.get("choices") or ())
+    def _cluster(self, line: Question, known: dict[str, tuple[int, int]]) -> tuple[int, int]:
+        name, question, stored, choices, is_answered = line
+        passage = None if stored == name else stored  # closed book stores the id
+        asked = what_is_asked(question, passage, choices)
         numbers = (
             self.passages.setdefault(passage or asked, len(self.passages)),
             self.originals.setdefault(asked, len(self.originals)),
         )
-        if row.prediction is not None:  # the line of an unanswered question lacks its choices
-            known[row.id] = numbers
+        if is_answered:  # the line of an unanswered question lacks its choices
+            known[name] = numbers
         return numbers
+
+
+def _choices(row: Prediction) -> tuple[str, ...]:
+    return tuple(row.further.get("choices") or ())
 
 
 def what_is_asked(question: str, passage: str | None, choices: Iterable[str]) -> Hashable:
@@ -152,25 +169,23 @@ def measures_of(record: Record) -> list[Measure]:
     return measures
 
 
-@contextmanager
-def _without_collecting() -> Iterator[None]:
-    """A record's rows hold no cycles. Searching them for some took a third of the reading."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+def renumbered(record: LoadedRecord, numbering: Numbering) -> LoadedRecord:
+    """As `load_record` would give it, without reading it again."""
+    seed_number, numbers = numbering.of(record.about, record.questions)
+    old = record.asked
+    if all(a.tobytes() == b.tobytes() for a, b in zip(numbers, old, strict=False)):
+        return record
+    asked, *own = (Answers._make((*numbers, *each[3:])) for each in (old, *record.answers.values()))
+    answers = dict(zip(record.answers, own, strict=True))
+    return replace(record, seed_number=seed_number, asked=asked, answers=answers)
 
 
-@_without_collecting()
+@without_collecting()
 def load_record(record: Record, numbering: Numbering) -> LoadedRecord:
-    """Keeps no text but labels, as a whole study's would not fit in memory."""
+    """Keeps no reply but labels, as a whole study's would not fit in memory."""
     about, rows = record.about, record.predictions()
-    seed_number = numbering.seeds.setdefault(about.seed, len(numbering.seeds))
-    keys = seed_number * _SEED_STEP + _numbers(numbering.questions, [row.id for row in rows])
-    passages, originals = numbering.clusters(about, rows)
+    questions = numbering.questions_of(rows)
+    seed_number, (keys, passages, originals) = numbering.of(about, questions)
     shown = np.array([row.k_shown for row in rows], dtype=np.int64)
     is_unanswered = np.array([row.prediction is None for row in rows], dtype=bool)
     is_cut = np.array([row.is_cut for row in rows], dtype=bool)
@@ -201,7 +216,9 @@ def load_record(record: Record, numbering: Numbering) -> LoadedRecord:
         about,
         record.totals,
         record.mended_lines,
+        record.stamp,
         seed_number=seed_number,
+        questions=questions,
         sources=sources,
         asked=asked,
         answers=answers,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from icl.analysis.answers import LoadedRecord, Numbering, load_record
+from icl.analysis.answers import LoadedRecord, Numbering, load_record, renumbered
 from icl.analysis.assembly import assemble
 from icl.analysis.cells import Study, group_by
 from icl.analysis.notes import (
@@ -22,7 +22,7 @@ from icl.analysis.notes import (
 from icl.analysis.options import ReportOptions
 from icl.analysis.units import in_their_units
 from icl.errors import require
-from icl.storage.holdings import Holdings, search
+from icl.storage.holdings import Holdings, search, without_collecting
 from icl.storage.manifest import Grid, damaged_grids, read_grids
 from icl.storage.records import Change, DamagedRecord, Record
 from icl.storage.search_result import evidence_of
@@ -38,6 +38,7 @@ class Contents:
     grids: list[Grid]
     gaps: list[Gap]
     concerns: list[Concern]
+    holdings: Holdings
 
     def study(self) -> Study:
         return assemble(in_their_units(self.records), self.grids, self.gaps, self.concerns)
@@ -71,27 +72,33 @@ def require_cells(contents: Contents, folders: Sequence[Path]) -> None:
     require(bool(contents.records), f"There is no finished cell under {names}. {advice}")
 
 
+@without_collecting()
 def read_contents(
     folders: Sequence[Path],
     changes: Mapping[Path, Change | None] | None = None,
     mended: Mapping[Path, Record] | None = None,
     found: Holdings | None = None,
+    earlier: Contents | None = None,
 ) -> Contents:
-    """`changes` and `mended` are what a fresh look at `found` showed. They overrule the files."""
+    """`changes` and `mended` are what a fresh look at `found` showed. They overrule the files.
+
+    The lines of a record in `earlier` are read again only if its files have changed.
+    """
     for folder in folders:
         require(folder.is_dir(), f"{folder} is not a folder. Give a sweep's output_dir.")
     found, grids, numbering = found or search(*folders), read_grids(*folders), Numbering()
     records, damaged, changed = [], list(found.damaged), {}
     older = {record.folder: Change.SNAPSHOT for record in of_older_snapshots(found.records)}
+    loaded = {(r.folder, r.stamp): r for r in (earlier.records if earlier else ()) if r.stamp}
     for record in found.records:
         change = (changes or {}).get(record.folder.absolute(), record.change())
         if change := older.get(record.folder) if change in (None, Change.SNAPSHOT) else change:
             changed[record.folder] = change
             continue
+        read = (mended or {}).get(record.folder.absolute(), record)
         try:
-            records.append(
-                load_record((mended or {}).get(record.folder.absolute(), record), numbering)
-            )
+            known = loaded.get((read.folder, read.stamp))
+            records.append(renumbered(known, numbering) if known else load_record(read, numbering))
         except DamagedRecord as fault:
             damaged.append(fault)
     asked = set().union(*(grid.asked for grid in grids))
@@ -106,7 +113,7 @@ def read_contents(
     gaps += (StillSearching(g.search) for g in grids if g.search and not g.result)
     gaps += map(DamagedManifest, damaged_grids(*folders))
     concerns: list[Concern] = [Copies(found.copies)] if found.copies else []
-    return Contents(records, grids, gaps, [*concerns, *_server_concerns(records)])
+    return Contents(records, grids, gaps, [*concerns, *_server_concerns(records)], found)
 
 
 def recorded_options(study: Study) -> dict[str, Any]:

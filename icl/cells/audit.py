@@ -9,11 +9,13 @@ from typing import Any
 from icl.analysis.cells import group_by
 from icl.analysis.labels import without
 from icl.cells.answering import Answerer, more_room
+from icl.cells.checked import checked_records
 from icl.cells.job import Job
 from icl.cells.rescoring import Rescorer
 from icl.errors import UserError, require
 from icl.hashing import fingerprint
 from icl.storage.cache import PredictionCache
+from icl.storage.index import Checked
 from icl.storage.places import SERVER_ADDRESS, data_place, data_reading, model_apart_from_address
 from icl.storage.records import Change, DamagedRecord, Record
 from icl.storage.schema import RULES, Prediction
@@ -35,6 +37,7 @@ class Audit:
     to_rescore: list[tuple[Job, Record]] = field(default_factory=list)
     to_confirm: list[tuple[Job, Record]] = field(default_factory=list)  # they stand
     to_replace: list[tuple[Job, Record]] = field(default_factory=list)  # current, but not enough
+    to_index: list[tuple[Checked, list[str]]] = field(default_factory=list)  # stamps that stand
 
 
 def audit(jobs: Sequence[Job], records: Sequence[Record], may_ask_servers: bool) -> Audit:
@@ -54,21 +57,25 @@ def audit(jobs: Sequence[Job], records: Sequence[Record], may_ask_servers: bool)
             models.get(_model_of(about.settings)),
             data.get(_data_of(about.settings)),
         )
+        code, checked = codes.get(_model_of(about.settings)), None
+        with suppress(UserError):
+            checked = checked_records(job) if job else None
+        standing = []
         for record in seeds:
             if identity not in (None, fingerprint(record.about.model_identity)):
                 found.changes.append((record, Change.MODEL))
             elif content not in (None, record.about.data_fingerprint):
                 found.changes.append((record, Change.DATA))
-            elif record.about.model_code and codes.get(_model_of(about.settings)) not in (
-                None,
-                record.about.model_code,
-            ):
+            elif record.about.model_code and code not in (None, record.about.model_code):
                 found.changes.append((record, Change.CODE))
             elif job and cell_id in own:
-                _look_at(job, record, found, may_ask_servers)
+                if _look_at(job, record, checked, found, may_ask_servers) is Standing.FINISHED:
+                    standing.append(record.stamp)
             elif job:
                 with suppress(UserError):  # this k can no longer be built, so nothing can be said
-                    found.changes.append((record, examine(job, record)[1]))
+                    how, change = examine(job, record, checked)
+                    found.changes.append((record, change))
+                    standing += [record.stamp] if how is Standing.FINISHED else []
             elif _has_other_metrics(jobs[0], record):
                 found.changes.append((record, Change.METRIC))
             elif {
@@ -79,10 +86,15 @@ def audit(jobs: Sequence[Job], records: Sequence[Record], may_ask_servers: bool)
                 None: None,
             }.get(record.change()):
                 found.changes.append((record, None))  # what had changed is as it was again
+        if checked and standing:
+            found.to_index.append((checked, standing))
     return found
 
 
-def examine(job: Job, record: Record) -> tuple[Standing, Change | None]:
+def examine(
+    job: Job, record: Record, checked: Checked | None = None
+) -> tuple[Standing, Change | None]:
+    """For a record in `checked`, no prompt is built and no line is read."""
     about, totals = record.about, record.totals
     if fingerprint(about.model_identity) != fingerprint(job.model_identity):
         return Standing.RUN, Change.MODEL
@@ -94,25 +106,29 @@ def examine(job: Job, record: Record) -> tuple[Standing, Change | None]:
         return Standing.RUN, Change.SNAPSHOT
     if about.data_fingerprint != job.dataset.fingerprint:
         return Standing.RUN, Change.DATA
-    if about.prompts_fingerprint != job.prompts_fingerprint(about.seed):
-        return Standing.RUN, Change.PROMPTS
-    try:
-        rows = record.predictions()
-    except DamagedRecord:
-        return Standing.RUN, None
-    if {row.id for row in rows} != {query.id for query in job.questions_of(about.seed)}:
-        return Standing.RUN, Change.DATA
+    rows: list[Prediction] = []
+    if checked is None or record.stamp not in checked:
+        if about.prompts_fingerprint != job.prompts_fingerprint(about.seed):
+            return Standing.RUN, Change.PROMPTS
+        try:
+            rows = record.predictions()
+        except DamagedRecord:
+            return Standing.RUN, None
+        if {row.id for row in rows} != {query.id for query in job.questions_of(about.seed)}:
+            return Standing.RUN, Change.DATA
     lacking = [measure for measure in job.measures if measure.name not in totals.measures]
     if LOGPROB in lacking or (totals.unanswered and job.settings.unanswered == "fail"):
         return Standing.RUN, None
-    has_likelihoods = LOGPROB.name in totals.measures or rows[0].further.get("choice_scores")
+    has_likelihoods = LOGPROB.name in totals.measures or (
+        rows and rows[0].further.get("choice_scores")
+    )
     if has_likelihoods and about.likelihood_identity != job.settings.model.likelihood_identity():
         return Standing.RUN, Change.LIKELIHOODS
     if about.rules < RULES and _lacked_room(job, about.seed, rows):
         return Standing.RUN, Change.ROOM
     if _has_other_metrics(job, record):
         return Standing.RESCORE, Change.METRIC
-    if Rescorer.of_job(job).reads_otherwise(rows):
+    if rows and Rescorer.of_job(job).reads_otherwise(rows):
         return Standing.RESCORE, Change.READING
     is_unchecked = lacking or job.metric_code.keys() - about.metric_code.keys()
     return Standing.RESCORE if is_unchecked else Standing.FINISHED, None
@@ -167,8 +183,10 @@ def require_no_loss(job: Job, record: Record) -> None:
     )
 
 
-def _look_at(job: Job, record: Record, found: Audit, may_ask_servers: bool) -> None:
-    standing, change = examine(job, record)
+def _look_at(
+    job: Job, record: Record, checked: Checked | None, found: Audit, may_ask_servers: bool
+) -> Standing:
+    standing, change = examine(job, record, checked)
     is_due = may_ask_servers and standing is not Standing.RUN and record.about.rules < RULES
     if is_due and record.totals.served_by and _was_asked_wrongly(job, record):
         standing, change = Standing.RUN, Change.ASKING
@@ -180,6 +198,7 @@ def _look_at(job: Job, record: Record, found: Audit, may_ask_servers: bool) -> N
         found.to_confirm.append((job, record))
     elif standing is Standing.RUN and change is None:
         found.to_replace.append((job, record))
+    return standing
 
 
 def _model_of(settings: Mapping[str, Any]) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from icl.cells.checked import checked_records
 from icl.cells.job import Job
 from icl.cells.scoring import UNANSWERED, Scorer
 from icl.errors import UserError, require
@@ -64,7 +65,10 @@ class PendingRecord:
             "The model answered none of the questions, so nothing can be scored.",
         )
         about = job.describe(self.seed, self._first, fingerprint(self._fingerprints))
-        return write_record(job.folder(self.seed), about, rows, totals, self._parts.packed()), rows
+        record = write_record(job.folder(self.seed), about, rows, totals, self._parts.packed())
+        if checked := checked_records(job):
+            checked.add([record.stamp])
+        return record, rows
 
     @property
     def _scorer(self) -> Scorer:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 from icl.cells.job import Job, facts_of
@@ -13,7 +13,7 @@ from icl.prompting.builder import PromptBuilder
 from icl.storage.records import Record, write_record
 from icl.storage.schema import Prediction, Totals
 from icl.tasks.measure import JUDGED, LOGPROB, Measure
-from icl.types import Example, QuestionSet
+from icl.types import Dataset, Example, QuestionSet
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,8 @@ class Rescorer:
         return Record(record.folder, about.model_copy(update=updates), totals, tuple(rows))
 
     def _rescored(self, rows: Sequence[Prediction]) -> list[Prediction]:
-        queries = (self._questions.get(row.id) or question_of(row) for row in rows)
+        questions = _by_id(self.builder.dataset, self.question_set)
+        queries = (questions.get(row.id) or question_of(row) for row in rows)
         return [
             self._scorer.rescored_row(row, query, self.builder.request([], query))
             for row, query in zip(rows, queries, strict=True)
@@ -81,9 +82,10 @@ class Rescorer:
     def _scorer(self) -> Scorer:
         return Scorer(self.builder.dataset, self.builder.task, self.measures)
 
-    @cached_property
-    def _questions(self) -> dict[str, Example]:
-        return {each.id: each for each in questions_in(self.builder.dataset, self.question_set)}
+
+@lru_cache(maxsize=8)
+def _by_id(dataset: Dataset, question_set: QuestionSet | None) -> dict[str, Example]:
+    return {each.id: each for each in questions_in(dataset, question_set)}
 
 
 def without_verdicts(record: Record) -> Record:

@@ -20,8 +20,8 @@ from icl.reporting.tables.catalogue import all_tables, csv_path
 from icl.reporting.tables.cells import results_frame
 from icl.reporting.tables.formats import Table, Tabular, frame_as_csv, latex, markdown
 from icl.reporting.text.findings import Findings, all_findings
-from icl.reporting.text.next_step import homes_of, resume_command
-from icl.reporting.text.notes import say
+from icl.reporting.text.next_step import homes_of
+from icl.reporting.text.next_step import warnings_of as warnings_of
 from icl.reporting.unlisted import PAGE
 
 
@@ -37,6 +37,7 @@ class Report:
     page: Path
     analysis: Analysis
     prompt: Path | None  # that `trim` or `pick` exported
+    stamps: dict[str, str] | None  # of its files, by name; None if one is not as it should be
 
     @property
     def findings(self) -> list[str]:
@@ -74,7 +75,8 @@ def write_report(
     summary, headlines = tables["cells"].frame, tables["headlines"].frame
     labels = tables["labels"].tabulars
     frames = results, summary, headlines
-    return Report(*frames, labels, findings, warnings, figures, path, analysis, prompt)
+    stamps = None if faults or folder.warnings else folder.stamps
+    return Report(*frames, labels, findings, warnings, figures, path, analysis, prompt, stamps)
 
 
 def _write_tables(tables: Mapping[str, Table], folder: ReportFolder) -> None:
@@ -85,9 +87,3 @@ def _write_tables(tables: Mapping[str, Table], folder: ReportFolder) -> None:
         if tabulars:
             folder.write(f"tables/{name}.md", "".join(map(markdown, tabulars)))
             folder.write(f"tables/{name}.tex", latex(*tabulars))
-
-
-def warnings_of(study: Study, folder: Path) -> list[str]:
-    """The study's gaps, how to close them, and its concerns."""
-    advice = [f"To complete the study: {resume_command(study, folder)}"] if study.gaps else []
-    return [*map(say, study.gaps), *advice, *map(say, study.concerns)]

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from rich import box
@@ -42,6 +42,15 @@ class _Console(Console):
         """All that is printed passes here, also a path or the label of a progress bar."""
         for segment in super().render(renderable, options):
             yield segment if segment.control else segment._replace(text=printable(segment.text))
+
+    def recorded(self, show: Callable[[], None]) -> str | None:
+        """What `show` has printed, with ANSI styles. None if some of it went nowhere."""
+        self.record = True
+        try:
+            show()
+        finally:
+            text, self.record = self.export_text(styles=True), False
+        return None if self.quiet else text
 
     def on_broken_pipe(self) -> None:
         """The reader has left, as `head` does. The work goes on, and this stream goes nowhere."""

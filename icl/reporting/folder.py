@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from icl.reporting.text.notes import some
 from icl.reporting.unlisted import has_our_form, unlisted_files
-from icl.storage.files import write_atomically, write_bytes
+from icl.storage.files import stamp_of, write_atomically, write_bytes
 
 LIST = ".icl-report"
 EXPORT = "export"  # people go on to edit these files, so an edited one is never replaced
@@ -19,7 +19,8 @@ EXPORT = "export"  # people go on to edit these files, so an edited one is never
 class ReportFolder:
     def __init__(self, path: Path, is_study: bool) -> None:
         """In a study's own folder, a file of ours is replaced even if it was edited."""
-        self.path, self._is_study = path, is_study
+        self.path, self.is_study = path, is_study
+        self.stamps: dict[str, str] = {}  # by name, each from just after it was written
         self._written: dict[str, str] = {}  # digests, by name
         self._moved: dict[str, str] = {}  # where a file goes whose own name is the user's
         if not (path / LIST).exists():
@@ -33,7 +34,7 @@ class ReportFolder:
         with (self.path / LIST).open("a", encoding="utf-8") as file:
             file.write(_line(digest, place))
         write_bytes(self.path / place, [data])
-        self._written[place] = digest
+        self._written[place], self.stamps[place] = digest, stamp_of(self.path / place)
         return self.path / place
 
     def remove_stale(self, spared: Collection[str] = ()) -> None:
@@ -73,12 +74,13 @@ class ReportFolder:
             return True
         digest = _digest(path)
         listed = {known for known, other in _listed(self.path) if other == name}
-        if digest and digest not in listed and self._is_study and not name.startswith(EXPORT):
+        if digest and digest not in listed and self.is_study and not name.startswith(EXPORT):
             return bool(listed) if name.startswith("figures/") else has_our_form(path)
         return digest in listed
 
     def _list(self, entries: Iterable[tuple[str, str]]) -> None:
         write_atomically(self.path / LIST, (_line(*entry) for entry in entries))
+        self.stamps[LIST] = stamp_of(self.path / LIST)
 
 
 def own_files(study: Path) -> list[str]:

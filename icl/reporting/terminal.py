@@ -1,6 +1,5 @@
 """A study's results in the terminal: warnings on standard error, tables on standard output."""
 
-import logging
 from collections.abc import Sequence
 
 from rich.text import Text
@@ -9,6 +8,7 @@ from icl.analysis.cells import Panel
 from icl.reporting.build import Report
 from icl.reporting.console import show_table, stdout
 from icl.reporting.ending import STYLES, show_ending
+from icl.reporting.last_report import show_heading
 from icl.reporting.searches.terminal import show_search
 from icl.reporting.text.captions import levels_in_words, method_in_words
 from icl.reporting.text.findings import MORE_DEMOS, Finding
@@ -21,9 +21,7 @@ MOST_WARNINGS = 20
 
 def show_report(report: Report, tokens_computed: int) -> None:
     """The end of a sweep. A warning that the sweep has already given is not given again."""
-    for warning in first_warnings(report.warnings):
-        logging.getLogger(__name__).warning("%s", warning)
-    stdout.print(f"\n{tokens_computed:,} tokens computed. The files are in {report.page.parent}")
+    show_heading(first_warnings(report.warnings), tokens_computed, report.page.parent)
     show_results(report)
 
 

@@ -22,8 +22,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+import scipy  # it loads `special`, which is slow, on first use
 from numpy.typing import NDArray
-from scipy.special import ndtri, stdtr, stdtrit
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -91,7 +91,7 @@ class Estimate:
         if not self.tests:
             return math.nan, math.nan
         level = 1 - ALPHA / 2 / self.looks
-        reach = max(float(stdtrit(df, level)) * error for error, df in self.tests)
+        reach = max(float(scipy.special.stdtrit(df, level)) * error for error, df in self.tests)
         low, high = self.bounds
         if not low <= self.mean <= high:  # a user's metric that does not keep to 0..1
             low, high = -math.inf, math.inf
@@ -118,7 +118,7 @@ class Estimate:
         return self, *(self.extremes or ())
 
     def _tail(self, distance: float) -> float:
-        tails = (float(stdtr(df, -distance / error)) for error, df in self.tests)
+        tails = (float(scipy.special.stdtr(df, -distance / error)) for error, df in self.tests)
         return self.looks * max(tails, default=1.0)
 
 
@@ -246,6 +246,6 @@ def _least_variance(sample: Sample, unit: float) -> float:
     differs = np.abs(sample.values - np.median(sample.values)) > 1e-9
     differing = np.count_nonzero(np.bincount(sample.distinct, differs))
     questions = np.count_nonzero(np.bincount(sample.distinct))
-    z = float(ndtri(1 - ALPHA / 2))
+    z = float(scipy.special.ndtri(1 - ALPHA / 2))
     wilson = (unit * z / (questions + z**2)) ** 2
     return max(float(wilson * (1 - differing / _FEW_QUESTIONS)), 1e-18)

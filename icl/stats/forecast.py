@@ -12,7 +12,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from scipy.special import ndtri, stdtrit
+import scipy  # it loads `special`, which is slow, on first use
 
 from icl.stats.estimate import ALPHA, Estimate
 from icl.stats.looks import LOOKS, unseen_variance
@@ -54,7 +54,7 @@ def smallest_size(
             clusters = found.clusters * questions / found.questions
             df = min(seeds - 1, max(clusters - 1, 1))
             is_more = found.looks == 1 or seeds > found.seeds
-            if is_more and stdtrit(df, level) * math.sqrt(variance) < distance:
+            if is_more and scipy.special.stdtrit(df, level) * math.sqrt(variance) < distance:
                 return Size(seeds, size)
     return None
 
@@ -69,7 +69,10 @@ def fewest_questions(
         growth = questions / found.questions
         df = max(found.clusters * growth - 1, 1)
         is_more = found.looks == 1 or growth > 1
-        if is_more and stdtrit(df, level) * math.sqrt(found.by_questions / growth) < distance:
+        if (
+            is_more
+            and scipy.special.stdtrit(df, level) * math.sqrt(found.by_questions / growth) < distance
+        ):
             return Size(math.ceil(questions / block_size), block_size)
     return None
 
@@ -80,7 +83,8 @@ def is_bound_by_questions(
     """Whether the interval would be too wide even with endless seeds on all questions."""
     level = 1 - ALPHA / 2 / comparisons / len(LOOKS)
     return bool(
-        ndtri(level) * math.sqrt(found.by_questions * found.questions / available) > distance
+        scipy.special.ndtri(level) * math.sqrt(found.by_questions * found.questions / available)
+        > distance
     )
 
 

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,8 +14,23 @@ def safe_name(name: str) -> str:
     return re.sub(r"[^\w.-]+", "_", name)[-60:].strip("._") or "unnamed"
 
 
+def stamp_of(path: str | Path) -> str:
+    """It changes with any write, also one that keeps the size and puts the file's time back."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return "-"
+    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
 def write_json(path: Path, value: object) -> None:
     write_atomically(path, [json.dumps(value, indent=2, ensure_ascii=False), "\n"])
+
+
+def write_fields(path: Path, fields: Mapping[str, object]) -> None:
+    """JSON with a line for each field, which is smaller and quicker than indenting all of it."""
+    lines = (json.dumps({name: value}, ensure_ascii=False)[1:-1] for name, value in fields.items())
+    write_atomically(path, ["{\n  ", ",\n  ".join(lines), "\n}\n"])
 
 
 def write_lines(path: Path, rows: Iterable[object]) -> None:

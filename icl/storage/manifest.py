@@ -120,6 +120,14 @@ class Grid(Stored):
         texts = sorted({spec.config["prompt"].get("text", "") for spec in self.specs} - {""})
         return fingerprint(typed.overrides, typed.config_dirs, *typed.open_cells, *texts)[:12]
 
+    @property
+    def substance(self) -> dict[str, Any]:
+        """All but when and where it was asked and where it logs, which change with each resume."""
+        fields = self.model_dump(exclude={"asked_at", "output_dir", "invocation", "specs"})
+        configs = (spec.config.items() for spec in self.specs)
+        specs = [{k: v for k, v in own if k not in ("output_dir", "wandb")} for own in configs]
+        return fields | {"overrides": self.invocation.overrides, "specs": specs}
+
     def covers(self, other: "Grid") -> bool:
         if self.search or other.search:  # a study has one export: that of the last search to end
             return bool(self.result and other.search)

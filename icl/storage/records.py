@@ -5,10 +5,11 @@ complete does the old one move to `superseded/`.
 """
 
 import json
+import os
 import shutil
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import count, filterfalse
 from pathlib import Path
@@ -17,7 +18,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from icl.errors import UserError
-from icl.storage.files import safe_name, write_bytes, write_json, write_lines
+from icl.storage.files import (
+    safe_name,
+    stamp_of,
+    write_bytes,
+    write_fields,
+    write_json,
+    write_lines,
+)
 from icl.storage.migration import migrated_cell, migrated_lines
 from icl.storage.schema import FORMAT_VERSION, Prediction, Provenance, Totals
 from icl.types import Cell
@@ -59,6 +67,7 @@ class Record:
     about: Provenance
     totals: Totals
     mended_lines: tuple[Prediction, ...] = ()  # they stand in for the file's
+    stamp: str = field(default="", compare=False)  # of its files, from before they were read
 
     def predictions(self) -> list[Prediction]:
         """Raises `DamagedRecord` unless the lines are whole and agree with metrics.json."""
@@ -93,6 +102,8 @@ class Record:
 
     def change(self) -> Change | None:
         """Why the last sweep that looked found it out of date; None if none did."""
+        if not os.access(f"{self.folder}/{OUT_OF_DATE}", os.F_OK):  # quicker than a failed read
+            return None
         with suppress(OSError, ValueError, KeyError, TypeError):
             mark = json.loads((self.folder / OUT_OF_DATE).read_bytes())
             # A newer record may have been copied over the one that was marked.
@@ -103,7 +114,7 @@ class Record:
         """Write what has been learnt about the record into its cell.json. No answer changes."""
         about = Provenance.model_validate(self.about.as_stored() | dict(fields))
         if about != self.about:
-            write_json(self.folder / CELL, about.as_stored())
+            write_fields(self.folder / CELL, about.as_stored())
         return Record(self.folder, about, self.totals)
 
     def mark(self, change: Change | None) -> None:
@@ -144,7 +155,7 @@ def write_record(
     target = folder.with_suffix(REPLACEMENT) if is_replacement else folder
     for stale in (METRICS, PROMPTS, PROMPT_PARTS, OUT_OF_DATE):
         (target / stale).unlink(missing_ok=True)
-    write_json(target / CELL, about.as_stored())
+    write_fields(target / CELL, about.as_stored())
     write_lines(target / PREDICTIONS, (row.as_stored() for row in predictions))
     if prompt_parts:
         write_bytes(target / PROMPT_PARTS, [prompt_parts])
@@ -154,7 +165,12 @@ def write_record(
     if is_replacement:
         set_aside(folder)
         finish_replacing(folder)
-    return Record(folder, about, totals)
+    return Record(folder, about, totals, stamp=record_stamp(folder))
+
+
+def record_stamp(folder: str | Path) -> str:
+    names = CELL, METRICS, PREDICTIONS, PROMPT_PARTS
+    return " ".join([stamp_of(f"{folder}/{name}") for name in names])
 
 
 def finish_replacing(folder: Path) -> None:
@@ -168,26 +184,36 @@ def finish_replacing(folder: Path) -> None:
 def write_prompts(folder: Path, about: Provenance, prompts: Iterable[Mapping[str, object]]) -> None:
     """A dry run's files. A finished result in the folder is left as it is."""
     if not (folder / METRICS).exists():
-        write_json(folder / CELL, about.as_stored())
+        write_fields(folder / CELL, about.as_stored())
     write_lines(folder / PROMPTS, prompts)
 
 
-def read_record(folder: Path) -> Record | None:
-    """The folder's record, or None if it is unfinished. Raises `DamagedRecord`."""
-    if not (folder / METRICS).exists():
+def read_record(folder: Path, stamp: str = "", like: Record | None = None) -> Record | None:
+    """The folder's record, or None if it is unfinished. Raises `DamagedRecord`.
+
+    It shares the configuration of the record `like` if theirs are equal, which saves memory.
+    """
+    if not os.path.exists(f"{folder}/{METRICS}"):
         return None
     name = CELL
     try:
-        fields = json.loads((folder / CELL).read_bytes())
+        fields = _read_json(folder, CELL)
         if fields["format_version"] > FORMAT_VERSION:
             raise UserError(f"{folder} was written by a newer version of icl. Upgrade to read it.")
+        if like and like.about.config and fields.get("config") == like.about.config:
+            fields["config"] = like.about.config
         about, name = migrated_cell(fields), METRICS
-        totals = Totals.model_validate(json.loads((folder / METRICS).read_bytes()))
+        totals = Totals.model_validate(_read_json(folder, METRICS))
         for measure in totals.measures:
             float(totals.further[measure] or 0)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise DamagedRecord(folder, _fault(name, error)) from error
-    return Record(folder, about, totals)
+    return Record(folder, about, totals, stamp=stamp)
+
+
+def _read_json(folder: Path, name: str) -> Any:
+    with open(f"{folder}/{name}", "rb", buffering=0) as file:
+        return json.loads(file.readall())
 
 
 def set_aside(folder: Path) -> None:

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from icl.analysis.cells import group_by
+from icl.analysis.loading import Contents
 from icl.backends.base import Backend
 from icl.cells.audit import Audit, Standing, audit, require_no_loss
 from icl.cells.building import settings_of
+from icl.cells.checked import checked_records
 from icl.cells.job import Assignment, Job
 from icl.cells.judging.records import require_one_judge
 from icl.cells.prompt_files import fitted_to_prompt_files, keep_copies
@@ -48,13 +50,15 @@ class Plan:
     order: list[str] = field(default_factory=list)  # the cells' ids, as they were typed
     jobs: dict[str, Job] = field(default_factory=dict)  # by cell id
     finished: set[tuple[str, int]] = field(default_factory=set)  # by cell id and seed
+    contents: Contents | None = None  # as its strategy read them last
 
     def take_on(self, jobs: Iterable[Job], may_ask_servers: bool) -> Audit:
         """Check the cells that are new to the plan, and find which of their records stand."""
         new = list({job.cell.id: job for job in jobs if job.cell.id not in self.jobs}.values())
         require_queries_fit(new)
+        stamps = {record.about.cell_id: record.stamp for record in self.records} if new else {}
         for job in new:
-            _check(job)
+            _check(job, stamps.get(job.cell.id))
             self.jobs[job.cell.id] = job
         found = audit(new, self.records, may_ask_servers) if new else Audit()
         self.finished |= {key for key, how in found.standings.items() if how is not Standing.RUN}
@@ -176,7 +180,8 @@ def _series(assignment: Assignment) -> str:
     return fingerprint({key: v for key, v in assignment.job.cell.settings.items() if key != "k"})
 
 
-def _check(job: Job) -> None:
+def _check(job: Job, stamp: str | None) -> None:
+    """`stamp` is of one of the cell's records. If that is indexed, its prompts can be built."""
     model, seed = job.settings.model, job.asked_seeds()[0]
     require(
         job.dataset.is_labelled or not job.settings.logprob,
@@ -193,7 +198,8 @@ def _check(job: Job) -> None:
             model.name,
         )
     job.builder.check()
-    job.describe(seed, job.builder.build(job.questions[:1], seed)[0], "")
+    if not (stamp and stamp in (checked_records(job) or ())):
+        job.describe(seed, job.builder.build(job.questions[:1], seed)[0], "")
 
 
 def _check_leading_measure(jobs: Sequence[Job], settings: JobSettings) -> None:

@@ -4,10 +4,9 @@ import time
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 from icl.analysis.cells import Study
-from icl.analysis.loading import Contents, read_contents
+from icl.analysis.loading import read_contents
 from icl.cells.job import Assignment
 from icl.cells.sources import keep_sources
 from icl.errors import require
@@ -18,16 +17,14 @@ from icl.sweep import terminal
 from icl.sweep.board import Board
 from icl.sweep.cost import admit
 from icl.sweep.dry_run import dry_run, warn_of_changed_data
-from icl.sweep.finish import finish
+from icl.sweep.finish import Tables, finish
 from icl.sweep.judging import judge_records, unjudged
 from icl.sweep.plan import Plan, make_plan, prepare_to_run, require_writable
 from icl.sweep.rounds import InThisProcess, Launcher, Tally, run_round
+from icl.sweep.settled import note_settled, settled_round
 from icl.sweep.strategies.strategy import Round, SoFar
 from icl.sweep.updating import set_aside_unasked, update_records
 from icl.tracking.runs import Tracker
-
-if TYPE_CHECKING:
-    from icl.reporting.build import Report
 
 
 @dataclass(frozen=True)
@@ -37,7 +34,7 @@ class Sweep:
     launcher: Launcher = field(default_factory=InThisProcess)
 
 
-def run_sweep(sweep: Sweep) -> tuple[Tally, "Report | None"]:
+def run_sweep(sweep: Sweep) -> tuple[Tally, Tables | None]:
     tally, tracker = Tally(), Tracker(sweep.grid.specs[0].output_dir)
     plan = run_grid(sweep, tally, tracker)
     return tally, None if plan.settings.dry_run else finish([plan], tally, tracker)
@@ -81,8 +78,9 @@ class _Loop:
     launcher: Launcher
     tally: Tally
     tracker: Tracker
-    _contents: Contents | None = None  # the records as they were read last, until more are written
+    _has_written: bool = True  # since the plan's `contents` were read
     _rounds_run: int = 0  # not those that were on disk already
+    _named: int = 0  # how many cells the plan had when they were named
     _judged: set[tuple[str, int]] = field(default_factory=set)  # by cell id and seed
 
     def __post_init__(self) -> None:
@@ -91,6 +89,9 @@ class _Loop:
         self.so_far = SoFar(plan.typed, [], self._results, plan.finished, looks=self.grid.looks)
 
     def run(self) -> None:
+        if last := settled_round(self.plan):
+            self._end(last)
+            return
         rounds_shown = 0
         while not self.tally.interrupted:
             round_ = self.plan.strategy.next_round(self.so_far)
@@ -99,6 +100,8 @@ class _Loop:
             rounds_shown = self._rounds_run
             if list(round_.assignments) == list(self.so_far.asked):
                 self._end(round_)
+                if not (self.so_far.failed or self.so_far.caps):
+                    note_settled(self.plan, round_)
                 return
             if not _is_within_max_requests(_distinct(round_), self.plan):
                 if self._may_ask_for_less(Stop.MAX_REQUESTS):
@@ -125,7 +128,9 @@ class _Loop:
         plan = self.plan
         audit = plan.take_on((job for job, _ in round_.assignments), may_ask_servers=True)
         update_records(plan.settings.output_dir, [], audit)
-        self.tally.name_cells(job.cell for job in plan.jobs.values())
+        if self._named < len(plan.jobs):
+            self.tally.name_cells(job.cell for job in plan.jobs.values())
+            self._named = len(plan.jobs)
         left = plan.unfinished(_distinct(round_))
         return [each for each in left if each.job.cell.id not in self.so_far.failed]
 
@@ -147,7 +152,7 @@ class _Loop:
                 terminal.note(f"{sum(each.size for each in left):,} answers: {round_.purpose}.")
             elif not self._rounds_run:
                 terminal.show_work(round_.assignments, left)
-            self._contents, self._rounds_run = None, self._rounds_run + 1
+            self._has_written, self._rounds_run = True, self._rounds_run + 1
             means = self.launcher, self.board, self.tracker, self.tally
             finished = run_round(admitted, *means, is_quiet=bool(round_.purpose))
         self.plan.finished.update((job.cell.id, seed) for job, seeds in finished for seed in seeds)
@@ -167,7 +172,7 @@ class _Loop:
             self._judged |= keys
         if work := list(unjudged(due)):
             self._record(round_, is_last=False)
-            self._contents = None
+            self._has_written = True
         failures = judge_records(work, self.plan.settings, self.tally)
         for record, cause in failures:
             self.tally.fail(record.about.cell, cause)
@@ -178,10 +183,13 @@ class _Loop:
             self.tally.fail(job.cell, cause)
 
     def _results(self) -> Study:
-        self._contents = self._contents or read_contents([self.plan.settings.output_dir])
+        plan = self.plan
+        if self._has_written or not plan.contents:
+            plan.contents = read_contents([plan.settings.output_dir], earlier=plan.contents)
+            self._has_written = False
         asked = _distinct(Round(self.so_far.asked))
         seeds = {(job.cell.id, seed) for job, own in asked for seed in own}
-        return self._contents.with_only(seeds, of_cells=self.plan.jobs.keys()).study()
+        return plan.contents.with_only(seeds, of_cells=plan.jobs.keys()).study()
 
     def _end(self, last: Round) -> None:
         if not self._rounds_run:
@@ -210,9 +218,9 @@ class _Loop:
 def _as_planned(grid: Grid, plan: Plan) -> Grid:
     """The study's first choices are handed on from grid to grid, as the first may be dropped."""
     settings, grids = plan.settings, read_grids(plan.settings.output_dir)
-    oldest = min(plan.records, key=Record.finished_at, default=None)
     reports = [each.first_report for each in grids]
-    reports += [oldest.about.config.get("report", {})] if oldest else []
+    if plan.records and not any(reports):
+        reports.append(min(plan.records, key=Record.finished_at).about.config.get("report", {}))
     order = [cell_id for each in grids for cell_id in each.order]
     if plan.records and not order:  # an earlier release's study keeps the reference that it had
         order = [cell.about.cell_id for cell in read_contents([settings.output_dir]).study().cells]

@@ -25,6 +25,8 @@ def update_records(output_dir: Path, records: Sequence[Record], found: Audit) ->
     for job, record in found.to_confirm:
         if record.about.rules < RULES:
             record.amend(job.checked_against())
+    for checked, stamps in found.to_index:
+        checked.hold(stamps)
 
 
 def set_aside_unasked(

@@ -2,11 +2,11 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from icl.credentials import hidden
@@ -25,10 +25,24 @@ _NOT_INHERITED = (
 )
 _STAGED_NAME = re.compile(rb"tmp\w{8}")
 _BLOCK, _HEADER = 32768, 7  # a .wandb file is a LevelDB log, whose headers can split a name
+_SAGEMAKER = "/opt/ml/input/config/hyperparameters.json"
 
 
 class NoSuchRun(Exception):
     """The run that was to be continued is not on the server."""
+
+
+def may_have_key() -> bool:
+    """False only if all places where wandb looks for a key are empty. It is slow to import."""
+    names = ("WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE", "WANDB_SETTINGS_SYSTEM")
+    if "wandb" in sys.modules or any(map(os.environ.get, (*names, "SM_TRAINING_ENV"))):
+        return True
+    config = os.environ.get("WANDB_CONFIG_DIR") or "~/.config/wandb"
+    roots = {".", *filter(None, map(os.environ.get, ("WANDB_DIR", "WANDB_ROOT_DIR")))}
+    files = [os.environ["NETRC"]] if os.environ.get("NETRC") else ["~/.netrc", "~/_netrc"]
+    files += [f"{root}/{name}/settings" for root in roots for name in ("wandb", ".wandb")]
+    files += [f"{config}/settings", _SAGEMAKER]
+    return any(os.path.exists(os.path.expanduser(file)) for file in files)
 
 
 def has_key() -> bool:
@@ -188,6 +202,8 @@ def _data_folder(output_dir: Path) -> Path:
 
 def _no_defaults() -> AbstractContextManager[object]:
     """wandb adds the working directory's config-defaults.yaml to each run, and has no switch."""
+    from unittest.mock import patch  # it imports asyncio, which is slow
+
     return patch("wandb.sdk.wandb_config.Config._load_defaults")
 
 

@@ -12,7 +12,7 @@ from icl.data.readers.files import file_stamp
 from icl.hashing import fingerprint
 from icl.storage.manifest import MANIFEST, read_grids
 from icl.storage.records import Record, study_folder
-from icl.storage.schema import Prediction, Provenance
+from icl.storage.schema import Provenance
 from icl.tasks.catalogue import BUILT_IN
 from icl.tracking import privacy
 from icl.tracking.privacy import Shown, Values
@@ -74,8 +74,6 @@ def blocks_content(records: Sequence[Record], passages: Passages, texts: bool) -
     # Seeds with the same prompts share their answers, and count once.
     summary = {"seeds": len({record.about.sources for record in records})}
     summary |= {name: sum(getattr(r.totals, name) for r in records) for name in _SUMMED}
-    lines = (row for record in records for row in record.predictions())
-    answered = [row for row in lines if row.prediction is not None]
     return Content(
         name=_name(records[0], texts)[-120:],
         group=_group(about),
@@ -86,7 +84,7 @@ def blocks_content(records: Sequence[Record], passages: Passages, texts: bool) -
             "by_seed": history,
         },
         history=history,
-        summary={**summary, **_means(records, answered)},
+        summary={**summary, **_means(records)},
     )
 
 
@@ -123,7 +121,7 @@ def _point(record: Record) -> Values:
     return {"k": record.about.k, **{name: totals.further[name] for name in totals.measures}}
 
 
-def _means(records: Sequence[Record], answered: Sequence[Prediction]) -> dict[str, float]:
+def _means(records: Sequence[Record]) -> dict[str, float]:
     """Over all answers. A block that has none has no means of its own, and no weight."""
     totals = [record.totals for record in records if record.totals.n]
     if not totals:
@@ -132,9 +130,12 @@ def _means(records: Sequence[Record], answered: Sequence[Prediction]) -> dict[st
     means = {"k_shown": fmean((each.k_shown for each in totals), sizes)}
     for name in set.intersection(*(set(each.measures) for each in totals)):
         means[name] = fmean((each.further[name] for each in totals), sizes)
-        if (measure := BUILT_IN.get(name)) and measure.pooled and name not in answered[0].further:
-            labels = [(row.answers[0], row.prediction or "") for row in answered]
-            means[name] = measure.scale * fmean(measure.pooled(labels))
+        if (measure := BUILT_IN.get(name)) and measure.pooled:
+            lines = (row for record in records for row in record.predictions())
+            answered = [row for row in lines if row.prediction is not None]
+            if name not in answered[0].further:
+                labels = [(row.answers[0], row.prediction or "") for row in answered]
+                means[name] = measure.scale * fmean(measure.pooled(labels))
     return means
 
 

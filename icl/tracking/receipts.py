@@ -1,6 +1,7 @@
 """`wandb.json`: which W&B run holds a record or a summary, and what that run says of it."""
 
 import json
+import os
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
@@ -8,8 +9,8 @@ from pathlib import Path
 from typing import Literal
 
 from icl.credentials import hidden
-from icl.storage.files import write_json
-from icl.storage.records import CELLS, METRICS, RECEIPT, SUPERSEDED
+from icl.storage.files import stamp_of, write_json
+from icl.storage.records import CELLS, METRICS, RECEIPT, SUPERSEDED, Record
 from icl.tracking import client
 from icl.tracking.options import WandbOptions
 from icl.tracking.privacy import Values
@@ -94,6 +95,18 @@ def unmarked_replaced(output_dir: Path) -> list[tuple[Path, Receipt]]:
 def has_offline_runs(output_dir: Path) -> bool:
     copies = client.runs_folder(output_dir).glob("wandb/offline-run-*/*.wandb")
     return not all(map(_is_synced, copies))
+
+
+def stamps(output_dir: Path, records: Sequence[Record]) -> dict[str, str]:
+    """Of all files that say what is logged, and where."""
+    folders = {each for r in records for each in (str(r.folder), os.path.dirname(r.folder))}
+    paths: list[str | Path] = [
+        *(f"{folder}/{RECEIPT}" for folder in folders),
+        output_dir / SUMMARY_RECEIPT,
+        *output_dir.glob(f"{_REPLACED}/*.json"),
+        *client.runs_folder(output_dir).glob("wandb/offline-run-*/*.wandb.synced"),
+    ]
+    return {str(path): stamp_of(path) for path in paths}
 
 
 def _receipts(output_dir: Path, pattern: str) -> Iterator[tuple[Path, Receipt]]:

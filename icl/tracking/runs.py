@@ -13,6 +13,7 @@ from pathlib import Path
 from icl.analysis.cells import Study
 from icl.errors import UserError
 from icl.storage.holdings import find_records
+from icl.storage.index import recall, remember
 from icl.storage.records import Record
 from icl.tracking import client, receipts
 from icl.tracking.entries import (
@@ -30,6 +31,7 @@ from icl.tracking.rows import Passages
 from icl.tracking.variables import mode_of, overruled
 
 OUTAGE_SECONDS = 30 * 60  # how long a study stays offline after the server has failed it
+_NOTE = "wandb"
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +43,7 @@ class Tracker:
     output_dir: Path
     has_given_up: bool = False  # it could not log even offline
     is_behind: bool = False  # a run on the server could not be brought up to date
+    is_complete: bool = True  # each entry that it was given now has its run
     started: float = field(default_factory=time.time)
 
     def log_record(self, record: Record, passages: Passages, options: WandbOptions) -> None:
@@ -95,12 +98,23 @@ class Tracker:
             is_there = entry.needs_only_its_mark() or entry.is_logged(options)
             if not (is_there or self._online(partial(entry.log, "online", options), options)):
                 entry.log("offline", options)
-            if entry.is_stated():
-                return
-            if entry.is_on_server():
-                self._amend(entry.restate, options)
-            else:
-                entry.log("offline", _as_before(entry, options))
+            if not entry.is_stated():
+                if entry.is_on_server():
+                    self._amend(entry.restate, options)
+                else:
+                    entry.log("offline", _as_before(entry, options))
+            self.is_complete &= (is_there or entry.is_logged(options)) and entry.is_stated()
+
+    def note_logged(self, inputs: object, records: Sequence[Record]) -> None:
+        """After `log_study`. `inputs` stands for all that it was given, and for the report."""
+        if self.is_complete and not (self.has_given_up or self.is_behind):
+            stamps = receipts.stamps(self.output_dir, records)
+            remember(self.output_dir, _NOTE, (inputs, stamps), True)
+
+    def has_logged(self, inputs: object, records: Sequence[Record]) -> bool:
+        """Whether `log_study` would find nothing to do."""
+        stamps = receipts.stamps(self.output_dir, records)
+        return bool(recall(self.output_dir, _NOTE, (inputs, stamps)))
 
     def tidy(self) -> None:
         """A run that was written anew without the user's text leaves copies of its old tables."""
@@ -189,6 +203,8 @@ def describe(error: Exception) -> str:
 
 def _goes_online(options: WandbOptions) -> bool:
     mode = mode_of(options)
+    if not client.may_have_key():
+        return False
     is_wanted = mode == "online" or (mode == "auto" and not client.is_switched_off())
     return is_wanted and client.has_key()
 

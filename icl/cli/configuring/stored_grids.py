@@ -304,11 +304,9 @@ def _with_absolute_path(override: str) -> str:
 
 def _unlisted_grids(folder: Path, listed: Sequence[Grid]) -> list[Grid]:
     """For records that are on no manifest: the first release kept none, and one may be lost."""
-    known = set().union(*(grid.asked for grid in listed))
     settling = {cell.id for grid in listed if grid.settle for cell in grid.cells}
-    found = (about for about in answered_cells(folder) if about.cell_id not in settling)
-    found = (about for about in found if not about.question_set)  # they mean nothing alone
-    others = [about for about in found if (about.cell_id, about.seed) not in known]
+    found = (about for about in answered_cells(folder, listed) if about.cell_id not in settling)
+    others = [about for about in found if not about.question_set]  # those mean nothing alone
     if not others:
         return []
     # Hydra's own files say where the last command was typed, and which cells it never began.

@@ -10,9 +10,9 @@ from icl.cells.trust import Untrusted, only_our_code
 from icl.cli.configuring.stored_grids import StoredGrids, command_of
 from icl.credentials import hidden_in
 from icl.errors import UserError
-from icl.reporting.build import warnings_of
 from icl.reporting.console import stdout
-from icl.storage.holdings import find_records
+from icl.reporting.text.next_step import warnings_of
+from icl.storage.holdings import search
 from icl.storage.records import Change, DamagedRecord
 from icl.sweep.plan import make_plan
 
@@ -22,6 +22,7 @@ def status(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path]) 
     study_grids = StoredGrids(folder, overrides, config_dirs)
     changes: dict[Path, Change | None] = {}
     unlisted: dict[str, Missing] = {}  # what a grid that is on no manifest lacks
+    found = search(folder)  # while it is held, the plans need not read the records again
     with only_our_code(not config_dirs):
         grids, faults = study_grids.loaded()
         for _, grid in grids:
@@ -41,11 +42,11 @@ def status(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path]) 
                 if absent := [seed for seed in seeds if not changes.get(job.folder(seed))]:
                     unlisted[job.cell.id] = Missing(job.cell, absent)
 
-    checks = check_records([r for r in find_records(folder) if r.folder not in changes], True)
+    checks = check_records([r for r in found.records if r.folder not in changes], True)
     changes |= checks.changes
     for place, count in zip(checks.mended, checks.changed_scores, strict=True):
         changes[place] = Change.READING if count else None
-    contents = read_contents([folder], changes)
+    contents = read_contents([folder], changes, found=found)
     listed = {gap.cell.id for gap in contents.gaps if isinstance(gap, Missing)}
     contents.gaps.extend(gap for cell_id, gap in unlisted.items() if cell_id not in listed)
     study = contents.study()

@@ -1,10 +1,9 @@
 """Turn a file's bytes into text."""
 
+import codecs
 import logging
 import re
-
-from bs4 import UnicodeDammit
-from bs4.dammit import EncodingDetector
+from contextlib import suppress
 
 from icl.errors import UserError, require
 
@@ -29,6 +28,12 @@ _NOT_WESTERN = re.compile(
 
 def decode(data: bytes, name: str, encoding: str | None = None, fix: str = _FIX) -> str:
     """The text, by its byte-order mark, else by the user's `encoding`, else as detected."""
+    if not (encoding or data.startswith(codecs.BOM_UTF8) or 0 in data[:64]):
+        with suppress(UnicodeDecodeError):
+            return data.decode()
+    from bs4 import UnicodeDammit  # its detectors are slow to import
+    from bs4.dammit import EncodingDetector
+
     unmarked, marked_as = EncodingDetector.strip_byte_order_mark(data)
     if marked_as or encoding or not data:
         return _strictly(unmarked, name, marked_as or encoding or "UTF-8", fix)

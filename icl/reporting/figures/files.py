@@ -16,6 +16,7 @@ from icl.analysis.assembly import HIDDEN_DIFFERENCES
 from icl.analysis.labels import without
 from icl.analysis.notes import Loss
 from icl.hashing import fingerprint
+from icl.reporting.figures.drawn import DrawnFigures
 from icl.reporting.figures.kinds import Figure, figures_of
 from icl.reporting.folder import ReportFolder
 from icl.reporting.text.captions import design_of
@@ -44,18 +45,17 @@ def draw_figures(analysis: Analysis, folder: ReportFolder) -> tuple[list[Picture
     """The figures that were written, and a warning for each that could not be."""
     if not analysis.options.figures:
         return [], []
-    from icl.reporting.figures import drawing  # matplotlib is slow to import
 
     def publish(draft: Path) -> Path:
         return folder.write(f"{FIGURES}/{draft.name}", draft.read_bytes())
 
     figures, pictures, faults = list(figures_of(analysis)), {}, []
-    with drawing.drawing(), tempfile.TemporaryDirectory() as drafts:
+    with DrawnFigures(folder) as drawn, tempfile.TemporaryDirectory() as drafts:
         # Where two would get one name, it goes to the larger run.
         for number, figure in sorted(enumerate(figures), key=lambda both: -_size(both[1])):
             picture = _picture(figure, analysis, Path(drafts))
             try:
-                drawing.save(figure.chart, filter(None, [picture.svg, picture.pdf, picture.png]))
+                drawn.save(figure.chart, [*filter(None, [picture.svg, picture.pdf, picture.png])])
             except Exception as error:  # the rest of the report is still worth having
                 log.debug("Drawing %s failed", picture.pdf, exc_info=True)
                 faults.append(f"The figure {picture.pdf.name} could not be drawn: {error!r}")
@@ -64,6 +64,7 @@ def draw_figures(analysis: Analysis, folder: ReportFolder) -> tuple[list[Picture
             png = picture.png and publish(picture.png)
             if picture.png:
                 folder.write(f"{FIGURES}/{picture.png.stem}.pdf", pdf.read_bytes())
+            drawn.note(figure.chart, filter(None, [svg, pdf, png]))
             pictures[number] = picture._replace(svg=svg, pdf=pdf, png=png)
     return [pictures[number] for number in sorted(pictures)], faults
 

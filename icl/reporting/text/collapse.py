@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
-from scipy.special import bdtrc
+import scipy  # it loads `special`, which is slow, on first use
 
 from icl.analysis.answers import LoadedRecord
 from icl.analysis.cells import CellResult
@@ -61,4 +61,4 @@ def collapse_sentence(cells: Sequence[CellResult], is_panel_named: bool) -> Iter
 
 
 def _at_least(times: int, trials: int, chance: float) -> float:
-    return float(bdtrc(times - 1, trials, min(chance, 1)))
+    return float(scipy.special.bdtrc(times - 1, trials, min(chance, 1)))

@@ -12,7 +12,7 @@ from icl.analysis.comparisons import GROUPS, Comparison
 from icl.analysis.loading import recorded_options
 from icl.analysis.notes import WouldSettle
 from icl.analysis.options import ReportOptions, margin_key
-from icl.reporting.text.notes import cost
+from icl.reporting.text.notes import cost, say
 from icl.reporting.text.quantities import count, listing
 from icl.stats.looks import LOOKS
 from icl.storage.manifest import Stop
@@ -70,6 +70,12 @@ def _counted(pursued: Sequence[Comparison], headlines: Sequence[Comparison]) -> 
 def resume_command(study: Study, out_dir: Path) -> str:
     folders = homes_of(study.cells) or [out_dir.absolute()]
     return " && ".join(shlex.join(["icl-study", "resume", str(folder)]) for folder in folders)
+
+
+def warnings_of(study: Study, folder: Path) -> list[str]:
+    """The study's gaps, how to close them, and its concerns."""
+    advice = [f"To complete the study: {resume_command(study, folder)}"] if study.gaps else []
+    return [*map(say, study.gaps), *advice, *map(say, study.concerns)]
 
 
 def missing_baselines(panel: Panel) -> list[str]:

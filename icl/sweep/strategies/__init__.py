@@ -16,10 +16,13 @@ __all__ = ["Strategy", "strategy_for"]
 
 
 def strategy_for(settings: JobSettings) -> Strategy:
+    known = {*(each.name for each in fields(JobSettings)), "data_dir"} - {"spec"}
     for module in pkgutil.iter_modules(__path__):
-        import_module(f"{__name__}.{module.name}")
+        # The built-in ones are named after their keys, and searches are slow to import.
+        if settings.config.get(module.name) or settings.config.keys() - known:
+            import_module(f"{__name__}.{module.name}")
     by_key = {kind.key: kind for kind in _kinds(Strategy) if kind is not Fixed}
-    known = {*by_key, *(each.name for each in fields(JobSettings)), "data_dir"} - {"spec"}
+    known |= by_key.keys()
     for key in settings.config.keys() - known:
         raise UserError(f"Unknown key {key}. {did_you_mean(key, known)}")
     chosen = [key for key in sorted(by_key) if settings.config.get(key)]
