@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from icl.data.twins import wording
 from icl.hashing import fingerprint
 from icl.stats.estimate import Bools, Floats, Ints
-from icl.storage.holdings import without_collecting
+from icl.storage.garbage import without_collecting
 from icl.storage.records import Record
 from icl.storage.schema import Prediction, Provenance
 from icl.tasks.catalogue import BUILT_IN

@@ -22,7 +22,8 @@ from icl.analysis.notes import (
 from icl.analysis.options import ReportOptions
 from icl.analysis.units import in_their_units
 from icl.errors import require
-from icl.storage.holdings import Holdings, search, without_collecting
+from icl.storage.garbage import without_collecting
+from icl.storage.holdings import Holdings, search
 from icl.storage.manifest import Grid, damaged_grids, read_grids
 from icl.storage.records import Change, DamagedRecord, Record
 from icl.storage.search_result import evidence_of

@@ -1,16 +1,15 @@
 """Finding a study's own records, apart from copies and from those that were set aside."""
 
-import gc
 import json
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from weakref import WeakValueDictionary
 
 from icl.hashing import fingerprint
+from icl.storage.garbage import without_collecting
 from icl.storage.manifest import Grid
 from icl.storage.migration import migrated_cell
 from icl.storage.records import (
@@ -46,18 +45,6 @@ class Holdings:
         records = [(str(each.folder), each.stamp, each.change()) for each in self.records]
         others = list(map(str, [*self.damaged, *self.copies]))
         return fingerprint(records, others, [grid.substance for grid in grids])
-
-
-@contextmanager
-def without_collecting() -> Iterator[None]:
-    """Records hold no cycles. Searching them for some took a third of the reading."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 @without_collecting()

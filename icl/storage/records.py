@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic_core import from_json
 
 from icl.errors import UserError
 from icl.storage.files import (
@@ -213,7 +214,11 @@ def read_record(folder: Path, stamp: str = "", like: Record | None = None) -> Re
 
 def _read_json(folder: Path, name: str) -> Any:
     with open(f"{folder}/{name}", "rb", buffering=0) as file:
-        return json.loads(file.readall())
+        data = file.readall()
+    try:
+        return from_json(data)
+    except ValueError:  # as in `_parse_line`
+        return json.loads(data)
 
 
 def set_aside(folder: Path) -> None:

@@ -16,6 +16,7 @@ from icl.errors import UserError
 from icl.hashing import fingerprint
 from icl.reporting.console import stdout
 from icl.reporting.last_report import LastReport, last_report, show_heading
+from icl.storage.garbage import without_collecting
 from icl.storage.holdings import find_records, search
 from icl.storage.manifest import damaged_grids, read_grids
 from icl.storage.records import Change
@@ -99,7 +100,8 @@ class _Ending:
 
     @cached_property
     def report(self) -> "Report":
-        from icl.reporting.build import write_report  # pandas is slow to import
+        with without_collecting():
+            from icl.reporting.build import write_report  # pandas is slow to import
 
         return write_report(self._study, self._folder, self._options, self.failures)
 

@@ -76,12 +76,13 @@ def make_plan(
     specs: Sequence[CellSpec], is_multirun: bool, may_ask_servers: bool
 ) -> tuple[Plan, Audit]:
     """Raises `UserError` for any mistake in the grid. It loads no weights and changes no file."""
+    # A mistake in the first job is refused before a large study is read.
+    records = find_records(settings_of(specs[0]).output_dir)
     grid = list(map(settings_of, destination.with_destination(specs)))
     first, strategy = grid[0], strategy_for(grid[0])
     for key in (*SWEEP_WIDE, strategy.key):
         is_shared = all(each.config.get(key) == first.config.get(key) for each in grid)
         require(is_shared, f"{key} is one for the whole sweep and cannot be swept.")
-    records = find_records(first.output_dir)
     stored = list({record.about.cell_id: record.about for record in records}.values())
     jobs, skipped = _applicable(fitted_to_prompt_files(grid, stored), is_multirun)
     if first.judge:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 from urllib.parse import urlsplit
 
 from icl.credentials import hidden
+from icl.storage.garbage import without_collecting
 from icl.tracking.content import Content
 from icl.tracking.options import WandbOptions
 from icl.tracking.privacy import Values
@@ -179,7 +180,8 @@ def _without_inheritance() -> Iterator[None]:
 
     It reads them from the environment once per process, and has no public way to forget them.
     """
-    import wandb
+    with without_collecting():
+        import wandb
 
     shared = wandb.setup()
     cleared = {**dict.fromkeys(_NOT_INHERITED), "launch": False}

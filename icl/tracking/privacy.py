@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Self
 
@@ -108,6 +108,7 @@ class Censor:
     shown: Shown  # that of the most private cell
     own_names: Mapping[str, str]  # own settings by which cells are named, and their stand-ins
     plain_names: Set[str]
+    _seen: dict[tuple[str, str], list[Any]] = field(default_factory=dict, compare=False)
 
     @classmethod
     def of_study(cls, study: Sequence[Provenance], texts: bool) -> Self:
@@ -130,8 +131,14 @@ class Censor:
         return not self.own_names
 
     def row(self, row: Values) -> Values:
-        kept = (column for column, value in row.items() if self._keeps(column, value))
-        return {column: self._entry(column, row[column]) for column in kept}
+        entries = ((column, self._censored(column, value)) for column, value in row.items())
+        return {column: entry[0] for column, entry in entries if entry}
+
+    def _censored(self, column: str, value: Any) -> list[Any]:
+        """Empty if it stays out. Most values recur in a table, and looking for keys is slow."""
+        if (key := (column, repr(value))) not in self._seen:
+            self._seen[key] = [self._entry(column, value)] if self._keeps(column, value) else []
+        return self._seen[key]
 
     def _keeps(self, column: str, value: Any) -> bool:
         if self.shown is Shown.ALL and self.may_name:
@@ -149,7 +156,7 @@ class Censor:
         may_quote = self.may_name and self.shown > Shown.SCORES
         if _NOTES.fullmatch(column) and value and not may_quote:  # it can name labels and settings
             return "see report.html"
-        return hidden(value, column)
+        return value if isinstance(value, int | float) else hidden(value, column)
 
 
 def without_secrets(settings: Values) -> dict[str, Any]:

@@ -36,4 +36,5 @@ def texts_in(value: Any, with_keys: bool = True) -> Iterator[str]:
 
 @cache
 def _options() -> dict[Path, Any]:
-    return {path: yaml.safe_load(path.read_bytes()) for path in _CONF.glob("*/*.yaml")}
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # not every build has the quick one
+    return {path: yaml.load(path.read_bytes(), loader) for path in _CONF.glob("*/*.yaml")}

@@ -10,6 +10,7 @@ from icl.hashing import fingerprint
 from icl.reporting.figures.chart import Chart
 from icl.reporting.folder import ReportFolder
 from icl.storage.files import stamp_of
+from icl.storage.garbage import without_collecting
 from icl.storage.index import recall, remember
 
 _NOTE = "figures"
@@ -38,7 +39,8 @@ class DrawnFigures(ExitStack):
         """Each path's suffix is its format."""
         if all(self._copied(chart, path) for path in paths):
             return
-        from icl.reporting.figures import drawing  # matplotlib is slow to import
+        with without_collecting():
+            from icl.reporting.figures import drawing  # matplotlib is slow to import
 
         if not self._is_drawing:
             self.enter_context(drawing.drawing())
