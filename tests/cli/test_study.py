@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import icl
 from icl import UserError, report
-from icl.storage import records
+from icl.storage import index, records
 from icl.tasks import task
 from tests.planted import (
     FUSE,
@@ -157,6 +157,7 @@ def test_rescore_adds_a_metric_without_the_model_and_keeps_the_cost(tmp_path):
 def test_a_corrected_extraction_is_applied_to_the_stored_replies(tmp_path, monkeypatch, command):
     with monkeypatch.context() as faulty:
         faulty.setattr(task, "extract_prediction", lambda text, *_, **__: "lost")
+        faulty.setattr(index, "CODE", "that of the faulty version")
         assert (
             run(tmp_path, *write_doors(tmp_path, 10), "cache_dir=null", table="summary").em[0] == 0
         )

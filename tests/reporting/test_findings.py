@@ -277,6 +277,7 @@ def test_the_terminal_and_the_page_name_every_record_that_does_not_count(quiz, m
     planted.run("perturbation=gold,random_string,random_word", "k=2,3", "limit=3")
     with monkeypatch.context() as patch:  # as if the perturbation's code had been edited
         patch.setattr(answers, "random_string", answers.random_word)
+        patch.setattr("icl.storage.index.CODE", "that of another version")
         planted.run("perturbation=random_string", "k=3", "limit=3")
     shutil.rmtree(next(study.rglob("random_word-k2-*")))
     damaged = next(study.rglob("random_word-k3-*")) / "seed1"

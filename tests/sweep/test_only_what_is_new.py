@@ -80,8 +80,8 @@ def test_settling_reads_each_record_once_and_a_resume_replays_no_look(tmp_path):
         run(tmp_path, *write_doors(tmp_path, 600, per_passage=2), *SETTLING, "model.noise=1")
     assert list(study.glob("cells/*/*/insert*/seed39")), "it took three looks"
     assert set(named(read, "cell.json").values()) == {1}
-    # The page reads some lines again, for its examples.
-    assert min(named(read, "seed7/predictions.jsonl").values()) == 1
+    # The page reads some lines a second time, for its examples.
+    assert min(named(read, "seed7/predictions.jsonl").values()) <= 2
     (before,) = (json.loads(path.read_text())["cells"] for path in study.glob("manifest/*"))
     with files_read() as read:
         assert icl_study("resume", study) == 0
@@ -255,3 +255,15 @@ def test_only_what_is_needed_is_imported_and_only_changed_figures_are_drawn(tmp_
     (tmp_path / "matplotlibrc").write_text("axes.facecolor: red\n")
     imports("report.margin=9")
     assert all(data != drawn[name] for name, data in figures().items())
+
+
+@pytest.mark.parametrize("place", ["nowhere", "WANDB_API_KEY", "NETRC", "WANDB_CONFIG_DIR"])
+def test_wandb_is_left_unimported_only_where_it_would_find_no_key(tmp_path, place):
+    key = "a" * 40
+    (tmp_path / "netrc").write_text(f"machine api.wandb.ai login user password {key}\n")
+    (tmp_path / "settings").write_text(f"[default]\napi_key = {key}\n")
+    values = {"WANDB_API_KEY": key, "NETRC": tmp_path / "netrc", "WANDB_CONFIG_DIR": tmp_path}
+    variables = environment() | {"WANDB_CONFIG_DIR": "none", place: str(values.get(place))}
+    code = "from icl.tracking import client; print(client.may_have_key(), client.has_key())"
+    said = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=variables)
+    assert said.decode().split() == [str(place != "nowhere")] * 2

@@ -13,7 +13,7 @@ from icl.storage.files import stamp_of
 from icl.storage.garbage import without_collecting
 from icl.storage.index import recall, remember
 
-_NOTE = "figures"
+_NOTE = "charts"
 Files = dict[str, tuple[str, str]]  # by suffix, a file's name and its stamp
 
 
