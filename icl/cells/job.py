@@ -246,8 +246,11 @@ class Job:
         """The seed's prompts, in lots that are small enough to hold."""
         questions, size = self.questions_of(seed), self._prompts_at_once
         for start in range(0, len(questions), size):
-            lot = self.builder.build(questions[start : start + size], seed)
-            yield numbered(lot, self._repeat(seed), self.settings.asking)
+            yield self.prompts_for(questions[start : start + size], seed)
+
+    def prompts_for(self, questions: Sequence[Example], seed: int) -> list[Prompt]:
+        lot = self.builder.build(questions, seed)
+        return numbered(lot, self._repeat(seed), self.settings.asking)
 
     def prompts_fingerprint(self, seed: int) -> str:
         return fingerprint([prompt.fingerprint for lot in self.prompts(seed) for prompt in lot])

@@ -80,8 +80,8 @@ def estimate(
         chosen = _spread(runs, count)
         questions, last = [question for run in chosen for question in run], chosen[-1]
         # A seed's demonstrations are computed once, so one run alone costs more than each other.
-        alone, _ = ledger.quote(job, (job.builder.build(last, seed) for seed in some.seeds))
-        cost, keys = ledger.quote(job, (job.builder.build(questions, seed) for seed in some.seeds))
+        alone, _ = ledger.quote(job, (job.prompts_for(last, seed) for seed in some.seeds))
+        cost, keys = ledger.quote(job, (job.prompts_for(questions, seed) for seed in some.seeds))
         cost = alone + (cost + alone * -1) * ((total - len(last)) / (len(questions) - len(last)))
     ledger.counted |= keys
     return cost * (assignment.size / max(some.size, 1))

@@ -1,5 +1,6 @@
 """The end of a sweep. All of it is rebuilt from the files, so it works after a failure too."""
 
+import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property, partial
@@ -53,22 +54,25 @@ class Tables:
 
 
 def finish(plans: Sequence[Plan], tally: Tally, tracker: Tracker) -> Tables | None:
-    """None if the study has no record to report."""
+    """None if the study has no record to report, or after Ctrl-C, when nobody wants to wait."""
+    if tally.interrupted:
+        terminal.show_failures(describe_failures(tally))
+        folder = shlex.quote(str(plans[-1].settings.output_dir))
+        terminal.note(f"Run the same command to go on. For a report so far: icl-report {folder}")
+        return None
     settings, ending = plans[-1].settings, _Ending(plans)
     folder, options = settings.output_dir, settings.report
-    is_usual = not (tally.interrupted or tally.failures or of_older_snapshots(ending.found.records))
+    is_usual = not (tally.failures or of_older_snapshots(ending.found.records))
     if is_usual and (last := last_report(folder, ending.state, options)):
         ending.log_to_wandb(tracker, last)
         last.show(folder, tally.tokens_computed)
         return Tables(lambda: ending.report)
-    if not tally.interrupted:
-        _note_older_snapshots(plans, ending.contents.gaps, tally)
+    _note_older_snapshots(plans, ending.contents.gaps, tally)
     ending.failures, report = describe_failures(tally), None
     if ending.contents.records:
         terminal.note("Writing the report ...")
         report = ending.report
-    if not tally.interrupted:
-        ending.log_to_wandb(tracker, report)
+    ending.log_to_wandb(tracker, report)
     if report and (shown := _show(report, tally.tokens_computed)) and is_usual:
         shown.keep(folder, ending.state, options)
     terminal.show_failures(ending.failures)

@@ -32,6 +32,9 @@ from icl.sweep.cost import count_earlier_spend
 from icl.sweep.moves import Recogniser, fitted_to_servers, known_moves
 from icl.sweep.strategies import Strategy, strategy_for
 from icl.sweep.updating import update_records
+from icl.tasks.agreement import AGREEMENT
+from icl.tasks.catalogue import TASKS
+from icl.tasks.measure import JUDGED, LOGPROB
 from icl.tracking import destination, runs
 
 _IDS_IN_A_MESSAGE = 100
@@ -76,8 +79,10 @@ def make_plan(
     specs: Sequence[CellSpec], is_multirun: bool, may_ask_servers: bool
 ) -> tuple[Plan, Audit]:
     """Raises `UserError` for any mistake in the grid. It loads no weights and changes no file."""
-    # A mistake in the first job is refused before a large study is read.
-    records = find_records(settings_of(specs[0]).output_dir)
+    # Mistakes in the settings are refused before any data, model or large study is read.
+    as_typed = list(map(settings_of, specs))
+    _check_measure_names(as_typed)
+    records = find_records(as_typed[0].output_dir)
     grid = list(map(settings_of, destination.with_destination(specs)))
     first, strategy = grid[0], strategy_for(grid[0])
     for key in (*SWEEP_WIDE, strategy.key):
@@ -201,6 +206,23 @@ def _check(job: Job, stamp: str | None) -> None:
     job.builder.check()
     if not (stamp and stamp in (checked_records(job) or ())):
         job.describe(seed, job.builder.build(job.questions[:1], seed)[0], "")
+
+
+def _check_measure_names(grid: Sequence[JobSettings]) -> None:
+    """The data may rule out more. A user's own task may have any measure."""
+    if any(type(each.task) not in TASKS.values() for each in grid):
+        return
+    names, first = {AGREEMENT.name}, grid[0]
+    for each in grid:
+        optional = [LOGPROB] * each.logprob + [JUDGED] * bool(each.judge)
+        names |= {measure.name for measure in (*each.task.scored_by, *optional)} | {*each.metrics}
+    wanted = {key: getattr(first, key) for key in ("settle", "trim", "pick")}
+    for key, name in (wanted | {"report.measure": first.report.measure}).items():
+        if name is not None and name not in names:
+            hint = " For the log-probability, add logprob=true." * (LOGPROB.name not in names)
+            raise UserError(
+                f"{key}={name} is no measure of this grid. {did_you_mean(name, names)}{hint}"
+            )
 
 
 def _check_leading_measure(jobs: Sequence[Job], settings: JobSettings) -> None:

@@ -154,7 +154,8 @@ class _Loop:
                 terminal.show_work(round_.assignments, left)
             self._has_written, self._rounds_run = True, self._rounds_run + 1
             means = self.launcher, self.board, self.tracker, self.tally
-            finished = run_round(admitted, *means, is_quiet=bool(round_.purpose))
+            whole = "round" if self.plan.strategy.is_adaptive else "sweep"
+            finished = run_round(admitted, *means, is_quiet=bool(round_.purpose), whole=whole)
         self.plan.finished.update((job.cell.id, seed) for job, seeds in finished for seed in seeds)
         failed = {job.cell.id for job, _ in self.plan.unfinished(left)} | self._judge(round_)
         self.so_far = replace(

@@ -8,6 +8,7 @@ import weakref
 
 import pytest
 
+from icl.cli import report
 from icl.storage.holdings import find_records
 from icl.sweep.ctrl_c import heeding_ctrl_c
 from tests.planted import write_doors
@@ -67,7 +68,7 @@ def test_an_unnamed_sweep_into_a_studys_folder_joins_that_study(tmp_path):
     assert {(r.about.study, r.about.config["study"]) for r in records} == {("first", "first")}
 
 
-def test_ctrl_c_keeps_what_finished_and_writes_the_tables(tmp_path):
+def test_ctrl_c_keeps_what_finished_and_leaves_the_report_for_later(tmp_path):
     process = start(tmp_path, "-m", *GRID, "model.delay=0.05")
     wait_for(lambda: len(list(tmp_path.rglob("metrics.json"))) >= 3, process)
     process.send_signal(signal.SIGINT)
@@ -75,6 +76,8 @@ def test_ctrl_c_keeps_what_finished_and_writes_the_tables(tmp_path):
     assert process.returncode == 130
     assert "interrupted" in errors
     assert "Traceback" not in errors
+    assert not (tmp_path / "study/results.csv").exists()
+    assert report.main([errors.split("icl-report ")[1].strip(), "--no-figures"]) == 0
     assert len(scores(tmp_path / "study")) == len(find_records(tmp_path)) == 3
 
 

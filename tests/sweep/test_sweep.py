@@ -334,3 +334,15 @@ def test_a_rebuilt_report_keeps_the_studys_margin(tmp_path):
     run(tmp_path, "limit=2", "report.margin=7")
     assert report.main([str(tmp_path / "study"), "--no-figures"]) == 0
     assert "within 7 points" in (tmp_path / "study/report.html").read_text()
+
+
+@pytest.mark.parametrize("key", ["settle", "trim", "pick", "report.measure"])
+def test_a_mistyped_measure_is_refused_before_the_data_or_the_model_is_read(tmp_path, key):
+    absent = [
+        "dataset=file",
+        f"dataset.eval={tmp_path}/absent.csv",
+        "model=hf",
+        "model.name=/absent",
+    ]
+    with pytest.raises(UserError, match=f"{key}=f2 is no measure of this grid"):
+        run(tmp_path, *absent, f"{key}=f2")
