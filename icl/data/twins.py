@@ -40,6 +40,7 @@ class _Kept(dict[int, int | None]):
 _KEPT = _Kept()
 
 
+@lru_cache(maxsize=1 << 15)  # twins and copies are both found by it
 def wording(text: str) -> str:
     """Equal for texts that differ in case, accents, Unicode form, punctuation and spacing alone."""
     # Each number gets an end, so that "1 23" is not "12 3".
