@@ -11,6 +11,7 @@ from icl.backends.hf.decoding.attention import Method, Step, Store, tree_attenti
 from icl.backends.hf.decoding.continuation import Continuation
 from icl.backends.hf.decoding.scheduler import Scheduler
 from icl.backends.hf.decoding.slots import SlotTree
+from icl.backends.hf.kernels import native
 from icl.backends.hf.kernels.layers import PanelLinear
 from icl.backends.hf.kernels.native import compile_kernel
 from icl.backends.hf.prefixes import to_ids
@@ -20,7 +21,8 @@ NARROWER = ["-mno-avx512f", "-mno-avx"] if platform.machine() == "x86_64" else [
 # Lines on both sides of the lengths at which the planner and the kernel change their ways.
 LINES = [letter * length for letter, length in zip("abcde", (1, 7, 33, 64, 90), strict=True)]
 PROMPTS = st.lists(st.lists(st.sampled_from(LINES), min_size=1, max_size=4), min_size=1, max_size=6)
-KV_HEADS, KEY_SIZE, VALUE_SIZE = 2, 12, 16
+KV_HEADS, KEY_SIZE = 2, 12
+VALUE_SIZE = 83  # several vectors at once, then single vectors, then single numbers
 
 
 @pytest.fixture(scope="module", params=["-O2", *NARROWER])
@@ -83,6 +85,26 @@ def test_a_linear_layer_is_exact_and_a_row_does_not_depend_on_the_others(kernel,
     for wrong in (hidden.double(), hidden[..., 1:]):
         with pytest.raises(RuntimeError, match=f"A layer of {in_size} floats"):
             layer(wrong)
+
+
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_a_large_layer_is_the_same_in_short_calls(kernel, monkeypatch, is_transposed):
+    torch.manual_seed(0)
+    plain, hidden = torch.nn.Linear(600, 901), torch.randn(110, 600)
+    whole = PanelLinear(kernel, plain.weight, plain.bias)(hidden)
+    torch.testing.assert_close(whole, plain(hidden), atol=1e-5, rtol=0)
+    monkeypatch.setattr(native, "_WEIGHTS_AT_ONCE", 100_000)
+    monkeypatch.setattr(native, "_PRODUCTS_AT_ONCE", 1)
+    weight = plain.weight.T.contiguous().T if is_transposed else plain.weight
+    assert torch.equal(PanelLinear(kernel, weight, plain.bias)(hidden), whole)
+
+
+def test_the_fused_gelu_is_that_of_gpt2_even_far_from_zero(kernel):
+    hidden = torch.cat([torch.linspace(-15, 15, 999), torch.tensor([-1e20, -300, 300, 1e20])])
+    layer = PanelLinear(kernel, torch.ones(1, 1), None)
+    layer.has_gelu = True
+    expected = torch.nn.functional.gelu(hidden.double(), approximate="tanh").float()
+    torch.testing.assert_close(layer(hidden[:, None])[:, 0], expected, atol=1e-7, rtol=3e-7)
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="there is no g++")

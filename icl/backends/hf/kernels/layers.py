@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
-from icl.backends.hf.kernels.native import Kernel, compiled_kernel
+from icl.backends.hf.kernels.native import Kernel, compiled_kernel, zeros_in_huge_pages
 
 
 class PackedLinear(nn.Module):
@@ -33,17 +33,17 @@ class PanelLinear(nn.Module):
 
     def __init__(self, kernel: Kernel, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
-        self._kernel, (self._out_size, in_size) = kernel, weight.shape
-        columns = weight.detach().split(width := kernel.panel_columns)
-        self._panels = weight.new_zeros(len(columns), in_size, width)
-        for panel, own in zip(self._panels.unbind(), columns, strict=True):
-            panel[:, : len(own)] = own.T
-        self._bias = weight.new_zeros(len(columns) * width)
+        self.has_gelu = False  # GPT-2's, applied while the sums are still in the cache
+        self._kernel, self._out_size = kernel, len(weight)
+        self._panels = kernel.pack(weight.detach())
+        self._bias = weight.new_zeros(self._panels[:, 0].numel())
         if bias is not None:
             self._bias[: len(bias)] = bias.detach()
 
     def forward(self, hidden: Tensor) -> Tensor:
-        return self._kernel.multiply(hidden, self._panels, self._bias, self._out_size)
+        return self._kernel.multiply(
+            hidden, self._panels, self._bias, self._out_size, self.has_gelu
+        )
 
 
 class CentredHead(nn.Module):
@@ -120,9 +120,16 @@ def use_fast_layers(model: Any, kernel: Kernel | None) -> None:
                 setattr(parent, name, packed)
             elif packs and type(child) is Conv1D:
                 setattr(parent, name, linear(child.weight.T, child.bias))
+        if type(parent).__name__ == "GPT2MLP":
+            _fuse_gelu(parent)
     # What is left still points into the checkpoint's mapped file, and would keep it all in memory.
     for parameter in model.parameters():
-        parameter.data = parameter.data.clone()
+        parameter.data = zeros_in_huge_pages(parameter.shape, parameter.dtype).copy_(parameter.data)
+
+
+def _fuse_gelu(mlp: Any) -> None:
+    if isinstance(mlp.c_fc, PanelLinear) and isinstance(mlp.act, SigmoidGelu):
+        mlp.c_fc.has_gelu, mlp.act = True, nn.Identity()
 
 
 def product_rate(dtype: torch.dtype) -> float:

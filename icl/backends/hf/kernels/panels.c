@@ -4,14 +4,11 @@
 // fetches the next slice of a panel while it multiplies the present one. Each sum is taken in one
 // order, so a row's result does not depend on the other rows or on the number of threads.
 
-#include <string.h>
-
 #include "vectors.h"
 
 enum { BAND = 6, VECTORS = LANES == 16 ? 4 : 2 };  // BAND * VECTORS sums stay in registers
 enum { PANEL = LANES * VECTORS };
 enum { SLICE = 768, BLOCK = 86 * BAND };  // a slice of a panel and a block's sums stay in L2
-enum { LINE = 64 };                       // bytes of a cache line
 
 typedef Floats Columns[VECTORS];  // one number for each column of a panel
 
@@ -20,7 +17,7 @@ typedef struct {
     const Columns *weights;  // [panels, in_size]
     const Columns *bias;     // [panels]
     float *output;           // [rows, out_size]
-    int64_t rows, in_size, out_size;
+    int64_t rows, in_size, out_size, has_gelu;
 } Product;
 
 const int panel_columns = PANEL;
@@ -39,15 +36,22 @@ INLINE void add_band(Columns *sums, const float *input, int64_t in_size, const C
     UNROLLED(r, rows) UNROLLED(v, VECTORS) sums[r][v] = held[r][v];
 }
 
+// GPT-2's GELU, by (1 + tanh(u)) / 2 = 1 / (1 + e to the -2u).
+INLINE Floats gelu(Floats x) {
+    const double slope = -2 * M_LOG2E * M_2_SQRTPI * M_SQRT1_2;
+    Floats exponent = x * (x * x * (float)(0.044715 * slope) + (float)slope);
+    return choose(exponent > 64, (Floats){0}, x / (1 + power_of_two(exponent)));
+}
+
 static void multiply_panel(const Product p, int64_t panel, int64_t first_row, int rows) {
     Columns sums[BLOCK];
     EACH(r, rows) UNROLLED(v, VECTORS) sums[r][v] = p.bias[panel][v];
     int bands = (rows + BAND - 1) / BAND, pace = (sizeof(Columns) + bands - 1) / bands;
     for (int64_t first = 0; first < p.in_size; first += SLICE) {
-        int depth = p.in_size - first < SLICE ? p.in_size - first : SLICE;
+        int depth = MIN(p.in_size - first, SLICE);
         const Columns *slice = p.weights + panel * p.in_size + first;
         EACH(band, bands) {
-            int r = band * BAND, left = rows - r < BAND ? rows - r : BAND;
+            int r = band * BAND, left = MIN(rows - r, BAND);
             const float *input = p.input + (first_row + r) * p.in_size + first;
             uintptr_t ahead = (uintptr_t)(slice + depth) + band * depth * pace;
 #define CASE(n) case n: add_band(sums + r, input, p.in_size, slice, depth, ahead, pace, n); break;
@@ -57,6 +61,7 @@ static void multiply_panel(const Product p, int64_t panel, int64_t first_row, in
     int64_t column = panel * PANEL, width = p.out_size - column;
     EACH(r, rows) {
         float *output = p.output + (first_row + r) * p.out_size + column;
+        if (p.has_gelu) UNROLLED(v, VECTORS) sums[r][v] = gelu(sums[r][v]);
         if (width >= PANEL) memcpy(output, sums[r], sizeof(Columns));
         else memcpy(output, sums[r], width * sizeof(float));
     }
@@ -67,7 +72,23 @@ void multiply(const Product *p, int threads) {
 #pragma omp parallel num_threads(threads)
     for (int64_t row = 0; row < p->rows; row += BLOCK) {
 #pragma omp for schedule(guided) nowait  // in runs, since each panel fetches the next
-        EACH(panel, panels)
-            multiply_panel(*p, panel, row, p->rows - row < BLOCK ? p->rows - row : BLOCK);
+        EACH(panel, panels) multiply_panel(*p, panel, row, MIN(p->rows - row, BLOCK));
     }
+}
+
+// Lays a weight out in panels. Its number for an output and an input is at
+// weight[output * out_stride + input * in_stride].
+void pack(float *panels, const float *weight, int64_t out_size, int64_t in_size,
+          int64_t out_stride, int64_t in_stride, int threads) {
+    enum { DEPTH = 32 };  // so few inputs at a time that a transposed weight is read in order too
+#pragma omp parallel for num_threads(threads)
+    for (int64_t group = 0; group < out_size; group += 8 * PANEL)
+        for (int64_t first = 0; first < in_size; first += DEPTH)
+            for (int64_t out = group; out < MIN(group + 8 * PANEL, out_size); out += PANEL)
+                for (int64_t in = first; in < MIN(first + DEPTH, in_size); in++) {
+                    const float *from = weight + out * out_stride + in * in_stride;
+                    float *to = panels + out * in_size + in * PANEL;
+                    if (out_stride == 1 && out + PANEL <= out_size) memcpy(to, from, 4 * PANEL);
+                    else EACH(n, MIN(out_size - out, PANEL)) to[n] = from[n * out_stride];
+                }
 }
