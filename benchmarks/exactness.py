@@ -2,6 +2,7 @@
 
 import random
 
+from benchmarks.generation import CHECKPOINTS
 from benchmarks.workloads import MODELS, parser, prompts_of
 from icl.backends.hf.backend import HuggingFaceBackend
 from icl.types import Request
@@ -12,16 +13,18 @@ def compare(option: str, data_dir: str) -> None:
     prompts = prompts_of(*common, "dataset=nq", "k=0,1,4,16", "limit=35")
     prompts += prompts_of(*common, "dataset=squad", "k=0,1,4", "limit=20")
     requests = [Request(prompt) for prompt in prompts]
-    plain = HuggingFaceBackend(name=MODELS[option], device="cpu", decoder="plain")
+    plain = HuggingFaceBackend(name=CHECKPOINTS[option], device="cpu", decoder="plain")
     expected = {request: answer.text for request, answer in plain.complete(requests)}
     for size in (None, 48, 2048):
         random.Random(size or 0).shuffle(requests)
-        tree = HuggingFaceBackend(name=MODELS[option], device="cpu", batch_size=size)
+        tree = HuggingFaceBackend(name=CHECKPOINTS[option], device="cpu", batch_size=size)
         equal = sum(answer.text == expected[request] for request, answer in tree.complete(requests))
         print(f"{option}, batch_size={size}: {equal} of {len(requests)} equal", flush=True)
 
 
 if __name__ == "__main__":
-    given = parser(__doc__).parse_args()
-    for each in MODELS:
+    arguments = parser(__doc__)
+    arguments.add_argument("--models", nargs="+", default=list(MODELS), choices=list(CHECKPOINTS))
+    given = arguments.parse_args()
+    for each in given.models:
         compare(each, given.data_dir)

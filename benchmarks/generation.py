@@ -7,18 +7,21 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from math import ceil
 from pathlib import Path
+from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM
 
 from benchmarks import engines
 from benchmarks.workloads import MODELS, parser, prompts_of, share_equal
 from icl.backends.hf.backend import HuggingFaceBackend
 from icl.backends.hf.kernels.layers import fast_linear
 from icl.backends.hf.kernels.native import compiled_kernel
-from icl.types import Request
+from icl.backends.hf.loading.loader import RESIDENT
+from icl.types import Completion, Request
 
 Maker = Callable[[], engines.Engine]
+CHECKPOINTS = {**MODELS, "gpt2_large": "openai-community/gpt2-large"}
 NEW_TOKENS = 24
 WORKLOADS = (("nq", 4, 128), ("nq", 16, 128), ("squad", 1, 35), ("squad", 4, 35))
 
@@ -34,23 +37,33 @@ def peak_flops() -> float:
     return 2 * len(rows) * weight.numel() / min(seconds)
 
 
-def needed_flops(model: str, workloads: Sequence[Sequence[str]]) -> list[float]:
-    """Of the linear layers alone, for each distinct prompt token and each generated token."""
-    loaded = AutoModelForCausalLM.from_pretrained(model)
-    body = loaded.num_parameters(exclude_embeddings=True)
-    head = loaded.get_output_embeddings().weight.numel()
-    backend, flops = HuggingFaceBackend(name=model, max_new_tokens=NEW_TOKENS, device="cpu"), []
-    for prompts in workloads:
-        requests = [Request(prompt) for prompt in dict.fromkeys(prompts)]
-        generated = sum(answer.tokens_generated for _, answer in backend.complete(requests))
-        rows = backend.distinct_tokens(requests) + generated - len(requests)
-        flops.append(2.0 * (body * rows + head * generated))
-    return flops
+class Ours:
+    """icl as an engine that keeps its latest completions, so that their work can be counted."""
+
+    def __init__(self, model: str) -> None:
+        self._backend = HuggingFaceBackend(name=model, max_new_tokens=NEW_TOKENS, device="cpu")
+        self._latest: dict[Request, Completion] = {}
+        RESIDENT.drop()  # it remembers keys and values
+
+    def __call__(self, prompts: Sequence[str]) -> list[str]:
+        self._latest = dict(self._backend.complete(list(map(Request, dict.fromkeys(prompts)))))
+        return [engines.first_line(self._latest[Request(prompt)].text) for prompt in prompts]
+
+    def needed_flops(self) -> float:
+        """Of the linear layers alone, for each distinct prompt token and each generated token."""
+        with torch.device("meta"):
+            auto: Any = AutoModelForCausalLM
+            shapes = auto.from_config(AutoConfig.from_pretrained(self._backend.name))
+        body: int = shapes.num_parameters(exclude_embeddings=True)
+        head: int = shapes.get_output_embeddings().weight.numel()
+        generated = sum(answer.tokens_generated for answer in self._latest.values())
+        rows = self._backend.distinct_tokens(list(self._latest)) + generated - len(self._latest)
+        return 2.0 * (body * rows + head * generated)
 
 
 def contenders(model: str, given: Namespace, folder: Path) -> dict[str, list[Maker]]:
-    """Each engine's settings to try. Its best time on each workload counts."""
-    found: dict[str, list[Maker]] = {"icl": [partial(engines.icl, model, NEW_TOKENS)]}
+    """Each other engine's settings to try. Its best time on each workload counts."""
+    found: dict[str, list[Maker]] = {}
     if "lm-eval" in given.peers:
         found["lm-eval"] = [partial(engines.lm_eval, model, NEW_TOKENS)]
     if "CTranslate2" in given.peers:
@@ -64,7 +77,7 @@ def contenders(model: str, given: Namespace, folder: Path) -> dict[str, list[Mak
 
 
 def compare(option: str, given: Namespace) -> None:
-    model = MODELS[option]
+    model = CHECKPOINTS[option]
     common = (f"model={option}", f"model.max_new_tokens={NEW_TOKENS}", f"data_dir={given.data_dir}")
     workloads = [
         prompts_of(
@@ -73,11 +86,14 @@ def compare(option: str, given: Namespace) -> None:
         for name, k, limit in WORKLOADS
     ]
     runs: dict[str, list[tuple[float, list[str]]]] = {}
-    peaks = []
+    peaks, needed = [], []
     with tempfile.TemporaryDirectory() as folder:
         makers = contenders(model, given, Path(folder))
         for prompts in workloads:
             peaks.append(peak_flops())
+            ours = Ours(model)
+            runs.setdefault("icl", []).append(engines.timed(ours, prompts))
+            needed.append(ours.needed_flops())
             for name, tries in makers.items():
                 best = min(engines.timed(make(), prompts) for make in tries)
                 runs.setdefault(name, []).append(best)
@@ -98,7 +114,7 @@ def compare(option: str, given: Namespace) -> None:
         cells = [f"{value:.1f}" for value in (*times, sum(times), sum(times) / our_seconds)]
         print(name, *cells, f"{equal:.1%}", sep=" | ", flush=True)
     peak = max(peaks)
-    floors = [flops / peak for flops in needed_flops(model, workloads)]
+    floors = [flops / peak for flops in needed]
     cells = [f"{value:.1f}" for value in (*floors, sum(floors))]
     cells.append(f"icl takes {our_seconds / sum(floors):.2f} times as long")
     print(f"products alone at {peak / 1e9:.0f} GFLOPS", *cells, sep=" | ", flush=True)
@@ -106,7 +122,7 @@ def compare(option: str, given: Namespace) -> None:
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    arguments.add_argument("--models", nargs="+", default=list(MODELS), choices=list(MODELS))
+    arguments.add_argument("--models", nargs="+", default=list(MODELS), choices=list(CHECKPOINTS))
     arguments.add_argument("--batch-sizes", nargs="+", type=int, default=[8, 32, 128])
     peers = ["lm-eval", "CTranslate2"]
     arguments.add_argument("--peers", nargs="*", default=peers, choices=peers)
