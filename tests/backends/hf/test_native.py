@@ -73,7 +73,7 @@ def test_each_row_attends_to_its_own_prompt_alone(kernel, prompts, group, window
                 unread -= 1
 
 
-@pytest.mark.parametrize(("in_size", "out_size"), [(1, 1), (24, 64), (800, 131)])
+@pytest.mark.parametrize(("in_size", "out_size"), [(1, 1), (24, 64), (1400, 131)])
 def test_a_linear_layer_is_exact_and_a_row_does_not_depend_on_the_others(kernel, in_size, out_size):
     torch.manual_seed(0)
     plain, hidden = torch.nn.Linear(in_size, out_size), torch.randn(in_size, 530).T[None]

@@ -12,7 +12,12 @@ from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
-from icl.backends.hf.kernels.native import Kernel, compiled_kernel, zeros_in_huge_pages
+from icl.backends.hf.kernels.native import (
+    Kernel,
+    compiled_kernel,
+    reuse_freed_memory,
+    zeros_in_huge_pages,
+)
 
 
 class PackedLinear(nn.Module):
@@ -125,6 +130,7 @@ def use_fast_layers(model: Any, kernel: Kernel | None) -> None:
     # What is left still points into the checkpoint's mapped file, and would keep it all in memory.
     for parameter in model.parameters():
         parameter.data = zeros_in_huge_pages(parameter.shape, parameter.dtype).copy_(parameter.data)
+    reuse_freed_memory()
 
 
 def _fuse_gelu(mlp: Any) -> None:

@@ -29,6 +29,7 @@ _PRODUCTS_AT_ONCE = 10**10  # for each thread
 _WEIGHTS_AT_ONCE = 2**25
 _FEWEST_ROWS = 48  # with fewer, a product waits for its weights
 _HUGE_PAGE = 2**21  # bytes
+_LARGEST_REUSED = 31 * 2**20  # bytes; for more, glibc always asks the system for fresh pages
 
 
 class _Layer(ctypes.Structure):
@@ -77,8 +78,12 @@ class Kernel:
         in_size, threads = panels.shape[1], torch.get_num_threads()
         if hidden.dtype != torch.float32 or hidden.shape[-1] != in_size:  # C would not notice
             raise RuntimeError(f"A layer of {in_size} floats got {hidden.dtype} {hidden.shape}.")
-        hidden, output = hidden.contiguous(), hidden.new_empty(*hidden.shape[:-1], out_size)
+        hidden, shape = hidden.contiguous(), (*hidden.shape[:-1], out_size)
         rows = hidden.numel() // in_size
+        if 4 * rows * out_size > _LARGEST_REUSED:  # such as logits
+            output = zeros_in_huge_pages(shape, hidden.dtype)
+        else:
+            output = hidden.new_empty(shape)
         at_once = max(_PRODUCTS_AT_ONCE * threads // panels.numel(), _FEWEST_ROWS)
         for row in range(0, rows, at_once):
             source = hidden.data_ptr() + 4 * row * in_size
@@ -130,7 +135,7 @@ def _function(function: Any, *argument_types: Any) -> Callable[..., None]:
 
 
 def zeros_in_huge_pages(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-    """For weights. Each step reads them all, which is quicker in fewer pages."""
+    """They are quicker than small pages to fill for the first time, and to read through."""
     size = math.prod(shape) * dtype.itemsize
     if sys.platform != "linux" or size < _HUGE_PAGE:
         return torch.zeros(shape, dtype=dtype)
@@ -143,6 +148,14 @@ def zeros_in_huge_pages(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
     with suppress(OSError):  # Linux can be built without them
         memory.madvise(mmap.MADV_HUGEPAGE, start, size)
     return whole[start : start + size].view(dtype).view(*shape)
+
+
+def reuse_freed_memory() -> None:
+    """glibc returns freed blocks to the system until it has seen a larger one freed.
+
+    Each layer's tensors would then lie in fresh pages, which are slow to touch.
+    """
+    torch.empty(_LARGEST_REUSED, dtype=torch.uint8)
 
 
 @cache

@@ -8,7 +8,10 @@
 
 enum { BAND = 6, VECTORS = LANES == 16 ? 4 : 2 };  // BAND * VECTORS sums stay in registers
 enum { PANEL = LANES * VECTORS };
-enum { SLICE = 768, BLOCK = 86 * BAND };  // a slice of a panel and a block's sums stay in L2
+// Narrow panels go in pairs, which read each input once for both. Their slices and a block's sums
+// stay in L2.
+enum { TOGETHER = LANES == 16 ? 1 : 2, SLICE = LANES == 16 ? 768 : 1280, BLOCK = 86 * BAND };
+enum { FEW_ROWS = 64 };  // their inputs stay in L2 anyway
 
 typedef Floats Columns[VECTORS];  // one number for each column of a panel
 
@@ -29,7 +32,7 @@ INLINE void add_band(Columns *sums, const float *input, int64_t in_size, const C
     Columns held[BAND];
     UNROLLED(r, rows) UNROLLED(v, VECTORS) held[r][v] = sums[r][v];
     EACH(d, depth) {
-        UNROLLED(v, VECTORS) if (!v || v * LINE < pace)
+        UNROLLED(v, VECTORS) if (!v || v * LINE < MIN(pace, sizeof(Columns)))
             __builtin_prefetch((void *)(ahead + d * pace + v * LINE), 0, 2);
         UNROLLED(r, rows) UNROLLED(v, VECTORS) held[r][v] += input[r * in_size + d] * slice[d][v];
     }
@@ -43,36 +46,41 @@ INLINE Floats gelu(Floats x) {
     return choose(exponent > 64, (Floats){0}, x / (1 + power_of_two(exponent)));
 }
 
-static void multiply_panel(const Product p, int64_t panel, int64_t first_row, int rows) {
-    Columns sums[BLOCK];
-    EACH(r, rows) UNROLLED(v, VECTORS) sums[r][v] = p.bias[panel][v];
+static void multiply_panels(const Product p, int64_t first_panel, int panels, int64_t first_row,
+                            int rows) {
+    Columns sums[TOGETHER][BLOCK];
+    EACH(n, panels) EACH(r, rows) UNROLLED(v, VECTORS) sums[n][r][v] = p.bias[first_panel + n][v];
     int bands = (rows + BAND - 1) / BAND, pace = (sizeof(Columns) + bands - 1) / bands;
     for (int64_t first = 0; first < p.in_size; first += SLICE) {
         int depth = MIN(p.in_size - first, SLICE);
-        const Columns *slice = p.weights + panel * p.in_size + first;
-        EACH(band, bands) {
-            int r = band * BAND, left = MIN(rows - r, BAND);
+        int64_t to_next = depth + (first + depth < p.in_size ? 0 : (panels - 1) * p.in_size);
+        EACH(band, bands) EACH(n, panels) {
+            int r = band * BAND;
+            const Columns *slice = p.weights + (first_panel + n) * p.in_size + first;
             const float *input = p.input + (first_row + r) * p.in_size + first;
-            uintptr_t ahead = (uintptr_t)(slice + depth) + band * depth * pace;
-#define CASE(n) case n: add_band(sums + r, input, p.in_size, slice, depth, ahead, pace, n); break;
-            switch (left) { CASE(1) CASE(2) CASE(3) CASE(4) CASE(5) CASE(6) }
+            uintptr_t ahead = (uintptr_t)slice + to_next * sizeof(Columns) + band * depth * pace;
+#define CASE(m) \
+    case m: add_band(sums[n] + r, input, p.in_size, slice, depth, ahead, pace, m); break;
+            switch (MIN(rows - r, BAND)) { CASE(1) CASE(2) CASE(3) CASE(4) CASE(5) CASE(6) }
         }
     }
-    int64_t column = panel * PANEL, width = p.out_size - column;
-    EACH(r, rows) {
+    EACH(r, rows) EACH(n, panels) {
+        int64_t column = (first_panel + n) * PANEL, width = p.out_size - column;
         float *output = p.output + (first_row + r) * p.out_size + column;
-        if (p.has_gelu) UNROLLED(v, VECTORS) sums[r][v] = gelu(sums[r][v]);
-        if (width >= PANEL) memcpy(output, sums[r], sizeof(Columns));
-        else memcpy(output, sums[r], width * sizeof(float));
+        if (p.has_gelu) UNROLLED(v, VECTORS) sums[n][r][v] = gelu(sums[n][r][v]);
+        if (width >= PANEL) memcpy(output, sums[n][r], sizeof(Columns));
+        else memcpy(output, sums[n][r], width * sizeof(float));
     }
 }
 
 void multiply(const Product *p, int threads) {
     int panels = (p->out_size + PANEL - 1) / PANEL;
+    int step = p->rows > FEW_ROWS ? TOGETHER : 1;
 #pragma omp parallel num_threads(threads)
     for (int64_t row = 0; row < p->rows; row += BLOCK) {
 #pragma omp for schedule(guided) nowait  // in runs, since each panel fetches the next
-        EACH(panel, panels) multiply_panel(*p, panel, row, MIN(p->rows - row, BLOCK));
+        for (int panel = 0; panel < panels; panel += step)
+            multiply_panels(*p, panel, MIN(panels - panel, step), row, MIN(p->rows - row, BLOCK));
     }
 }
 
