@@ -107,6 +107,15 @@ def test_the_fused_gelu_is_that_of_gpt2_even_far_from_zero(kernel):
     torch.testing.assert_close(layer(hidden[:, None])[:, 0], expected, atol=1e-7, rtol=3e-7)
 
 
+def test_keys_of_any_layout_reach_their_slots_and_others_are_refused(kernel):
+    slots = torch.randperm(30)[:20]
+    for new in (torch.randn(20, 2, 9)[..., :5].transpose(0, 1), torch.randn(2, 5, 20).mT):
+        expected = torch.zeros(2, 30, 5).index_copy_(1, slots, new)
+        assert torch.equal(kernel.store(torch.zeros(2, 30, 5), slots, new), expected)
+    with pytest.raises(RuntimeError, match="19 slots of"):
+        kernel.store(expected, slots[1:], new)
+
+
 @pytest.mark.skipif(not shutil.which("g++"), reason="there is no g++")
 def test_a_cpp_compiler_builds_the_same_kernels():
     plain, hidden = torch.nn.Linear(24, 70), torch.randn(3, 24)

@@ -125,6 +125,8 @@ class Step:
         keys, values = self.store.layer(len(self.windows), key, value)
         self.windows.append(window)
         at = self.on(key.device)[0]
+        if kernel := self.method.kernel:
+            return kernel.store(keys, at, key), kernel.store(values, at, value)
         if self.method.is_tuned:
             return keys.index_copy_(1, at, key), values.index_copy_(1, at, value)
         keys[:, at], values[:, at] = key, value  # on MPS, index_copy_ scans the whole store
@@ -190,7 +192,7 @@ def tree_attention(
     reach = tree_step.reach(sliding_window)
     # Written first, so that a row may attend to a prefix that is computed in this very step.
     stored = tree_step.write(key[0], value[0], sliding_window)
-    if kernel and kernel.takes(value.shape[3]) and not (softcap or reach.chunk) and s_aux is None:
+    if kernel and not (softcap or reach.chunk) and s_aux is None:
         by_row, tiles = query[0].transpose(0, 1), tree_step.tiles(group, kernel.tile_rows)
         output = kernel.attend(by_row, stored, tree_step.positions, tiles, scale, sliding_window)
     else:

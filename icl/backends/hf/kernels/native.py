@@ -93,11 +93,10 @@ class Kernel:
             self._multiply(_Product(arrays, sizes), threads)
         return output
 
-    def takes(self, value_size: int) -> bool:
-        return True
-
     def store(self, stored: Tensor, slots: Tensor, new: Tensor) -> Tensor:
         """`stored[:, slots] = new`, in float32. It returns `stored`."""
+        if new.shape != (len(stored), len(slots), stored.shape[2]):  # C would not notice
+            raise RuntimeError(f"{len(slots)} slots of {stored.shape} got {new.shape}.")
         new = new if new.stride(2) == 1 else new.contiguous()
         arrays = stored.data_ptr(), new.data_ptr(), slots.data_ptr()
         sizes = *new.shape, stored.shape[1], *new.stride()[:2]
