@@ -140,8 +140,8 @@ class MeteredDecoder(tree.TreeDecoder):
         with self.meter:
             return super()._forward(step)
 
-    def _plain_logits(self, prompt: str) -> Tensor:
-        return torch.zeros(0)
+    def _plain_logits(self, prompts: Sequence[str]) -> dict[Continuation, Tensor]:
+        return {}
 
     def _verify(self, expected: Any) -> Store:
         return Store(1)

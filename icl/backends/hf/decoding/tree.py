@@ -58,7 +58,7 @@ class TreeDecoder(Decoder):
         self._method = Method(2_000, self._is_tuned, kernel)
         self._chunks = chunk_sizes(model.config)
         self._memory: _Memory | None = None
-        expected = {Continuation((p,), 1): self._plain_logits(p) for p in self._trial_prompts()}
+        expected = self._plain_logits(self._trial_prompts())
         AttentionInterface.register(ATTENTION, tree_attention)
         model.set_attn_implementation(ATTENTION)
         take_over_temperatures(model)
@@ -149,10 +149,13 @@ class TreeDecoder(Decoder):
         return torch.tensor(rows, dtype=torch.long, device=self._model.device)
 
     @torch.inference_mode()
-    def _plain_logits(self, prompt: TokenText) -> Tensor:
-        ids = torch.tensor([to_ids(prompt)], device=self._model.device)
-        logits: Tensor = self._model(input_ids=ids, use_cache=False).logits[0, -1]
-        return logits
+    def _plain_logits(self, prompts: Sequence[TokenText]) -> dict[Continuation, Tensor]:
+        """In one batch, since each pass reads all weights. No token sees the padding after it."""
+        longest = max(map(len, prompts))
+        ids = [to_ids(prompt.ljust(longest, prompt[-1])) for prompt in prompts]
+        batch = torch.tensor(ids, device=self._model.device)
+        logits = self._model(input_ids=batch, use_cache=False).logits
+        return {Continuation((p,), 1): logits[row, len(p) - 1] for row, p in enumerate(prompts)}
 
     def _verify(self, expected: dict[Continuation, Tensor]) -> Store:
         """Try a small tree, so that an architecture unknown to us is never served wrongly."""

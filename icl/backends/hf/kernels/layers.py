@@ -129,8 +129,14 @@ def use_fast_layers(model: Any, kernel: Kernel | None) -> None:
             _fuse_gelu(parent)
     # What is left still points into the checkpoint's mapped file, and would keep it all in memory.
     for parameter in model.parameters():
-        parameter.data = zeros_in_huge_pages(parameter.shape, parameter.dtype).copy_(parameter.data)
+        parameter.data = _copy(parameter.data)
     reuse_freed_memory()
+
+
+def _copy(weight: Tensor) -> Tensor:
+    if type(weight) is not Tensor or not weight.is_contiguous():  # such as a quantised one
+        return weight.clone()
+    return zeros_in_huge_pages(weight.shape, weight.dtype).copy_(weight)
 
 
 def _fuse_gelu(mlp: Any) -> None:
