@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from icl.backends.purse import Purse
@@ -16,11 +16,12 @@ from icl.types import Completion, Failure, Request, added_setting, defining_fiel
 
 @dataclass(frozen=True, kw_only=True)
 class Backend(ABC):
-    """A model's settings and the way to ask it. Only `complete` and its loading read weights.
+    """A model's settings and the way to ask it.
 
-    Beside it, only `can_reuse`, `check_records` and `check_logprob` may ask a server, and a dry
-    run calls none of them. A field marked `compare=False` cannot change the text, so it stays out
-    of the cell and the cache key. Instances are made per job.
+    Weights are read only by `complete`, `start_loading` and `finish_loading`. Beside `complete`,
+    only `can_reuse`, `check_records` and `check_logprob` may ask a server, and a dry run calls
+    none of them. A field marked `compare=False` cannot change the text, so it stays out of the
+    cell and the cache key. Instances are made per job.
     """
 
     # The class's name in cache keys. Setting it lets the class be renamed or moved.
@@ -185,7 +186,7 @@ class Backend(ABC):
 
     def pace_settings(self) -> object:
         """All that its pace depends on, on one machine. It is stored only as a fingerprint."""
-        return repr(replace(self, label=None))
+        return repr(self)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -31,6 +31,8 @@ def _fingerprint(job: Job) -> str | None:
         return None
     if "encoder" in nodes.get("selection", ()):
         return None
+    if settings.k and settings.perturbation.reads_a_file():  # it may be edited during a sweep
+        return None
     return fingerprint(
         [job.cell.id, nodes, settings.logprob, _content(job.dataset)],
         settings.perturbation.words_fingerprint() if settings.k else None,

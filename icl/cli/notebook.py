@@ -53,9 +53,9 @@ def run(
         jobs = expand(params, [f"study={quoted(study_name(base))}", *overrides, *place])
         grid = new_grid(Composer().specs(jobs), overrides, base.hydra)
         with importing_from(config_dirs(base.hydra)):
-            tally, report = run_sweep(Sweep(grid, is_multirun=len(jobs) > 1))
+            tally, table_named = run_sweep(Sweep(grid, is_multirun=len(jobs) > 1))
     if tally.interrupted:
         raise KeyboardInterrupt
     if tally.failures:
         raise UserError("\n".join(describe_failures(tally)))
-    return getattr(report, table) if report else DataFrame()
+    return table_named(table) if table_named else DataFrame()

@@ -32,9 +32,10 @@ def _run(arguments: argparse.Namespace) -> None:
     from icl.analysis.loading import recorded_options
     from icl.cells.reading import open_study
     from icl.reporting import terminal
-    from icl.reporting.build import warnings_of, write_report
+    from icl.reporting.build import write_report
     from icl.reporting.tables.formats import markdown
     from icl.reporting.tables.two_cells import compare_cells
+    from icl.reporting.text.next_step import warnings_of
 
     study, notes = open_study(arguments.folders)
     for note in notes:

@@ -11,12 +11,12 @@ from icl.analysis.loading import fitted_options, recorded_options
 from icl.analysis.options import ReportOptions
 from icl.cells.reading import open_study
 from icl.errors import did_you_mean, require
-from icl.reporting.build import warnings_of
 from icl.reporting.console import stderr
 from icl.reporting.searches.files import candidates_frame, parts_frame
 from icl.reporting.tables.catalogue import TABLES
 from icl.reporting.tables.cells import results_frame
 from icl.reporting.tables.columns import identity
+from icl.reporting.text.next_step import warnings_of
 
 
 @dataclass(frozen=True, repr=False)

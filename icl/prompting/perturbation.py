@@ -249,6 +249,9 @@ class Perturbation:
             return {name: "yes" if kept == "yes" else lessened for name, kept in keeps.items()}
         return keeps
 
+    def reads_a_file(self) -> bool:
+        return any(leaf.options.get("words") for leaf in self._leaves())
+
     def words_fingerprint(self) -> str | None:
         paths = [leaf.options["words"] for leaf in self._leaves() if "words" in leaf.options]
         uses_list = self.function.__module__.startswith("icl.") and paths

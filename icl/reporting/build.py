@@ -20,8 +20,7 @@ from icl.reporting.tables.catalogue import all_tables, csv_path
 from icl.reporting.tables.cells import results_frame
 from icl.reporting.tables.formats import Table, Tabular, frame_as_csv, latex, markdown
 from icl.reporting.text.findings import Findings, all_findings
-from icl.reporting.text.next_step import homes_of
-from icl.reporting.text.next_step import warnings_of as warnings_of
+from icl.reporting.text.next_step import homes_of, warnings_of
 from icl.reporting.unlisted import PAGE
 
 
@@ -77,6 +76,14 @@ def write_report(
     frames = results, summary, headlines
     stamps = None if faults or folder.warnings else folder.stamps
     return Report(*frames, labels, findings, warnings, figures, path, analysis, prompt, stamps)
+
+
+def main_tables(study: Study, options: ReportOptions) -> dict[str, pd.DataFrame]:
+    """The three tables of a `Report`, without writing anything."""
+    analysis = Analysis(study, options)
+    tables = all_tables(analysis)
+    frames = {"summary": tables["cells"].frame, "headlines": tables["headlines"].frame}
+    return {"results": results_frame(analysis.study), **frames}
 
 
 def _write_tables(tables: Mapping[str, Table], folder: ReportFolder) -> None:

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -33,24 +33,8 @@ if TYPE_CHECKING:
 
     from icl.reporting.build import Report
 
-
-@dataclass
-class Tables:
-    """A study's main tables, which are worked out only if they are asked for."""
-
-    _report: Callable[[], "Report"]
-
-    @property
-    def results(self) -> "DataFrame":
-        return self._report().results
-
-    @property
-    def summary(self) -> "DataFrame":
-        return self._report().summary
-
-    @property
-    def headlines(self) -> "DataFrame":
-        return self._report().headlines
+# Gives a study's main table by name. It is worked out only if it is asked for.
+Tables = Callable[[str], "DataFrame"]
 
 
 def finish(plans: Sequence[Plan], tally: Tally, tracker: Tracker) -> Tables | None:
@@ -66,7 +50,7 @@ def finish(plans: Sequence[Plan], tally: Tally, tracker: Tracker) -> Tables | No
     if is_usual and (last := last_report(folder, ending.state, options)):
         ending.log_to_wandb(tracker, last)
         last.show(folder, tally.tokens_computed)
-        return Tables(lambda: ending.report)
+        return ending.table
     _note_older_snapshots(plans, ending.contents.gaps, tally)
     ending.failures, report = describe_failures(tally), None
     if ending.contents.records:
@@ -76,7 +60,7 @@ def finish(plans: Sequence[Plan], tally: Tally, tracker: Tracker) -> Tables | No
     if report and (shown := _show(report, tally.tokens_computed)) and is_usual:
         shown.keep(folder, ending.state, options)
     terminal.show_failures(ending.failures)
-    return Tables(lambda: ending.report) if report else None
+    return partial(getattr, report) if report else None
 
 
 class _Ending:
@@ -108,6 +92,11 @@ class _Ending:
             from icl.reporting.build import write_report  # pandas is slow to import
 
         return write_report(self._study, self._folder, self._options, self.failures)
+
+    def table(self, name: str) -> "DataFrame":
+        from icl.reporting.build import main_tables
+
+        return main_tables(self._study, self._options)[name]
 
     def log_to_wandb(self, tracker: Tracker, report: "Report | LastReport | None") -> None:
         settings, jobs = self._settings, [job for p in self._plans for job in p.jobs.values()]

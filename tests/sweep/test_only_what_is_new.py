@@ -267,3 +267,25 @@ def test_wandb_is_left_unimported_only_where_it_would_find_no_key(tmp_path, plac
     code = "from icl.tracking import client; print(client.may_have_key(), client.has_key())"
     said = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=variables)
     assert said.decode().split() == [str(place != "nowhere")] * 2
+
+
+def test_a_word_list_that_is_edited_while_the_model_answers_is_noticed(tmp_path, monkeypatch):
+    words, answer = tmp_path / "words.txt", scripted.Scripted.complete
+    words.write_text("apple pear")
+
+    def editing(self, requests):
+        words.write_text("granite basalt")
+        return answer(self, requests)
+
+    monkeypatch.setattr(scripted.Scripted, "complete", editing)
+    cell = ["perturbation=random_english", f"perturbation.words={words}", "limit=2", "seeds=0"]
+    for fruit_is_shown in (True, False):
+        scripted.run(tmp_path, *cell)
+        assert ("apple" in ASKED[0] or "pear" in ASKED[0]) == fruit_is_shown
+
+
+def test_a_repeat_from_python_returns_the_table_and_leaves_the_report(tmp_path):
+    first = scripted.run(tmp_path, "study=s", "limit=4", *GRID)
+    written = (tmp_path / "study/report.html").stat().st_mtime_ns
+    assert scripted.run(tmp_path, "study=s", "limit=4", *GRID).equals(first)
+    assert (tmp_path / "study/report.html").stat().st_mtime_ns == written

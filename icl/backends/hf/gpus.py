@@ -14,7 +14,7 @@ _AMD_DEVICES = ("/dev/kfd", "/dev/dxg")  # the second under Windows' Linux
 
 
 def has_gpu() -> bool:
-    """Only torch knows whether it can use one. Its yes holds until the machine restarts."""
+    """Only torch knows whether it can use one. If it can, that is remembered until a restart."""
     if "torch" not in sys.modules and not _may_have_driver():
         return False
     visible = {name: value for name, value in os.environ.items() if "VISIBLE_DEVICES" in name}

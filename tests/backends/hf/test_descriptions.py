@@ -15,7 +15,7 @@ from transformers.pytorch_utils import Conv1D
 
 from icl.backends.hf import gpus
 from icl.backends.hf.loading import descriptions, folders
-from icl.backends.hf.loading.hub import locate
+from icl.backends.hf.loading.hub import Source, locate
 from icl.backends.hf.loading.tokenizer import CopiedTokenizer, OriginalTokenizer
 from tests.backends.hf.tiny import REQUESTS, backend_of, save, save_tiny, tiny_model, tiny_tokenizer
 from tests.scripted import environment, scores
@@ -154,3 +154,19 @@ def test_effort_is_under_way_from_a_prompts_first_step_until_its_answer(tmp_path
     for request, _ in backend.complete(REQUESTS):
         open_requests.remove(request)
         assert backend.effort_under_way().keys() == open_requests
+
+
+@pytest.mark.parametrize("is_offline", [True, False])
+def test_a_tokenizer_that_was_read_without_one_of_its_files_is_read_again(
+    tmp_path, assets, monkeypatch, is_offline
+):
+    source = Source("someone/model", "a" * 40)
+    snapshot = tmp_path / "hub/models--someone--model/snapshots" / source.revision
+    save(tiny_model(), snapshot, tiny_tokenizer(chat_template=TEMPLATE))
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(descriptions, "_is_offline", lambda: is_offline)  # else the network is down
+    (snapshot / "chat_template.jinja").rename(tmp_path / "aside")
+    assert descriptions.open_tokenizer(source, False).facts.template is None
+    (tmp_path / "aside").rename(snapshot / "chat_template.jinja")
+    assert descriptions.open_tokenizer(source, False).facts.template == TEMPLATE

@@ -26,6 +26,10 @@ from icl.backends.hf.sizes import Sizes, sizes_of
 from icl.hashing import fingerprint
 
 _MODEL, _TOKENIZER, _DEFINITION = "models", "tokenizers", "vocabularies"
+_OPTIONAL_FILES = (
+    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
+    "chat_template.jinja",
+)
 _DESCRIBING_CODE = (
     *("families.py", "lines.py", "sizes.py"),
     *("loading/descriptions.py", "loading/tokenizer.py"),
@@ -88,7 +92,11 @@ def open_tokenizer(source: Source, trust_remote_code: bool) -> Tokenizer:
             return load_original(source, False)
         if definition := recall(_DEFINITION, name):
             return CopiedTokenizer(definition, TokenizerFacts(**facts))
+    # Without the hub, transformers leaves out in silence what has not been downloaded.
+    is_whole = _is_offline() or source.has_all(_OPTIONAL_FILES)
     original = load_original(source, False)
+    if not is_whole:
+        return original
     definition = original.definition()
     name = definition and fingerprint(definition)  # a run's checkpoints then share one copy
     if definition:
@@ -98,7 +106,18 @@ def open_tokenizer(source: Source, trust_remote_code: bool) -> Tokenizer:
 
 
 def _key(source: Source) -> object:
-    return source, _readers()
+    """What is read offline holds only for the files that were at hand."""
+    from huggingface_hub import try_to_load_from_cache
+
+    names = _OPTIONAL_FILES if _is_offline() and not source.folder else ()
+    found = (try_to_load_from_cache(source.name, name, revision=source.revision) for name in names)
+    return source, _readers(), [isinstance(path, str) for path in found]
+
+
+def _is_offline() -> bool:
+    from huggingface_hub import constants
+
+    return constants.HF_HUB_OFFLINE
 
 
 @cache

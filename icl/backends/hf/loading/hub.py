@@ -1,7 +1,7 @@
 """Where a checkpoint's files are, in a folder or on the hub, and in which version."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -38,6 +38,20 @@ class Source(NamedTuple):
             return self.holds(folders.TOKENIZER)
         names = ("tokenizer_config.json", "tokenizer.json", "vocab.json", "tokenizer.model")
         return any(self.file(name) for name in (*names, "spiece.model", "tekken.json"))
+
+    def has_all(self, names: Iterable[str]) -> bool:
+        """Whether each of these files is at hand, or known not to exist."""
+        from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+        for name in () if self.folder else names:
+            if try_to_load_from_cache(self.name, name, revision=self.revision) is None:
+                try:
+                    hf_hub_download(self.name, name, revision=self.revision)
+                except errors.RemoteEntryNotFoundError:
+                    continue
+                except Exception:  # the hub's client passes on its HTTP library's errors
+                    return False
+        return True
 
     def answers_as(self, revision: object) -> bool:
         """Whether another revision differs only in files that cannot change an answer."""
