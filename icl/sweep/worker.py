@@ -199,6 +199,7 @@ class _Worker:
         self.answerer.on_fresh, self.answerer.while_loading = count, loading
         meter, started = Meter(), time.monotonic()
         for request, reply in self.answerer.answer(waiting, is_cut):
+            raise_if_interrupted()
             lots = waiting[request]
             # What several seeds share is billed to the first.
             tokens = getattr(reply, "tokens_computed", 0)

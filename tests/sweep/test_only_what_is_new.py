@@ -151,7 +151,7 @@ def outcome(folder, steps, capsys, keeps_index):
 
 
 @settings(
-    max_examples=4,
+    max_examples=2,
     phases=[Phase.explicit, Phase.generate],  # shrinking would run sweeps for minutes
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )

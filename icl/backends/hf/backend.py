@@ -162,7 +162,7 @@ class HuggingFaceBackend(SamplingBackend):
 
     def effort_under_way(self) -> Mapping[Request, float]:
         efforts = {}
-        for request, work in self._unanswered.items():
+        for request, work in self._unanswered[0].items():
             if computed := sum(each.computed for each in work):
                 written = len(work[0].answer)
                 efforts[request] = self.effort(0, max(computed - written, 0), written)
@@ -208,8 +208,8 @@ class HuggingFaceBackend(SamplingBackend):
         ends = model.end_tokens if eos is None else model.end_tokens | {eos}
         asked = self._work(list(dict.fromkeys(requests)), ends)
         self._require_fit(list(asked), model.vocabulary)
-        needs = self._unanswered
-        needs.clear()
+        needs: dict[Request, list[Continuation]] = {}
+        self._unanswered[:] = [needs]
         for each, request in asked.items():
             needs.setdefault(request, []).append(each)
         unfinished = {request: len(work) for request, work in needs.items()}
@@ -293,9 +293,9 @@ class HuggingFaceBackend(SamplingBackend):
         }
 
     @cached_property
-    def _unanswered(self) -> dict[Request, list[Continuation]]:
-        """Of the call of `complete` that is running."""
-        return {}
+    def _unanswered(self) -> list[dict[Request, list[Continuation]]]:
+        """Its one item is of the latest call of `complete`."""
+        return [{}]
 
     @cached_property
     def _checkpoint(self) -> Checkpoint:
