@@ -36,7 +36,7 @@ def main() -> None:
         seconds: dict[str, list[float]] = {name: [] for name in commands}
         for repeat in range(given.repeats):  # in turns, since a machine's speed drifts
             for number, (name, command) in enumerate(commands.items()):
-                new, status_wanted = f"{folder}/{repeat}-{number}", int("mistyped" in name)
+                new, status_wanted = f"{folder}/{repeat}-{number}", 2 * ("mistyped" in name)
                 seconds[name].append(measure_process(command(new), status_wanted).seconds)
     for name, own in seconds.items():
         ratio = median(own) / median(seconds["Bare load"])

@@ -41,8 +41,8 @@ def finish(plans: Sequence[Plan], tally: Tally, tracker: Tracker) -> Tables | No
     """None if the study has no record to report, or after Ctrl-C, when nobody wants to wait."""
     if tally.interrupted:
         terminal.show_failures(describe_failures(tally))
-        folder = shlex.quote(str(plans[-1].settings.output_dir))
-        terminal.note(f"Run the same command to go on. For a report so far: icl-report {folder}")
+        path = shlex.quote(str(plans[-1].settings.output_dir))
+        terminal.note(f"Run the same command to go on. For a report so far: icl-report {path}")
         return None
     settings, ending = plans[-1].settings, _Ending(plans)
     folder, options = settings.output_dir, settings.report

@@ -47,10 +47,11 @@ class Source(NamedTuple):
             if try_to_load_from_cache(self.name, name, revision=self.revision) is None:
                 try:
                     hf_hub_download(self.name, name, revision=self.revision)
-                except errors.RemoteEntryNotFoundError:
-                    continue
-                except Exception:  # the hub's client passes on its HTTP library's errors
-                    return False
+                except (errors.EntryNotFoundError, OSError) as error:
+                    # A mirror's plain 404 arrives as the cause of another error.
+                    responses = (getattr(e, "response", None) for e in (error, error.__cause__))
+                    if not any(each is not None and each.status_code == 404 for each in responses):
+                        return False
         return True
 
     def answers_as(self, revision: object) -> bool:
