@@ -21,6 +21,8 @@ def main() -> None:
     given = arguments.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         icl = [*LAUNCH, f"data_dir={given.data_dir}", "wandb.mode=offline"]
+        grid = [*icl, *GRID, "cache_dir=null"]
+        cell = [*icl, "dataset=nq", "k=4", "limit=100", "cache_dir=null"]
         sweep = [*icl, *GRID, f"output_dir={folder}/grid", f"cache_dir={folder}/cache", "-m"]
         measure_process(sweep)
         one = [*icl, "dataset=nq", "k=4", "limit=1", "seeds=[0]"]
@@ -28,7 +30,8 @@ def main() -> None:
         commands: dict[str, Callable[[str], list[str]]] = {
             "Bare load": lambda _: [sys.executable, "-c", BARE_LOAD],
             "A mistyped setting": lambda new: [*one, f"output_dir={new}", "report.measure=f2"],
-            "A dry run": lambda new: [*icl, *GRID, f"output_dir={new}", "dry_run=true", "-m"],
+            "A dry run of one cell": lambda new: [*cell, f"output_dir={new}", "dry_run=cost"],
+            "A dry run of 12 cells": lambda new: [*grid, f"output_dir={new}", "dry_run=cost", "-m"],
             "icl-study status": lambda _: status,
             "A repeat of 12 cells": lambda _: sweep,
             "One new question": lambda new: [*one, f"output_dir={new}", f"cache_dir={new}-cache"],
