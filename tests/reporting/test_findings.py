@@ -268,6 +268,7 @@ def test_prompts_beyond_the_pages_room_are_left_out(quiz, monkeypatch):
     planted.run("k=0,2", "limit=40", "seeds=0")
     assert set(linked()) == {True}
     monkeypatch.setattr(evidence, "MOST_BYTES", 1500)
+    monkeypatch.setattr("icl.storage.index.CODE", "that of another version")
     planted.run("k=0,2", "limit=40", "seeds=0")
     assert (linked()[0], linked()[-1]) == (True, False)
 
