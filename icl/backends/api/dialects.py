@@ -1,5 +1,6 @@
 """The forms in which a request goes to a server. Each starts as a body for OpenAI's API."""
 
+import json
 from collections.abc import Collection
 from typing import Any
 
@@ -8,6 +9,7 @@ from icl.backends.api.replies import Reply, read_as, read_ollama_reply
 
 Body = dict[str, Any]
 
+ALL_TOKENS = 1_000_000  # as a `top_k`, it is more than any vocabulary
 _OLLAMA_FIELDS = {"model", "messages", "prompt", "think", "format", "keep_alive"}
 # A router's error names no parameter, so they are given up in this order: the least missed first.
 _DISPENSABLE = (
@@ -55,6 +57,15 @@ class OllamaDialect(Dialect):
 
     def temperature(self, body: Body) -> object:
         return self.write(body)["options"].get("temperature")
+
+
+class TransformersDialect(Dialect):
+    """A temperature alone leaves it greedy, unless the checkpoint asks to sample."""
+
+    def write(self, body: Body) -> Body:
+        # With continuous batching, a top_k of 0 would keep one token.
+        sampling = {"generation_config": json.dumps({"do_sample": True, "top_k": ALL_TOKENS})}
+        return sampling | body if body.get("temperature") else body
 
 
 def routed(body: Body, provider: str | None) -> Body:

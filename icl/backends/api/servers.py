@@ -10,7 +10,7 @@ from typing import Self
 from pydantic import BaseModel, ValidationError
 
 from icl.backends.api.access import Access
-from icl.backends.api.dialects import Body, Dialect, OllamaDialect
+from icl.backends.api.dialects import ALL_TOKENS, Body, Dialect, OllamaDialect, TransformersDialect
 from icl.backends.api.faults import Fault, Sign
 from icl.backends.api.replies import Layout, read_or_empty
 
@@ -57,6 +57,7 @@ class _Card(BaseModel):
     root: str | None = None  # vLLM and SGLang
     meta: object = None  # llama.cpp
     supported_parameters: object = None  # OpenRouter
+    status: object = None  # transformers serve
     type: str | None = None  # this and the next two are LM Studio's
     state: str | None = None
     quantization: str | None = None
@@ -68,6 +69,10 @@ class _Listing(BaseModel):
 
 class _Properties(BaseModel, protected_namespaces=()):
     model_path: str = ""
+
+
+class _Health(BaseModel):
+    status: str = ""
 
 
 class _Tag(BaseModel):
@@ -88,8 +93,12 @@ class Look:
     get: Callable[[str], str]  # from a URL to its page, which is empty if the server has none
 
     @cached_property
+    def listing(self) -> _Listing:
+        return read_or_empty(_Listing, self.get(f"{self.access.url}/models"))
+
+    @property
     def cards(self) -> list[_Card]:
-        return read_or_empty(_Listing, self.get(f"{self.access.url}/models")).data
+        return self.listing.data
 
     @property
     def named(self) -> _Card | None:
@@ -145,6 +154,16 @@ class Server:
 def _lists_parameters(look: Look) -> bool:
     cards = [look.named] if look.named else look.cards
     return any(isinstance(card.supported_parameters, list) for card in cards)
+
+
+def _lists_downloads(look: Look) -> bool:
+    """transformers serve signs each card with its model's owner, and a new machine has none."""
+    if "data" in look.listing.model_fields_set and not look.cards:
+        return look.own_page(_Health, "/health").status == "ok"
+    return any(
+        isinstance(card.status, dict) and card.owned_by in ("local", card.id.rpartition("/")[0])
+        for card in look.cards
+    )
 
 
 def _vllm_model(look: Look) -> Served | None:
@@ -254,12 +273,21 @@ SERVERS = {
         find_served=_ollama_model,
         dialect=OllamaDialect(),
         neutral=_NO_PENALTY | {"repeat_penalty": 1, "typical_p": 1},
-        unfiltered=_NO_FILTER | {"top_k": 1_000_000},  # more than any vocabulary
+        unfiltered=_NO_FILTER | {"top_k": ALL_TOKENS},
         chat_limit="max_tokens",
         echoes=False,
         ends_at_context=True,
         refuses_other_names=True,
         penalised_old_answers=True,
+    ),
+    # It loads the model that is asked for, whatever it lists.
+    "transformers serve": Server(
+        find_mark=_lists_downloads,
+        dialect=TransformersDialect(),
+        neutral={"frequency_penalty": 0},  # it makes its repetition penalty from this one
+        unfiltered={"top_p": 1},
+        thinking_switch=_IN_THE_TEMPLATE,
+        echoes=False,
     ),
 }
 _UNKNOWN = Server(is_known=False, find_served=_only_model_if_other)
