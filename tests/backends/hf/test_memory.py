@@ -8,6 +8,7 @@ import torch
 
 from icl.backends.hf import devices
 from icl.backends.hf.decoding import tree
+from icl.backends.hf.decoding.continuation import Continuation
 from icl.backends.hf.decoding.tree import TreeDecoder
 from icl.backends.hf.loading import loader
 from icl.errors import ModelError, UserError
@@ -90,6 +91,24 @@ def test_running_out_of_memory_shrinks_the_steps_of_that_call_only(
     assert "Out of memory" in caplog.text
     computed(backend, "x " * 200)
     assert max(rows[6:]) == 100
+
+
+@pytest.mark.parametrize("decoder", ["tree", "plain"])
+def test_what_ends_in_the_step_that_runs_out_of_memory_is_not_lost(
+    model, name, monkeypatch, decoder
+):
+    backend, accept, errors = backend_of(name, decoder=decoder), Continuation.accept, [MemoryError]
+    backend.finish_loading()
+
+    def failing(self, *tokens):
+        accept(self, *tokens)
+        if self.finished and errors:
+            raise errors.pop()
+
+    monkeypatch.setattr(Continuation, "accept", failing)
+    backend._model().decoder._batch_size = 512  # so that there is a smaller step to try
+    assert answers(backend, REQUESTS[-2:]) == expected_answers(model, REQUESTS[-2:])
+    assert not errors
 
 
 @pytest.mark.parametrize(

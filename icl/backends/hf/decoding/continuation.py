@@ -55,6 +55,7 @@ class Continuation:
     def restart(self) -> None:
         self.answer.clear()
         self.logprobs.clear()
+        self.stopped = False
 
     def accept(self, choices: Sequence[int], draft: Sequence[int] = ()) -> None:
         """Take the model's choices for as long as the draft foresaw them.

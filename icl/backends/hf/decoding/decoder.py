@@ -30,12 +30,15 @@ class Decoder(ABC):
 
     def decode(self, work: Sequence[Continuation]) -> Iterator[Continuation]:
         """Yield each as it finishes. When memory runs out, this call goes on in smaller steps."""
-        batch_size = self._batch_size
-        while work := [each for each in work if not each.finished]:
-            for each in work:
+        # One that has finished in the step that fails is still owed.
+        batch_size, owed = self._batch_size, dict.fromkeys(work)
+        while owed:
+            for each in owed:
                 each.restart()
             try:
-                yield from self._decode(work, batch_size)
+                for each in self._decode(list(owed), batch_size):
+                    del owed[each]
+                    yield each
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
