@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from icl.backends.hf.kernels import library
+from icl.backends.hf.loading.kept import write_sealed
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or not shutil.which("cc"), reason="it needs Linux and a C compiler"
@@ -64,15 +65,15 @@ def test_nodes_that_share_a_home_keep_one_library_for_each_cpu(machine):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda kept, code: b"",
-        lambda kept, code: code[:5000],
-        lambda kept, code: code[:4200] + b"\xff" * 200 + code[4400:],
-        lambda kept, code: library._with_checksum(kept, b"whole, but no library"),
+        lambda kept, code: kept.write_bytes(b""),
+        lambda kept, code: kept.write_bytes(code[:5000]),
+        lambda kept, code: kept.write_bytes(code[:4200] + b"\xff" * 200 + code[4400:]),
+        lambda kept, code: write_sealed(kept, b"whole, but no library", 0o600),
     ],
 )
 def test_a_damaged_library_is_compiled_again_and_replaced(machine, damage):
     machine.answer()
-    machine.kept().write_bytes(damage(machine.kept(), machine.kept().read_bytes()))
+    damage(machine.kept(), machine.kept().read_bytes())
     assert (machine.answer(), machine.answer(), machine.compilations()) == (1, 1, 2)
 
 

@@ -1,10 +1,9 @@
 """Compile the C files for this machine's own CPU, and keep the library for later processes.
 
-A kept file is the library and then a checksum, since loading a damaged one can crash the process.
+A kept library has a checksum, since loading a damaged one can crash the process.
 """
 
 import ctypes
-import hashlib
 import os
 import subprocess
 import tempfile
@@ -14,11 +13,11 @@ from pathlib import Path
 
 from huggingface_hub import cached_assets_path
 
+from icl.backends.hf.loading.kept import unsealed, write_sealed
 from icl.hashing import fingerprint
 
 _SOURCES = Path(__file__).parent
 _FLAGS = ("-O2", "-ffp-contract=fast", "-fopenmp", "-shared", "-fPIC")
-_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def users_folder() -> Path | None:
@@ -65,25 +64,16 @@ def _read(kept: Path) -> bytes | None:
     with suppress(OSError):
         if _is_private(kept.parent.lstat()):
             with kept.open("rb") as file:
-                content = file.read() if _is_private(os.fstat(file.fileno())) else b""
-            code = content[:-_CHECKSUM_BYTES]
-            return code if content == _with_checksum(kept, code) else None
+                if _is_private(os.fstat(file.fileno())):
+                    return unsealed(kept, file.read())
     return None
 
 
 def _keep(kept: Path, code: bytes) -> None:
-    """Workers that compile at once each put a whole file in place."""
     with suppress(OSError):
         kept.parent.mkdir(mode=0o700, exist_ok=True)
         if _is_private(kept.parent.lstat()):
-            with tempfile.TemporaryDirectory(dir=kept.parent) as scratch:
-                (draft := Path(scratch, kept.name)).touch(mode=0o600)
-                draft.write_bytes(_with_checksum(kept, code))
-                draft.replace(kept)
-
-
-def _with_checksum(kept: Path, code: bytes) -> bytes:
-    return code + hashlib.sha256(kept.name.encode() + code).digest()
+            write_sealed(kept, code, mode=0o600)
 
 
 def _is_private(status: os.stat_result) -> bool:
