@@ -162,7 +162,7 @@ class HuggingFaceBackend(SamplingBackend):
 
     def effort_under_way(self) -> Mapping[Request, float]:
         efforts = {}
-        for request, work in self._unanswered[0].items():
+        for request, work in self._under_way.items():
             if computed := sum(each.computed for each in work):
                 written = len(work[0].answer)
                 efforts[request] = self.effort(0, max(computed - written, 0), written)
@@ -209,14 +209,18 @@ class HuggingFaceBackend(SamplingBackend):
         asked = self._work(list(dict.fromkeys(requests)), ends)
         self._require_fit(list(asked), model.vocabulary)
         needs: dict[Request, list[Continuation]] = {}
-        self._unanswered[:] = [needs]
         for each, request in asked.items():
             needs.setdefault(request, []).append(each)
         unfinished = {request: len(work) for request, work in needs.items()}
-        for each in model.decoder.decode(list(asked)):
-            unfinished[request := asked[each]] -= 1
-            if not unfinished[request]:
-                yield request, self._completion(request, needs.pop(request), ends)
+        self._under_way.update(needs)
+        try:
+            for each in model.decoder.decode(list(asked)):
+                unfinished[request := asked[each]] -= 1
+                if not unfinished[request]:
+                    self._under_way.pop(request, None)
+                    yield request, self._completion(request, needs[request], ends)
+        finally:
+            self._under_way.clear()
 
     def _work(
         self, requests: Sequence[Request], ends: frozenset[int]
@@ -293,9 +297,9 @@ class HuggingFaceBackend(SamplingBackend):
         }
 
     @cached_property
-    def _unanswered(self) -> list[dict[Request, list[Continuation]]]:
-        """Its one item is of the latest call of `complete`."""
-        return [{}]
+    def _under_way(self) -> dict[Request, list[Continuation]]:
+        """What `complete` has yet to answer. Only the forecast reads it."""
+        return {}
 
     @cached_property
     def _checkpoint(self) -> Checkpoint:

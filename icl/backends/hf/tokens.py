@@ -87,7 +87,8 @@ class Tokens:
         except (TemplateError, ValueError, TypeError) as error:
             raise ModelError(
                 f"The chat template of {self.facts.name} failed: {error} "
-                "Try prompt.system=null, or model.chat=false for a base model."
+                "Try prompt.system=null. A base model needs model.chat=false, or behind an API "
+                "model.api=completions."
             ) from error
 
 

@@ -41,17 +41,13 @@ class Source(NamedTuple):
 
     def has_all(self, names: Iterable[str]) -> bool:
         """Whether each of these files is at hand, or known not to exist."""
-        from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+        from huggingface_hub import errors
 
-        for name in () if self.folder else names:
-            if try_to_load_from_cache(self.name, name, revision=self.revision) is None:
-                try:
-                    hf_hub_download(self.name, name, revision=self.revision)
-                except (errors.EntryNotFoundError, OSError) as error:
-                    # A mirror's plain 404 arrives as the cause of another error.
-                    responses = (getattr(e, "response", None) for e in (error, error.__cause__))
-                    if not any(each is not None and each.status_code == 404 for each in responses):
-                        return False
+        try:
+            for name in () if self.folder else names:
+                _download(self.name, name, self.revision)
+        except (errors.EntryNotFoundError, OSError):
+            return False
         return True
 
     def answers_as(self, revision: object) -> bool:
@@ -105,7 +101,7 @@ def explained(name: str) -> Iterator[None]:
         raise ModelError(f"The model {name} has no such model.revision.") from error
     except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
         raise ModelError(
-            f"model.name={name} is neither a folder nor a model on the Hugging Face hub. "
+            f"{name} is neither a folder nor a model on the Hugging Face hub. "
             "Check its spelling; a private model needs: hf auth login"
         ) from error
     except errors.LocalEntryNotFoundError as error:
@@ -140,14 +136,28 @@ def _commit(name: str, revision: str | None) -> str:
 
 @cache
 def _hub_file(name: str, file: str, commit: str) -> Path | None:
-    from huggingface_hub import _CACHED_NO_EXIST, errors, hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import errors
 
     with explained(name), suppress(errors.EntryNotFoundError):
-        # A download would ask the hub again for a file that this commit is known to lack.
-        if try_to_load_from_cache(name, file, revision=commit) is _CACHED_NO_EXIST:
-            return None
-        return Path(hf_hub_download(name, file, revision=commit))
+        return _download(name, file, commit)
     return None
+
+
+def _download(name: str, file: str, commit: str) -> Path | None:
+    """None if the commit lacks the file. Raises if the hub does not say."""
+    from huggingface_hub import _CACHED_NO_EXIST, errors, hf_hub_download, try_to_load_from_cache
+
+    # A download would ask the hub again for a file that this commit is known to lack.
+    if try_to_load_from_cache(name, file, revision=commit) is _CACHED_NO_EXIST:
+        return None
+    try:
+        return Path(hf_hub_download(name, file, revision=commit))
+    except (errors.EntryNotFoundError, OSError) as error:
+        # A mirror's plain 404 arrives as the cause of another error.
+        responses = (getattr(each, "response", None) for each in (error, error.__cause__))
+        if any(each is not None and each.status_code == 404 for each in responses):
+            return None
+        raise
 
 
 @cache

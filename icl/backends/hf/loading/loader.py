@@ -119,8 +119,10 @@ def _load(options: LoadOptions) -> LoadedModel:
 
 def _may_use_tree(options: LoadOptions) -> bool:
     """As far as can be told before the weights are read."""
+    if not options.use_tree:
+        return False
     config = load_config(options.checkpoint.weights, options.trust_remote_code)
-    if not options.use_tree or tree_obstacle(config):
+    if tree_obstacle(config):
         return False
     family: Any = MODEL_FOR_CAUSAL_LM_MAPPING.get(type(config), None)
     return family is None or bool(family.is_backend_compatible())
