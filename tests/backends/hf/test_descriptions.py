@@ -1,6 +1,8 @@
 """What is kept of a checkpoint, so that planning needs neither transformers nor torch."""
 
+import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -22,12 +24,13 @@ from tests.scripted import environment, scores
 
 TEMPLATE = "{% for m in messages %}{{ m.role }}: {{ m.content }}{{ eos_token }}{% endfor %}Reply:"
 SHAPE = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
-# The command, and then whether it imported each of the two libraries.
+# Commands in turn, and after each whether the two libraries have been imported.
 WATCHED = """
-import atexit, sys
+import json, sys
 from icl.cli import main, study
-atexit.register(lambda: print("Imported", *(n in sys.modules for n in ("torch", "transformers"))))
-sys.exit(study.main() if sys.argv[1] == "status" else main.main())
+for sys.argv[1:] in json.loads(sys.argv[1]):
+    assert not (study.main() if sys.argv[1] == "status" else main.main())
+    print("Imported:", *(name for name in ("torch", "transformers") if name in sys.modules))
 """
 
 
@@ -44,18 +47,19 @@ def test_only_a_prompt_that_the_cache_lacks_imports_torch(tmp_path):
     model.config.max_position_embeddings = 2048
     name = save(model, tmp_path / "model", tiny_tokenizer(chat_template=TEMPLATE))
 
-    def imported(*arguments, study="a"):
-        usual = ["model=hf", f"model.name={name}", "model.device=cpu", "model.max_new_tokens=3"]
-        usual += ["limit=2", "k=1", "wandb.mode=disabled", "report.figures=false", f"study={study}"]
-        command = [sys.executable, "-c", WATCHED, *arguments, *usual * (arguments[0] != "status")]
-        done = subprocess.run(command, cwd=tmp_path, env=environment(), capture_output=True)
-        assert done.returncode == 0, done.stderr.decode()
-        return [word == b"True" for word in done.stdout.split()[-2:]]
+    usual = ["model=hf", f"model.name={name}", "model.device=cpu", "model.max_new_tokens=3"]
+    usual += ["limit=2", "k=1", "seeds=0", "wandb.mode=disabled", "report.figures=false"]
 
-    assert imported("dry_run=cost") == [False, False]
-    assert imported("dry_run=cost", "model.chat=true") == [False, True]
-    assert imported("seeds=0") == [True, True]
-    assert imported("seeds=0", study="b") == imported("status", "outputs/a") == [False, False]
+    def imported(*commands):
+        process = [sys.executable, "-c", WATCHED, json.dumps(commands)]
+        done = subprocess.run(process, cwd=tmp_path, env=environment(), capture_output=True)
+        assert done.returncode == 0, done.stderr.decode()
+        return re.findall("Imported: ?(.*)", done.stdout.decode())
+
+    dry, real = [*usual, "dry_run=cost"], [*usual, "study=a"]
+    expected = ["", "transformers", "torch transformers"]
+    assert imported(dry, [*dry, "model.chat=true"], real) == expected
+    assert imported([*usual, "study=b"], ["status", "outputs/a"]) == ["", ""]
     assert scores(tmp_path / "outputs/a") == scores(tmp_path / "outputs/b")
 
 
