@@ -6,7 +6,7 @@ later stays out until it is listed here.
 
 import json
 import re
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -66,8 +66,8 @@ def how_much(about: Provenance, texts: bool) -> Shown:
     if "dataset" in worded or not _has_public_source(about):
         return Shown.SCORES
     # The user's own code can put anything into a prompt.
-    groups = ("task", "perturbation") if about.k else ("task",)
-    classes = {about.config[group].get("_target_") for group in groups if group in about.config}
+    groups = ("task", "prompt", "perturbation") if about.k else ("task", "prompt")
+    classes = {name for group in groups for name in _targets(about.config.get(group, {}))}
     return Shown.QUESTIONS if worded or classes - shipped_texts() else Shown.ALL
 
 
@@ -170,6 +170,16 @@ def _without_secret_parts(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_without_secret_parts(item) for item in value]
     return _URL_WITH_SECRETS.sub(r"\1\2", value) if isinstance(value, str) else value
+
+
+def _targets(node: Values) -> Iterator[str]:
+    """The code that an option names, with that of a composed perturbation's parts."""
+    if "_target_" in node:
+        yield node["_target_"]
+    parts = node.get("parts")
+    for part in parts if isinstance(parts, list) else ():
+        if isinstance(part, Mapping):  # an earlier release stored a part's name
+            yield from _targets(part)
 
 
 def _stand_in(value: Any) -> str:

@@ -1,8 +1,10 @@
 """What a study found, read from its report's files, so that a sweep and an upload send the same."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,6 +13,7 @@ from icl.errors import UserError
 from icl.hashing import fingerprint
 from icl.reporting.folder import own_files
 from icl.reporting.text.quantities import BASELINES
+from icl.tasks.agreement import AGREEMENT
 from icl.tracking.privacy import TEXT_COLUMNS, Values
 
 if TYPE_CHECKING:
@@ -19,6 +22,9 @@ if TYPE_CHECKING:
 _NAME_COLUMNS = ("study", "model", "dataset", "perturbation", "cell_id", "variant", "reference")
 _EXPORTED = ("prompt.*", "messages.json", "demonstrations.jsonl", "result.json")
 _RESULT = "export/result.json"
+_MAIN_TABLES = ("summary.csv", "results.csv", "tables/headlines.csv")  # read even if edited
+_SEARCH_TABLES = ("tables/parts.csv", "tables/candidates.csv")
+_BESIDE_THE_USERS = re.compile(r"\.icl\d*(?=\.\w+$)")  # as in summary.icl.csv
 
 
 @dataclass(frozen=True)
@@ -30,17 +36,16 @@ class ReportFiles:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        own = [folder / name for name in own_files(folder)]
-        tables = [folder / name for name in ("summary.csv", "results.csv", "tables/headlines.csv")]
-        tables += [folder / "tables/parts.csv", folder / "tables/candidates.csv"]
-        tables += [path for path in own if path.suffix == ".csv"]
-        exported = (path for name in _EXPORTED for path in sorted(folder.glob(f"export/{name}")))
-        return cls(
-            {path.stem: _read_table(path) for path in dict.fromkeys(tables) if path.exists()},
-            [path for path in own if path.suffix == ".png"],
-            _read_result(folder / _RESULT),
-            [path for path in exported if path.is_file() and not path.is_symlink()],
-        )
+        """The user's own files may lie among them, and must not be sent."""
+        files = {name: folder / name for name in _MAIN_TABLES if (folder / name).exists()}
+        files |= {_BESIDE_THE_USERS.sub("", name): folder / name for name in own_files(folder)}
+        tables = {Path(n).stem: _read_table(p) for n, p in files.items() if p.suffix == ".csv"}
+        figures = [path for path in files.values() if path.suffix == ".png"]
+        if files.keys().isdisjoint(_SEARCH_TABLES):  # an export outlives its search's result
+            return cls(tables, figures)
+        exported = [p for x in _EXPORTED for n, p in files.items() if fnmatchcase(n, f"export/{x}")]
+        result = json.loads(files[_RESULT].read_bytes()) if _RESULT in files else {}
+        return cls(tables, figures, result, exported)
 
     def fingerprint(self) -> str:
         tables = {name: table.to_csv() for name, table in self.tables.items()}
@@ -70,6 +75,7 @@ class ReportFiles:
             for baseline in BASELINES
             for part in ("", "_low", "_high", "_verdict")
         ]
+        names += [AGREEMENT.name] if study.has_agreement else []
         return {
             cell: {name: row[name] for name in names if row.get(name) is not None}
             for cell_id, cells in group_by(study.cells, lambda cell: cell.about.cell_id).items()
@@ -92,10 +98,3 @@ def _read_table(path: Path) -> "DataFrame":
         return pd.DataFrame()
     except ValueError as error:
         raise UserError(f"{path} is damaged ({error}). Rebuild it with icl-report.") from error
-
-
-def _read_result(path: Path) -> Values:
-    try:
-        return dict(json.loads(path.read_bytes())) if path.exists() else {}
-    except (ValueError, TypeError) as error:
-        raise UserError(f"{path} is damaged ({error}). `icl-study resume` writes it.") from error

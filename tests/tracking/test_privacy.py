@@ -12,7 +12,7 @@ from icl.cells.building import build
 from icl.cli.configuring.composing import Composer, compose, hydra_session
 from icl.cli.wandb import main
 from icl.tracking.options import WandbOptions
-from icl.tracking.privacy import has_own_text
+from icl.tracking.privacy import Shown, has_own_text, how_much
 from tests.scripted import launch, run
 from tests.tracking.offline import read_runs
 from tests.tracking.studies import SAMPLE, log_records, log_tables, make_record
@@ -20,6 +20,7 @@ from tests.tracking.studies import SAMPLE, log_records, log_tables, make_record
 pytestmark = pytest.mark.slow
 
 OFFLINE = "wandb.mode=offline"
+MIX = "icl.prompting.perturbations.composed.mix"
 PRESET = {"_target_": "icl.data.hub.HubOrFolder", "name": "rajpurkar/squad", "data_dir": None}
 
 
@@ -202,3 +203,17 @@ def test_notes_that_may_name_a_label_stay_out_and_verdicts_go(tmp_path):
     (logged,) = read_runs(tmp_path)[0].table("headlines")
     assert logged["note"] == "see report.html" and logged["verdict"] == "hurts"
     assert row.items() <= logged.items()
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"prompt": {"_target_": "mine.Format"}},
+        {"perturbation": {"_target_": MIX, "parts": [{"name": "gold", "_target_": "mine.gold"}]}},
+    ],
+)
+def test_own_code_that_words_a_prompt_keeps_prompts_out(tmp_path, config):
+    about = make_record(tmp_path).about
+    shipped = {"prompt": {"name": "default"}, "perturbation": {"_target_": MIX, "parts": []}}
+    for own, shown in ((shipped, Shown.ALL), (config, Shown.QUESTIONS)):
+        assert how_much(about.model_copy(update={"config": about.config | own}), False) is shown
