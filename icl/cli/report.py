@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from icl.analysis.options import ReportOptions
@@ -21,6 +22,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         stderr.print(f"Error: {error}. To write the report elsewhere, use --out.")
         return 1
+    except KeyboardInterrupt:
+        return 130
     return 0
 
 
@@ -29,8 +32,8 @@ def _run(arguments: argparse.Namespace) -> None:
     ReportOptions(**given)  # a wrong margin is refused before the records are read
     stderr.print("Reading the records ...")
     from icl.analysis.analysis import Analysis
-    from icl.analysis.loading import recorded_options
     from icl.cells.reading import open_study
+    from icl.cli.recorded import own_options
     from icl.reporting import terminal
     from icl.reporting.build import write_report
     from icl.reporting.tables.formats import markdown
@@ -40,13 +43,12 @@ def _run(arguments: argparse.Namespace) -> None:
     study, notes = open_study(arguments.folders)
     for note in notes:
         stderr.print(note)
-    recorded = recorded_options(study)
-    margins = {name: recorded[name] for name in _MARGINS if name in recorded} | given
-    options = ReportOptions(
-        **margins,
-        measure=arguments.measure or recorded.get("measure"),
-        reference=arguments.reference or recorded.get("reference"),
-        one_sided=recorded.get("one_sided", False),
+    recorded = own_options(study)
+    options = replace(
+        recorded,
+        **given,
+        measure=arguments.measure or recorded.measure,
+        reference=arguments.reference or recorded.reference,
         details=arguments.details,
         figures=not arguments.no_figures,
     )

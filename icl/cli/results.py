@@ -7,9 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from icl.analysis.analysis import Analysis
-from icl.analysis.loading import fitted_options, recorded_options
-from icl.analysis.options import ReportOptions
 from icl.cells.reading import open_study
+from icl.cli.recorded import own_options
 from icl.errors import did_you_mean, require
 from icl.reporting.console import stderr
 from icl.reporting.searches.files import candidates_frame, parts_frame
@@ -96,5 +95,4 @@ def load(folder: str | Path) -> Results:
         stderr.print(note)
     for warning in warnings_of(study, path):
         stderr.print(f"Warning: {warning}")
-    options = fitted_options(ReportOptions(**recorded_options(study)), study)
-    return Results(Analysis(study, options))
+    return Results(Analysis(study, own_options(study)))

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from icl.analysis.analysis import Analysis
 from icl.analysis.cells import Study
-from icl.analysis.loading import read_contents, recorded_options
-from icl.analysis.options import ReportOptions
+from icl.analysis.loading import read_contents
 from icl.cells.reading import open_study
 from icl.cli.configuring.overrides import key_of, parse
 from icl.cli.configuring.stored_grids import StoredGrids
+from icl.cli.recorded import own_options
 from icl.cli.studies.running import run_grids
 from icl.errors import require
 from icl.reporting.console import stdout
@@ -66,7 +66,7 @@ def _differences(old: Study, new: Study) -> Iterator[str]:
 
 def _verdicts(study: Study) -> dict[object, tuple[str, str]]:
     """Each headline's verdict and its line, by the cells that it is about."""
-    analysis = Analysis(study, ReportOptions(**recorded_options(study)))
+    analysis = Analysis(study, own_options(study))
     found: dict[object, tuple[str, str]] = {
         (each.measure.name, each.baseline, *(cell.about.cell_id for cell in each.cells)): (
             verdict_of(each) or "no verdict",

@@ -6,8 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from icl.analysis.cells import group_by
-from icl.analysis.loading import recorded_options
-from icl.analysis.options import ReportOptions
 from icl.cells.building import build, metrics_of, settings_of
 from icl.cells.job import metric_fingerprint
 from icl.cells.judging.records import drop_other_verdicts
@@ -17,6 +15,7 @@ from icl.cells.rescoring import Rescorer, say_mended
 from icl.cells.settings import JobSettings, require_metric_names
 from icl.cli.configuring.overrides import key_of
 from icl.cli.configuring.stored_grids import StoredGrids
+from icl.cli.recorded import own_options
 from icl.cli.studies.running import say_what_will_run
 from icl.credentials import revealed
 from icl.errors import UserError, require
@@ -73,12 +72,13 @@ def rescore(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path])
     tally = Tally()
     failures = _judge(folder, datasets, judging, tally) if judging else []
     study, _ = open_study([folder])
-    show_report(
-        write_report(study, folder, ReportOptions(**recorded_options(study))), tally.tokens_computed
-    )
+    report = write_report(study, folder, own_options(study))
+    show_report(report, tally.tokens_computed)
     latest, tracker = grids[-1][1], Tracker(folder)
     options = build("wandb", completed(latest.specs[0].config["wandb"], {}))
-    tracker.log_study(study, latest.study, PassageFinder(folder), options, of_cells={})
+    tracker.log_study(
+        report.analysis.study, latest.study, PassageFinder(folder), options, of_cells={}
+    )
     if hint := tracker.upload_hint(options):
         terminal.note(hint)
     terminal.show_failures(failures)
