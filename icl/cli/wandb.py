@@ -8,12 +8,14 @@ from pathlib import Path
 
 from rich.progress import track
 
+from icl.analysis.agreement.scores import with_agreement
 from icl.analysis.cells import Study
-from icl.analysis.loading import fitted_options, read_contents, recorded_options
+from icl.analysis.loading import read_contents
 from icl.cells.building import build
 from icl.cells.passages import PassageFinder
 from icl.cells.reading import check_records
-from icl.errors import UserError, require
+from icl.cli.recorded import own_options
+from icl.errors import UserError, explain, require
 from icl.reporting.console import printable
 from icl.storage.holdings import find_records
 from icl.storage.records import Record
@@ -40,8 +42,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         args.action(folder, records, options)
         if args.action is upload:
             destination.keep(folder, [node])
-    except UserError as error:
-        print(printable(f"error: {error}"), file=sys.stderr)
+    except (UserError, OSError) as error:
+        print(printable(f"error: {explain(error)}"), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
@@ -95,7 +97,8 @@ def workspace(folder: Path, records: Sequence[Record], options: WandbOptions) ->
 def _study(folder: Path, records: Sequence[Record]) -> Study:
     """As `icl-report` sees it. Unlike a report, it may have no record that still counts."""
     checks = check_records(records, everything=False)
-    return read_contents([folder], checks.changes, checks.mended).study()
+    study = read_contents([folder], checks.changes, checks.mended).study()
+    return with_agreement(study, own_options(study)) if study.cells else study
 
 
 def _current_report(folder: Path, study: Study) -> ReportFiles:
@@ -106,7 +109,7 @@ def _current_report(folder: Path, study: Study) -> ReportFiles:
     if not (study.cells and study.grids and report.is_behind(study)):
         return report
     print("The report is older than the records, so it is written again.")
-    write_report(study, folder, fitted_options(build("report", recorded_options(study)), study))
+    write_report(study, folder, own_options(study))
     return ReportFiles.read(folder)
 
 

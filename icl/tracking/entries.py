@@ -15,6 +15,7 @@ from icl.analysis.cells import Study, group_by
 from icl.hashing import fingerprint
 from icl.storage.records import RECEIPT, Record
 from icl.storage.schema import Provenance
+from icl.tasks.agreement import AGREEMENT
 from icl.tracking import client
 from icl.tracking.content import (
     SUPERSEDED,
@@ -164,8 +165,11 @@ def study_entries(
     findings, entries = report.findings(study), {}
     for cell in study.cells:
         own, why = list(cell.records.values()), PILOT if cell.is_pilot else None
+        seeds = {record.folder / RECEIPT: record.totals.further for record in own}
         for entry in cell_entries(own, output_dir, passages):
-            found = {} if why else findings.get(cell, {})
+            found = {} if why else dict(findings.get(cell, {}))
+            if AGREEMENT.name in found and entry.receipt_path in seeds:  # and not the cell's mean
+                found[AGREEMENT.name] = seeds[entry.receipt_path].get(AGREEMENT.name)
             entries[entry.receipt_path] = replace(entry, findings=found, superseded=why)
     counted = {record.folder for cell in study.cells for record in cell.records.values()}
     others = [record for record in records if record.folder not in counted]
@@ -218,7 +222,9 @@ def summary_entry(
 
 def _fingerprint(record: Record) -> str:
     identity = [record.about.model_identity, record.about.prompts_fingerprint]
-    totals = {k: v for k, v in record.totals.as_stored().items() if k not in _LATER_TOTALS}
+    # Agreement depends on another cell, so it is one of the findings, unless it is a user's metric.
+    left_out = {*_LATER_TOTALS, AGREEMENT.name}.difference(record.totals.measures)
+    totals = {k: v for k, v in record.totals.as_stored().items() if k not in left_out}
     return fingerprint(identity, totals)
 
 

@@ -190,3 +190,19 @@ def test_a_runs_name_shows_what_is_swept_and_no_own_text(server, tmp_path):
     names = {each.fields["displayName"] for each in server.shown("cell")}
     assert len(names) == 4 and sum(" prompt=short " in name for name in names) == 2
     assert not any("ush" in name for name in names)
+
+
+def test_agreement_is_a_finding_of_a_cells_one_run_whichever_command_logs(server, tmp_path):
+    def logged():
+        names = "agreement", "agreement_vs_no_demos"
+        return {(each.config["k"], *map(each.summary.get, names)) for each in cell_runs(server)}
+
+    believed = {(0, 0, None), (1, 100, 100), (1, 100, None)}  # the last is the second asking
+    run(tmp_path, "k=0,1", *SMALL, "report.measure=agreement", ONLINE)
+    assert (logged(), server.shown("superseded")) == (believed, [])
+    assert icl_study.main(["rescore", "study"]) == 0
+    assert (logged(), server.shown("superseded")) == (believed, [])
+    (tmp_path / "study/results.csv").unlink()  # so the upload writes the report again
+    upload(tmp_path)
+    assert (logged(), server.shown("superseded")) == (believed, [])
+    assert (tmp_path / "study/tables/main.md").read_text().startswith("Mean agreement by")
