@@ -310,3 +310,26 @@ def test_any_life_of_a_study_ends_as_a_clean_run_and_loses_nothing(
     for grid in dict.fromkeys(asked):
         run(root / "clean", *data, *grid)
     assert tables(home / "study") == tables(root / "clean/study")
+
+
+def test_a_leading_measure_that_no_cell_has_yet_stops_no_report(tmp_path):
+    run(tmp_path, *write_doors(tmp_path, 2), "k=0", "seeds=0")
+    (path,) = tmp_path.glob("study/manifest/*.json")
+    grid = json.loads(path.read_text())
+    grid["report"]["measure"] = "judged"  # as after Ctrl-C, before the judge's turn
+    path.write_text(json.dumps(grid))
+    assert report.main([str(tmp_path / "study"), "--no-figures"]) == 0
+    assert icl_study("rerun", tmp_path / "study", f"output_dir={tmp_path / 'new'}") == 0
+    assert icl_study("rescore", tmp_path / "study") == 0
+
+
+def test_resuming_with_a_further_asking_keeps_the_grid_that_it_was_put_on(tmp_path):
+    run_until_killed(tmp_path, 3, *write_doors(tmp_path, 2), "k=1,2", "seeds=0")
+    assert icl_study("resume", tmp_path / "study", "asking=1") == 0
+    assert icl_study("status", tmp_path / "study") == 1  # the first asking at k=2 is still due
+
+
+def test_a_typed_null_makes_a_resumed_study_forget_its_destination(tmp_path):
+    run(tmp_path, *write_doors(tmp_path, 2), "k=0", "wandb.project=paper", "wandb.entity=lab")
+    assert icl_study("resume", tmp_path / "study", "wandb.entity=null") == 0
+    assert json.loads((tmp_path / "study/wandb.json").read_text()) == {"project": "paper"}

@@ -276,6 +276,9 @@ def _plain_values(spec: CellSpec, overrides: Sequence[str], added: set[str]) -> 
                 OmegaConf.create([parse(text).value()]), resolve=True
             )
             values[key] = int(value[0]) if key == "k" else hidden(value[0], key)
+    for key in (f"wandb.{name}" for name in destination.KEPT):
+        if values.get(key, "") is None:  # as in `to_spec`, a typed null makes the study forget
+            values[key] = ""
     if "data_dir" in values and spec.has("dataset.data_dir"):
         values["dataset.data_dir"] = values["data_dir"]
     return values

@@ -9,7 +9,7 @@ from icl.cli.studies.running import run_grids
 from icl.storage.spec import GROUPS
 
 # An override of these asks for further cells, so the grid that it was put on still stands.
-_AXES = {*GROUPS, "k", "seeds", "limit", "questions_per_seed", "settle"}
+_AXES = {*GROUPS, "k", "seeds", "limit", "questions_per_seed", "asking", "settle", "trim", "pick"}
 
 
 def resume(folder: Path, overrides: Sequence[str], config_dirs: Sequence[Path]) -> int:
