@@ -26,9 +26,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--label-column", metavar="NAME", help=f"default: {', '.join(_USUAL_LABEL_COLUMNS)}")
     try:
         _run(parser.parse_intermixed_args(argv))
-    except UserError as error:
+    except (UserError, OSError) as error:
         stderr.print(f"Error: {explain(error)}")
         return 1
+    except KeyboardInterrupt:
+        return 130
     return 0
 
 

@@ -36,13 +36,13 @@ def run(
 
     tables = ("summary", "results", "headlines")
     require(table in tables, f"table must be one of {', '.join(tables)}.")
+    overrides = tuple(as_typed(overrides))
     require(
         not any(text.startswith("hydra/launcher") for text in overrides),
         "icl.run works in this process. For another launcher, use the command line.",
     )
     require(Path(config_dir or ".").is_dir(), f"config_dir={config_dir} is not a folder.")
     terminal.show_warnings(afresh=True)
-    overrides = tuple(as_typed(overrides))
     folders = [] if config_dir is None else [Path(config_dir)]
     with heeding_ctrl_c(), hydra_session(folders), importing_from([*folders, Path.cwd()]):
         base = compose_base(overrides)
