@@ -128,6 +128,11 @@ def _is_key(name: str, text: str) -> bool:
     )
 
 
+def _is_key_of_digits(value: object, path: str) -> bool:
+    """Hydra and YAML read such a key as a number."""
+    return type(value) is int and bool(_SURELY_A_KEY.search(path))
+
+
 def _keys_of_environment() -> Iterator[str]:
     for name in os.environ:
         text = os.environ.get(name, "").strip()
@@ -143,6 +148,8 @@ def _texts(value: Any, path: str) -> Iterator[tuple[str, str]]:
         return
     if isinstance(value, str):
         yield path, value
+    elif _is_key_of_digits(value, path):
+        yield path, str(value)
     elif isinstance(value, Mapping):
         for name, part in value.items():
             yield from _texts(part, f"{path}.{name}".lstrip("."))
@@ -157,6 +164,8 @@ def _replaced(value: Any, new: Mapping[str, str], path: str) -> Any:
     if isinstance(value, str):
         for old in sorted(new, key=lambda old: -len(old)):  # one key may hold another
             value = value.replace(old, new[old])
+    elif _is_key_of_digits(value, path):
+        return new.get(str(value), value)
     elif isinstance(value, Mapping):
         return {k: _replaced(v, new, f"{path}.{k}".lstrip(".")) for k, v in value.items()}
     elif isinstance(value, list | tuple):

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from icl import UserError
+from icl.cli.configuring.overrides import without_keys
 from icl.credentials import hidden, hidden_in, revealed
 
 KEY = "q7Zr41mXw09bLk3D"
@@ -49,6 +50,15 @@ def test_a_key_is_hidden_at_any_depth_and_found_again(model):
 )
 def test_what_only_sounds_like_a_key_stays(config):
     assert hidden(config) == config
+
+
+def test_a_key_of_digits_is_hidden_though_it_was_read_as_a_number():
+    headers = {"api-key": 123456789012, "X-Budget": 987654321098}
+    stored = hidden(headers, "model.extra.extra_headers")
+    assert "123456789012" not in repr(stored)
+    assert revealed(stored) == {"api-key": "123456789012", "X-Budget": 987654321098}
+    (typed,) = without_keys(["+model.extra.extra_headers.api-key=123456789012"])
+    assert typed == f"+model.extra.extra_headers.api-key={stored['api-key']}"
 
 
 def test_a_key_from_the_environment_is_hidden_under_any_name(monkeypatch):
