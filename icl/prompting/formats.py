@@ -72,12 +72,11 @@ class PromptFormat:
     ) -> Request:
         """`target` is an answer whose log-probability is wanted."""
         template = self._template(query.context)
-        lead = template[: template.index(_ANSWER)]
         prompt = self._before_query(map(self._demonstration, shown), chat) + self._ask(query)
         stop = _stop_strings(template, self.separator)
+        target = None if target is None else self.target(query, chat, target)
         if not chat:
-            space = lead[len(lead.rstrip(" ")) :]
-            return Request(prompt, stop, target=None if target is None else space + target)
+            return Request(prompt, stop, target=target)
 
         messages = [Message("user", prompt)]
         if self.turns:
@@ -87,8 +86,13 @@ class PromptFormat:
         if self.system:
             messages.insert(0, Message("system", self.system))
         readable = "\n".join(f"[{role}]\n{content}" for role, content in messages)
-        label = re.split(r"[\n}]", lead)[-1].strip()
+        label = re.split(r"[\n}]", template.partition(_ANSWER)[0])[-1].strip()
         return Request(readable, stop, tuple(messages), label, target)
+
+    def target(self, query: Example, chat: bool, answer: str) -> str:
+        """An answer as it follows the prompt, with the spaces that the prompt has lost."""
+        lead = self._template(query.context).partition(_ANSWER)[0]
+        return answer if chat else lead[len(lead.rstrip(" ")) :] + answer
 
     def channel_requests(
         self, shown: Sequence[Demonstration], query: Example, answers: Sequence[str]

@@ -42,9 +42,10 @@ class FormattedPage:
         words = [self._word(answer) for answer in answers]
         if self.options is OptionStyle.IN_THE_BLANK and isinstance(self.format, PromptFormat):
             return _with_endings(self.format.filled_requests(self.shown, query, words), "\n")
-        asked = self.to_write(query, target="")  # its target is the space before an answer, if any
+        asked = self.to_write(query)
+        targets = (self.format.target(query, self.chat, word) for word in words)
         return _with_endings(
-            [replace(asked, target=f"{asked.target}{word}", generate=False) for word in words],
+            [replace(asked, target=target, generate=False) for target in targets],
             self.format.end_of_answer(query, self.chat),
         )
 

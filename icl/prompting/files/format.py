@@ -67,8 +67,7 @@ class FileFormat:
         self, shown: Sequence[Demonstration], query: Example, chat: bool, target: str | None = None
     ) -> Request:
         """`target` is an answer whose log-probability is wanted."""
-        if target is not None:
-            target = ("" if chat else self._joint) + self._answer(target)
+        target = None if target is None else self.target(query, chat, target)
         examples = self.examples(shown)
         messages = self.with_turns(shown)
         for place in set(range(len(messages))) - example_turns(messages):
@@ -77,6 +76,10 @@ class FileFormat:
         if not chat:
             return Request(messages[0].content, target=target)
         return Request(as_dialogue(messages), ("\n",), tuple(messages), self._label, target)
+
+    def target(self, query: Example, chat: bool, answer: str) -> str:
+        """An answer as it follows the prompt, written as a demonstration's is."""
+        return ("" if chat else self._joint) + self._answer(answer)
 
     def channel_requests(
         self, shown: Sequence[Demonstration], query: Example, answers: Sequence[str]

@@ -1,19 +1,32 @@
 """A user's own prompt, from its file to what the model gets."""
 
 import json
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from icl.data.local import Files
 from icl.errors import UserError
 from icl.prompting.files.prompt_file import PromptFile
+from icl.types import Shape
 from tests.planted import icl_study
-from tests.prompting.files.tickets import MESSAGES, TRIAGE, jobs, prompts, setup, tickets
+from tests.prompting.files.tickets import (
+    MESSAGES,
+    QUEUES,
+    TRIAGE,
+    jobs,
+    prompts,
+    setup,
+    tickets,
+    write_csv,
+)
 from tests.replying import ASKED, replies
 from tests.scripted import run
 from tests.server import Server
+from tests.tasks.asking import builder_of
 
 AWKWARD = 'Cost: ${plan} $5 \\n \\\\ {"queue": "x"} {nope} {{"{{"}}x}} %s\r\n\n{{subject}}|{body}\n'
 
@@ -63,6 +76,22 @@ def test_in_a_text_they_stand_at_the_mark_and_look_like_the_query(tmp_path):
 
 def file_of(text, **settings):
     return PromptFile(name="p", path="p.md", text=text, **settings)
+
+
+def builder_for(folder, file, **changes):
+    write_csv(folder / "tickets.csv", tickets(200))
+    source = Files(
+        eval=str(folder / "tickets.csv"), answer_column="queue", variables=("subject", "body")
+    )
+    builder = builder_of("task=choice", "k=0", dataset=source.load(Shape.CHOICE))
+    return replace(builder, format=file, **changes)
+
+
+@pytest.mark.parametrize(("chat", "space"), [(False, " "), (True, "")])
+def test_a_choice_is_scored_as_a_demonstration_writes_it(tmp_path, chat, space):
+    builder = builder_for(tmp_path, file_of(TRIAGE, answer="<q>{{answer}}</q>"), chat=chat)
+    (prompt,) = builder.build(builder.dataset.questions[:1], seed=0)
+    assert [each.target for each in prompt.requests] == [f"{space}<q>{q}</q>" for q in QUEUES]
 
 
 def test_parts_are_paragraphs_and_items_and_a_heading_goes_with_its_last():
