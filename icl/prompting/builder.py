@@ -30,7 +30,7 @@ _LACKS = {
     Need.SHORT_ANSWERS: "is not run for short answers",
     Need.CHOICES: "is not run with task=choice",
     Need.LABELS: "is not run with task=choice and labels that all rows share",
-    Need.RATIONALES: "is not run with task=reasoning and rationales",
+    Need.RATIONALES: "is not run with task=reasoning and rationales that are shown",
 }
 _MERGED_TOKENS = 4  # the most that a demonstration is taken to lose where it joins its neighbours
 

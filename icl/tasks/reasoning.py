@@ -44,7 +44,7 @@ class Reasoning(Task):
         )
 
     def check(self, dataset: Dataset) -> None:
-        if dataset.pool and Need.RATIONALES not in self.offers(dataset):
+        if dataset.pool and not self.json_field and Need.RATIONALES not in self.offers(dataset):
             log.warning(
                 "%s has no rationales, so its demonstrations show the final answer alone. "
                 "If it has some, name them with dataset.rationale_column.",
@@ -52,10 +52,12 @@ class Reasoning(Task):
             )
 
     def offers(self, dataset: Dataset) -> set[Need]:
-        has_rationales = any(example.rationale for example in dataset.pool)
+        has_rationales = not self.json_field and any(each.rationale for each in dataset.pool)
         return super().offers(dataset) | ({Need.RATIONALES} if has_rationales else set())
 
     def shown_answer(self, demo: Demonstration) -> str:
+        if self.json_field:  # all that the field holds is taken for the final answer
+            return demo.answer
         conclusion = self.conclusion.replace("{answer}", demo.answer)
         return f"{demo.rationale}\n{conclusion}" if demo.rationale else conclusion
 

@@ -1,5 +1,5 @@
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 import pytest
@@ -11,9 +11,11 @@ from icl.errors import UserError
 from icl.tasks.replies.json_field import field_of, json_in
 from icl.tasks.short_answer import ShortAnswer
 from icl.tasks.task import Question
+from tests.options import perturbation_of
 from tests.prompting.files.tickets import MESSAGES, jobs, prompts, setup, tickets
 from tests.replying import ASKED, replies
 from tests.scripted import run
+from tests.tasks.asking import builder_of
 
 
 @pytest.mark.parametrize(
@@ -78,6 +80,16 @@ def test_drawn_examples_reply_in_json_too(tmp_path, field):
     (job,) = jobs(tmp_path, *grid, f"task.field={field}")
     _, asked, answered, _ = prompts(job)[0].request.messages
     assert asked.content.endswith(f"We need {field_of(json_in(answered.content, True), field)}.")
+
+
+def test_a_reply_like_a_worked_example_is_right():
+    builder = builder_of("dataset=sample_reasoning", "task.field=result")
+    example, task = builder.dataset.pool[0], builder.task
+    (shown,) = builder.page([builder.demonstration(example)]).shown
+    reply = Completion(json.dumps({"result": shown.answer}))
+    answer = task.answer(Question(example, builder.dataset, [Request("?")]), [reply])
+    assert answer.prediction == example.answers[0]
+    assert replace(builder, perturbation=perturbation_of("no_rationale"), k=1).why_not_applicable()
 
 
 def test_a_built_in_prompt_gains_no_options(tmp_path):
