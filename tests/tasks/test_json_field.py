@@ -30,6 +30,7 @@ from tests.tasks.asking import builder_of
         ('{"a": {"b": [0, {"c": 1.50}]}}', "a.b.1.c", "1.50"),
         ('{"a.b": "flat", "a": {"b": "deep"}}', "a.b", "flat"),
         ('{"ok": true}', "ok", "true"),
+        ('{"a": {"n": 1.50, "s": "2"}}', "a", '{"n": 1.50, "s": "2"}'),
         ('{"tags": ["a", "b"]}', "tags", "a, b"),
         ('{"queue": null}', "queue", ""),
         ('{"team": "x"}', "queue", None),

@@ -8,10 +8,12 @@ import json
 import re
 from typing import Any
 
+from icl.data.rows.values import Number, as_json
 from icl.tasks.replies.extraction import without_reasoning
 
 _FENCE = re.compile(r"```(?:json[5c]?)?\s*(?=[{\[])", re.IGNORECASE)
-_AS_WRITTEN = json.JSONDecoder(parse_float=str, parse_int=str, strict=False)  # 1.50 stays 1.50
+# 1.50 stays 1.50.
+_AS_WRITTEN = json.JSONDecoder(parse_float=Number, parse_int=Number, strict=False)
 
 
 def json_in(text: str, is_chat: bool) -> Any:
@@ -49,4 +51,4 @@ def _as_text(value: Any) -> str:
         return ", ".join(value)
     if value is None or isinstance(value, str):
         return (value or "").strip()
-    return json.dumps(value, ensure_ascii=False)
+    return as_json(value)
