@@ -201,7 +201,13 @@ class PromptBuilder:
         probe = Example("", "Why?", (), "So." if self.dataset.open_book else None)
         pages = [self.page([], words), *(self.page([demo], words) for demo in demos)]
         alone, *rest = self.window.needed(page.to_measure(probe) for page in pages)
-        return [length - alone for length in rest]
+        costs = [length - alone for length in rest]
+        if len(demos) < 2 or isinstance(self._format, PromptFormat):
+            return costs
+        # A file has the gap after the first already. Each further one brings its own.
+        (twice,) = self.window.needed([self.page([demos[0]] * 2, words).to_measure(probe)])
+        gap = twice - alone - 2 * costs[0]
+        return [costs[0], *(cost + gap for cost in costs[1:])]
 
     def _without_twins(self, places: Places, query: Example, seed: int) -> Places:
         twins = self._twins.of(query) if places else None

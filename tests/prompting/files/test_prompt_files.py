@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from icl.data.local import Files
 from icl.errors import UserError
 from icl.prompting.files.prompt_file import PromptFile
+from icl.prompting.window import Window
 from icl.types import Shape
 from tests.planted import icl_study
 from tests.prompting.files.tickets import (
@@ -92,6 +93,19 @@ def test_a_choice_is_scored_as_a_demonstration_writes_it(tmp_path, chat, space):
     builder = builder_for(tmp_path, file_of(TRIAGE, answer="<q>{{answer}}</q>"), chat=chat)
     (prompt,) = builder.build(builder.dataset.questions[:1], seed=0)
     assert [each.target for each in prompt.requests] == [f"{space}<q>{q}</q>" for q in QUEUES]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_the_gaps_between_demonstrations_count_against_the_window(tmp_path, end):
+    def measure(requests):
+        return [len(request.prompt) for request in requests]
+
+    whole = builder_for(tmp_path, file_of(TRIAGE.replace("\n", end)), k=20)
+    queries = whole.dataset.questions[:1]
+    (size,) = measure([whole.build(queries, seed=0)[0].request])
+    for room, count in ((size, 20), (size - 1, 19)):
+        (prompt,) = replace(whole, window=Window(room, measure)).build(queries, seed=0)
+        assert len(prompt.head.shown) == count
 
 
 def test_parts_are_paragraphs_and_items_and_a_heading_goes_with_its_last():
