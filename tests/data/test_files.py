@@ -47,6 +47,21 @@ def test_files_are_read_as_people_save_them(tmp_path, content):
 
 
 @pytest.mark.parametrize(
+    "content",
+    [
+        'text\nHi\n"Yes, no"\n',
+        "text\nHi\nYes, no\n",
+        ',text\n0,Hi\n1,"Yes, no"\n',
+        'text,\nHi,\n"Yes, no",\n',
+        "text;;\nHi;;\nYes, no;;\n",
+    ],
+)
+def test_a_lone_column_is_read_without_the_unnamed_ones_beside_it(tmp_path, content):
+    rows = read(tmp_path / "log.csv", content, variables=("text",), needs_answers=False)
+    assert [row.values["text"] for row in rows] == ["Hi", "Yes, no"]
+
+
+@pytest.mark.parametrize(
     "text",
     ["007", "NA", "1.10", "TRUE", "nan", "Paris, France", "[1, 2]", "[sic]", '{"a": 1}', '("A")'],
 )

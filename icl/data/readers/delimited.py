@@ -75,7 +75,13 @@ def _find_header(top: list[str], name: str, options: ReadOptions) -> tuple[int, 
             return 0, separator, ["question", "answers"]
     rows = [cells for *_, cells in candidates]
     if (place := header_among(rows, options)) is not None:
-        return candidates[place]
+        number, _, cells = candidates[place]
+        if len(cells) > 1:
+            return candidates[place]
+        # Names ignore punctuation, so the ",text" that pandas writes passes for one column too.
+        readings = (each for each in candidates if each[0] == number)
+        named = (each for each in readings if has_input(each[2], options))
+        return max(named, key=lambda each: len(each[2]))
     first = [_first_row(top, separator) for separator in _SEPARATORS]
     raise no_header(name, [first[0] if len(first[0]) > 1 else max(first, key=len), *rows], options)
 
