@@ -19,7 +19,7 @@ from icl.types import Message
 log = logging.getLogger(__name__)
 
 ROLES = ("system", "developer", "user", "assistant")
-_ROLE_LINE = re.compile(rf"(?:\A|\r?\n)\[({'|'.join(ROLES)})\]\r?\n")
+_ROLE_LINE = re.compile(rf"(?:\A\s*|\r\n?|\n)\[({'|'.join(ROLES)})\][ \t]*(?:\r\n?|\n)")
 _LAST_BREAK = re.compile(r"(?:\r\n?|\n)\Z")
 _SHAPE = 'a list such as [{"role": "user", "content": "..."}], alone or under "messages"'
 
@@ -46,7 +46,7 @@ def form_of(text: str, name: str) -> Form:
 
 
 def is_dialogue(text: str) -> bool:
-    return text.startswith("[") and _ROLE_LINE.match(text) is not None
+    return _ROLE_LINE.match(text) is not None
 
 
 def as_dialogue(messages: Sequence[Message]) -> str:

@@ -108,6 +108,20 @@ def test_the_gaps_between_demonstrations_count_against_the_window(tmp_path, end)
         assert len(prompt.head.shown) == count
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[system]\nBe brief.\n[user]\n{{x}}\n",
+        "[system]\r\nBe brief.\r\n[user]\r\n{{x}}\r\n",
+        "[system]\rBe brief.\r[user]\r{{x}}\r",
+        "[system] \nBe brief.\n[user]\t\n{{x}}",
+        "\n[system]\nBe brief.\n[user]\n{{x}}",
+    ],
+)
+def test_messages_may_stand_under_their_roles(text):
+    assert file_of(text).written == (("system", "Be brief."), ("user", "{{x}}"))
+
+
 def test_parts_are_paragraphs_and_items_and_a_heading_goes_with_its_last():
     assert [(part.text[:9], part.has_variable) for part in file_of(TRIAGE).parts] == [
         ("You route", False),
