@@ -1,5 +1,6 @@
 """The forms of a prompt file: one text, or messages as JSON, as YAML or under their roles."""
 
+import io
 import json
 import logging
 import re
@@ -80,11 +81,18 @@ def written_like(messages: Sequence[Message], text: str, name: str) -> str:
         body = messages[0].content if form is Form.TEXT else as_dialogue(messages)
         return body + (last_break[0] if last_break else "\n" * bool(_LAST_BREAK.search(body)))
     listed = [message._asdict() for message in messages]
-    whole = json.loads(text, strict=False) if form is Form.JSON else yaml.load(text, _AnyTag)
-    whole = whole | {"messages": listed} if isinstance(whole, dict) else listed
     if form is Form.JSON:
+        is_wrapped = isinstance(_json(text, name), dict)
+        whole = json.loads(text, strict=False) | {"messages": listed} if is_wrapped else listed
         return json.dumps(whole, ensure_ascii=False, indent=2) + "\n"
-    return str(yaml.dump(whole, Dumper=_Blocks, allow_unicode=True, sort_keys=False, width=10**6))
+    # As nodes, so that what stands beside the messages is never made into objects.
+    root = yaml.compose(text, yaml.SafeLoader)
+    new = _Blocks(io.StringIO(), sort_keys=False).represent_data(listed)
+    if isinstance(root, yaml.MappingNode):
+        root.value = [(key, new if key.value == "messages" else old) for key, old in root.value]
+    else:
+        root = new
+    return str(yaml.serialize(root, Dumper=_Blocks, allow_unicode=True, width=10**6))
 
 
 def _json(text: str, name: str) -> Any:
@@ -151,10 +159,6 @@ def _message(value: Any, name: str) -> Message:
     return Message(role, str(content))
 
 
-class _AnyTag(yaml.SafeLoader):  # type: ignore[misc]
-    """Reads what stands beside the messages, and makes no object of a tag."""
-
-
 class _Blocks(yaml.SafeDumper):  # type: ignore[misc]
     """Writes a text of several lines as those lines."""
 
@@ -165,5 +169,4 @@ def _as_block(dumper: yaml.SafeDumper, text: str) -> yaml.Node:
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
-_AnyTag.add_multi_constructor("", lambda _loader, _tag, _node: None)
 _Blocks.add_representer(str, _as_block)

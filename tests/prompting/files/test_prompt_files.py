@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from icl.data.local import Files
 from icl.errors import UserError
+from icl.prompting.export import export
 from icl.prompting.files.prompt_file import PromptFile
 from icl.prompting.window import Window
 from icl.types import Shape
@@ -120,6 +121,26 @@ def test_the_gaps_between_demonstrations_count_against_the_window(tmp_path, end)
 )
 def test_messages_may_stand_under_their_roles(text):
     assert file_of(text).written == (("system", "Be brief."), ("user", "{{x}}"))
+
+
+TURNS = [{"role": "system", "content": "Cut.\n\nno\n\nÄ"}, {"role": "user", "content": "{{body}}"}]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "kept"),
+    [
+        ("prompt.json", "\n".join(map(json.dumps, TURNS)), "Ä"),
+        ("prompt.json", json.dumps({"top_p": 0.5, "messages": TURNS}), '"top_p": 0.5'),
+        ("prompt.yaml", json.dumps(TURNS), "content: |-\n    no\n\n    Ä\n"),
+        ("prompt.yaml", f"a: {{{{b}}}}\nc: !env D\nmessages: {json.dumps(TURNS)}", "c: !env"),
+    ],
+)
+def test_any_file_that_is_read_can_be_exported(tmp_path, name, text, kept):
+    file = PromptFile(name="p", path=name, text=text, without=(1,))
+    exported = export(builder_for(tmp_path, file, chat=True))[name]
+    again = PromptFile(name="p", path=name, text=exported)
+    assert again.written == (("system", "no\n\nÄ"), ("user", "{{body}}"))
+    assert kept in exported
 
 
 def test_parts_are_paragraphs_and_items_and_a_heading_goes_with_its_last():
