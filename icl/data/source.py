@@ -102,7 +102,7 @@ class Source(ReadOptions, ABC):
                 os.path.isfile(path),
                 f"dataset.exclude names no file: {path}. For ids, write dataset.exclude=[ID,ID].",
             )
-            ids = decode(read_bytes(path), str(path)).splitlines()
+            ids = decode(read_bytes(path), str(path), fix="Save it as UTF-8.").splitlines()
         return tuple(sorted({str(each).strip() for each in ids} - {""}))
 
 

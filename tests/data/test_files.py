@@ -292,6 +292,10 @@ def test_a_name_that_is_too_little_to_detect_by_is_refused_and_not_garbled(tmp_p
         (f'{ROW}\n\n{{"question": "Q", "answer": []}}\n', "line 3: the answer is blank"),
         (f'[\n{ROW},\n{{"question": "Q",\n"answer": NaN}}]', "line 3: the answer is blank"),
         (f'{ROW}\n{{"question": "Q" "answer": "a"}}\n', "line 2, column 18 is not valid JSON"),
+        (
+            f"{ROW}\n// more\n{ROW}",
+            "line 2, column 1 is not valid JSON: Expecting value at '// more'",
+        ),
         ('{"question": "\\ud83d", "answer": "a"}', "lone surrogate"),
         ('{"question": "Q", "answer": "a", "answer": "b"}', "the key 'answer' twice"),
         ('{"question": "Q", "answer": {"first": "a"}}', "dataset.answer_column"),

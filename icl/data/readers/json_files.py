@@ -68,9 +68,11 @@ def json_values(text: str, name: str) -> Iterator[tuple[str, Any]]:
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
+            there = text[error.pos : error.pos + 20].partition("\n")[0]
             raise UserError(
                 f"{name}, line {error.lineno}, column {error.colno} is not valid JSON: "
-                f"{error.msg.removesuffix(' at')}. Look there and at the end of the line before."
+                f"{error.msg.removesuffix(' at')}{f' at {there!r}' if there else ''}. "
+                "Look there and at the end of the line before."
             ) from None
         except RecursionError:
             raise _too_deep(where) from None
