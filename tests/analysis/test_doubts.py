@@ -121,3 +121,14 @@ def test_refusals_withhold_a_verdict_between_two_models(tmp_path, report):
     found = {(b.perturbation, b.baseline): b.headline for b in between if b.measure.name == "em"}
     assert found["gold", None].verdict == "equivalent"
     assert found["permute", None].is_withheld and found["permute", "gold"].is_withheld
+
+
+def test_answers_where_the_reference_was_refused_withhold_a_verdict_on_agreement(tmp_path, report):
+    def answer(index, line):
+        line |= {"prediction": "a"} if line["changed"] or index % 2 else LOST
+
+    for name in ("gold", "permute"):
+        write_cell(tmp_path, name, edit=answer)
+    found = headline(report(measure="agreement", margin=10), "permute", measure="agreement")
+    assert found.verdict == "inconclusive"
+    assert found.note.startswith("withheld") and "−50.0 to +0.0" in found.note

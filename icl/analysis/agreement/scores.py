@@ -124,14 +124,16 @@ class _Scorer:
     def _counterparts(
         self, cell: CellResult, rows: Sequence[Prediction], seed: int
     ) -> list[Prediction | Control | None]:
-        """What each line is compared with; None where that was not asked, or not answered."""
+        """What each line is compared with; None where that was not asked."""
         reference = self._reference
         if cell is reference:
             if self._again is None:
                 return list(rows)
             repeated = (self._again.find(row.id, seed, any_seed=not cell.k) for row in rows)
+            # A second asking that was lost says nothing of the model's noise.
+            known = (x if x and x.prediction is not None else None for x in repeated)
             return [
-                row if row.prediction is None else x for row, x in zip(rows, repeated, strict=True)
+                row if row.prediction is None else x for row, x in zip(rows, known, strict=True)
             ]
         has_controls = cell.label.panel == reference.label.panel and cell.k == reference.k
         any_seed = not (cell.k and reference.k)
@@ -142,7 +144,7 @@ class _Scorer:
 
 
 class _Lines:
-    """A cell's answered lines."""
+    """A cell's lines, by question and seed."""
 
     def __init__(self, cell: CellResult) -> None:
         self._cell = cell
@@ -150,13 +152,13 @@ class _Lines:
     def find(self, question: str, seed: int, any_seed: bool) -> Prediction | None:
         """`any_seed`: one of the two cells draws nothing, so another seed's line will do."""
         by_seed = self._by_question.get(question, {})
-        return by_seed.get(seed) or (next(iter(by_seed.values()), None) if any_seed else None)
+        rows = filter(None, [by_seed.get(seed), *(by_seed.values() if any_seed else ())])
+        return min(rows, key=lambda row: row.prediction is None, default=None)
 
     @cached_property
     def _by_question(self) -> dict[str, dict[int, Prediction]]:
         found: dict[str, dict[int, Prediction]] = {}
         for seed, record in self._cell.records.items():
             for row in record.predictions():
-                if row.prediction is not None:
-                    found.setdefault(row.id, {})[seed] = row
+                found.setdefault(row.id, {})[seed] = row
         return found
