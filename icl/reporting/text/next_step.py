@@ -107,9 +107,14 @@ def _lifted_caps(pursued: Sequence[Comparison], study: Study) -> Iterator[str]:
     stops = {cell.stopped for each in pursued for cell in each.cells}
     if Stop.MAX_SEEDS in stops:
         yield f"max_seeds={LOOKS[-1]}"
+    configs = [spec.config for grid in study.grids for spec in grid.specs]
+    configs += [cell.about.config for cell in study.cells]
+    needs = [need for each in pursued for need in each.headline.noted(WouldSettle)]
     if Stop.MAX_COST in stops:
-        configs = [spec.config for grid in study.grids for spec in grid.specs]
-        configs += [cell.about.config for cell in study.cells]
         cap = max(config.get("max_cost") or 0 for config in configs)
-        money = sum(need.money or 0 for c in pursued for need in c.headline.noted(WouldSettle))
+        money = sum(need.money or 0 for need in needs)
         yield f"max_cost={cap + (HEADROOM * money or cap):.3g}"
+    if Stop.MAX_REQUESTS in stops:
+        cap = max(config.get("max_requests") or 0 for config in configs)
+        # Twice the cap covers the next look.
+        yield f"max_requests={cap + max(sum(need.answers for need in needs), cap)}"

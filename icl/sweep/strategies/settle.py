@@ -1,5 +1,6 @@
 """Settling: look at the verdicts after each round, and add seeds where they are still open."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from icl.analysis.agreement.scores import with_agreement
 from icl.analysis.analysis import Analysis
 from icl.analysis.cells import CellResult
 from icl.analysis.comparisons import GROUPS, Comparison, Kind
-from icl.analysis.labels import without
+from icl.analysis.labels import CellSettings, without
 from icl.cells.job import Assignment, Job
 from icl.cells.settings import JobSettings
 from icl.errors import did_you_mean, require
@@ -49,10 +50,16 @@ class Settle(Strategy):
         ]
         golds = [job.as_gold() for job in jobs if job.settings.k]
         jobs += [*golds, *(job.at_k(0) for job in golds)]
-        # A headline is the mean over k, so it cannot be settled on some of them.
-        series = {without(job.cell.settings, "k"): job for job in jobs}
-        earlier = {(without(about.settings, "k"), about.k) for about in recorded}
-        jobs += [series[key].at_k(k) for key, k in sorted(earlier) if key in series]
+        # A headline is the mean over k, so it cannot be settled on some of them. A pilot's k is
+        # among them, until a larger run takes its place.
+        series = {_series(job.cell.settings): job for job in jobs}
+        earlier = {(*_series(about.settings), about.k) for about in recorded}
+        jobs += [
+            job.at_k(k)
+            for key, limit, k in sorted(earlier)
+            for (own, most), job in series.items()
+            if own == key and limit <= most
+        ]
         return with_second_askings(jobs, recorded)
 
     def next_round(self, so_far: SoFar) -> Round:
@@ -160,6 +167,11 @@ class _Look:
 
     def _on_disk(self, cell_id: str) -> int:
         return next(seed for seed in count() if (cell_id, seed) not in self.so_far.finished)
+
+
+def _series(settings: CellSettings) -> tuple[str, float]:
+    """A key that is equal for one cell at any k and limit, and its limit."""
+    return without(settings, "k", "limit"), settings.get("limit") or math.inf
 
 
 def _has_variants(jobs: Sequence[Job]) -> bool:
