@@ -132,11 +132,12 @@ class Picking:
         found.look = self.look_at((found.winner, len(questions)))
         prompts = [found.winner, self.baseline]
         own, baseline = yield from self.budget.ask(prompts, questions, "to confirm the winner")
-        differences, looks = self.yardstick.worst_case(own, baseline), 2 ** (found.look - 1)
-        found.gain = self.yardstick.estimate(differences, questions, looks, self.baseline == DRAWS)
-        if math.isfinite(score := mean_of(baseline) + found.gain.mean):
-            found.scores = score, mean_of(baseline)  # lost answers count as they do in the gain
         found.unknown = int((np.isnan(own) != np.isnan(baseline)).sum())
+        own, baseline = self.yardstick.filled(own, baseline)
+        looks, is_drawn = 2 ** (found.look - 1), self.baseline == DRAWS
+        found.gain = self.yardstick.estimate(own - baseline, questions, looks, is_drawn)
+        if found.gain.answers:
+            found.scores = mean_of(own), mean_of(baseline)
 
     def _can_afford(self, prompts: Sequence[Hashable], questions: Questions) -> bool:
         return self.budget.cost(prompts, questions) <= self.budget.left - self._reserve

@@ -5,7 +5,7 @@ The guarantee rests on `_confirm` alone. All before it only decides how much the
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -49,7 +49,7 @@ class Test(NamedTuple):
     questions: int
     unknown: int  # answers that only one of the two prompts gave
     passed: bool
-    questions_needed: float  # for another look to pass it
+    questions_needed: float  # for another look to pass it; infinite if none would ask so many
 
 
 @dataclass
@@ -115,11 +115,10 @@ class Trimming:
                 break
             purpose = f"without each of {len(parts)} parts" if parts[1:] else "without one part"
             baseline, *without = yield from self._ask(cuts, questions, purpose)
-            differences = {part: baseline - own for part, own in zip(parts, without, strict=True)}
             if not estimates:
-                self._enough = self._enough_for(list(differences.values()), questions)
-            for part, own in differences.items():
-                estimates[part] = self.yardstick.estimate(own, questions, len(looks))
+                self._enough = self._enough_for([baseline - own for own in without], questions)
+            for part, own in zip(parts, without, strict=True):
+                estimates[part] = self._effect(baseline, own, questions, len(looks))
                 asked[part] = questions
             family = [Branch(part, [part]) for part in estimates]
             decisions = decide(family, estimates, self.yardstick.margin)
@@ -128,6 +127,16 @@ class Trimming:
                 for part in asked
             }
             parts = [part for part in parts if self._is_in_doubt(self._found.effects[part])]
+
+    def _effect(self, full: Floats, without: Floats, questions: Questions, looks: int) -> Estimate:
+        """Where only one prompt answered, a verdict has to hold whatever the other would say."""
+        yardstick = self.yardstick
+        found = yardstick.estimate(full - without, questions, looks)
+        if (np.isnan(full) == np.isnan(without)).all():
+            return found
+        lowest = yardstick.estimate(yardstick.worst_case(full, without), questions, looks)
+        highest = yardstick.estimate(-yardstick.worst_case(without, full), questions, looks)
+        return replace(found, extremes=(lowest, highest))
 
     def _is_in_doubt(self, effect: Effect) -> bool:
         """A part that seems to do less is tried with the others, in a whole cut."""
@@ -208,7 +217,8 @@ class Trimming:
     def _confirm(self, cuts: list[Cut]) -> Steps[None]:
         """The mildest first, each once, and none after a failure. That needs no correction."""
         affordable = self.budget.left / (len(cuts) + len(self._baseline))
-        questions = self.confirmation.first(min(2 * self._enough, affordable))
+        most = 2 * self._enough
+        questions = self.confirmation.first(min(most, affordable))
         self._found.look = look = self.look_at((*(tuple(sorted(c)) for c in cuts), len(questions)))
         for cut in cuts:
             if self.budget.cost([*self._baseline, cut], questions) > self.budget.left:
@@ -223,6 +233,7 @@ class Trimming:
             needed = self.yardstick.questions_needed(
                 differences, questions, alpha_of(look + 1), mean
             )
+            needed = needed if needed <= most else math.inf
             self._found.tests.append(Test(cut, mean, low, high, answered, unknown, passed, needed))
             if not passed:
                 return

@@ -20,12 +20,20 @@ class Yardstick:
     # Variance from the choice of questions that the scores cannot show.
     unseen: Callable[[Questions], float] = lambda questions: 0.0
 
-    def worst_case(self, scores: Floats, baseline: Floats) -> Floats:
-        """The differences, where an answer that only one prompt gave counts against the new one."""
+    def filled(self, scores: Floats, baseline: Floats) -> tuple[Floats, Floats]:
+        """Both, where an answer that only one prompt gave counts against the new one."""
         known = np.concatenate([scores, baseline, [0.0]])
         ends = (0.0, self.unit) if self.is_bounded else (np.nanmin(known), np.nanmax(known))
-        filled = np.nan_to_num(scores, nan=ends[0]) - np.nan_to_num(baseline, nan=ends[1])
-        return np.where(np.isnan(scores) & np.isnan(baseline), np.nan, filled)
+        is_lost, is_baseline_lost = np.isnan(scores), np.isnan(baseline)
+        return (
+            np.where(is_lost & ~is_baseline_lost, ends[0], scores),
+            np.where(is_baseline_lost & ~is_lost, ends[1], baseline),
+        )
+
+    def worst_case(self, scores: Floats, baseline: Floats) -> Floats:
+        """The differences, at the least that the lost answers allow."""
+        own, other = self.filled(scores, baseline)
+        return own - other
 
     def estimate(
         self, differences: Floats, questions: Questions, looks: int = 1, is_drawn: bool = False

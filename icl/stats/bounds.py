@@ -20,8 +20,10 @@ def lower_bound(points: Floats, clusters: Ints, worst: float, alpha: float) -> f
     places = np.unique(clusters, return_inverse=True)[1]
     sums, sizes = np.bincount(places, points), np.bincount(places)
     unseen = (sizes**2).sum() / sizes.sum()  # the size of a typical question's cluster
-    # Equal clusters share one weight, which saves most of the draws.
-    kinds, counts = np.unique(np.column_stack([sums.round(), sizes]), axis=0, return_counts=True)
+    # Nearly equal clusters share one weight and their mean, which saves most of the draws.
+    alike = np.unique(np.column_stack([sums.round(), sizes]), axis=0, return_inverse=True)[1]
+    counts = np.bincount(alike.ravel())
+    kinds = np.column_stack([np.bincount(alike.ravel(), each) / counts for each in (sums, sizes)])
     rng = np.random.default_rng(0)
     total, weight = np.zeros(_DRAWS), np.zeros(_DRAWS)
     for (own, size), count in zip([(worst * unseen, unseen), *kinds], [1, *counts], strict=True):

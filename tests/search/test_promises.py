@@ -7,10 +7,11 @@ import pytest
 from scipy.stats import beta
 
 from benchmarks import search_simulation as worlds
-from icl.search.trimming import alpha_of
+from icl.search.steps import Budget
+from icl.search.trimming import Trimming, alpha_of
 from icl.search.yardstick import Yardstick
 from icl.stats.bounds import lower_bound
-from icl.types import Outcome
+from icl.types import Outcome, QuestionSet
 
 
 @pytest.mark.parametrize(("losses", "size"), [(0, 100), (3, 400), (40, 200)])
@@ -54,3 +55,18 @@ def test_questions_on_one_passage_count_as_one_towards_those_needed():
         for size in (1, 4)
     )
     assert list(needed) == pytest.approx([107, 429], abs=1)
+
+
+def test_small_losses_are_not_rounded_away():
+    assert lower_bound(np.full(4000, -0.4), np.arange(4000), -100, 0.04) < -0.4
+
+
+def test_no_more_questions_are_asked_for_than_another_look_would_use():
+    def scores_of(prompt, of):
+        is_lost = bool(prompt) and of is QuestionSet.CONFIRMATION
+        return 100.0 * (np.arange(9000) % 50 >= is_lost)
+
+    search, aside = (worlds.questions(QuestionSet[x], 9000) for x in ("SEARCH", "CONFIRMATION"))
+    steps = Trimming({1: 10}, search, aside, Yardstick(3), Budget()).steps()
+    (test,) = worlds.run(steps, scores_of).tests
+    assert (test.questions, test.passed, test.questions_needed) == (800, False, np.inf)

@@ -130,7 +130,7 @@ def _failure(result: SearchResult) -> str:
         f"aside, which does not rule out a loss of {margin}."
     )
     if result.more_questions is None:
-        return f"{text} More questions are unlikely to confirm it."
+        return f"{text} More questions alone are unlikely to confirm it; a wider report.margin may."
     if not result.more_questions:
         return f"{text} The file has enough questions to decide it, with a higher max_requests."
     return f"{text} About {roughly(result.more_questions)} more questions would decide it."
@@ -157,7 +157,9 @@ def _picked(result: SearchResult) -> Iterator[str]:
             f"Its {measure.label} is {own} against {other}: {difference_in_words(result, result)} "
             f"(95%, on {count(result.questions or 0, 'question')} that the search never saw)."
         )
-    if not is_confirmed and result.high is not None and result.high < result.margin:
+    is_slight = result.high is not None and result.high < result.margin
+    # Lost answers count against the winner, so with any the interval does not bound its gain.
+    if is_slight and not (is_confirmed or result.unknown):
         yield f"So it gains less than the margin, and {baseline} will do."
 
 

@@ -25,6 +25,7 @@ _MOST_MISSES = 200  # draws in a row that were tried already, or that do not fit
 
 class Pick(Search[Picked]):
     key = "pick"
+    baseline: str
 
     def begin(self, typed: Job) -> Steps[Picked]:
         settings, dataset, selection = typed.settings, typed.dataset, typed.settings.selection
@@ -109,11 +110,18 @@ class Pick(Search[Picked]):
         """As many of the pool's blocks as the search could use, less any with too long a query."""
         questions = self.questions(job).shuffled(self.settings.search_seed)
         questions, window = questions.first(self.budget.most / 3), job.builder.window
-        return questions.only(
+        numbers = [
             number
             for number in questions.blocks
             if not window or max(job.builder.lengths(job.blocks[number])) <= window.size
+        ]
+        require(
+            bool(numbers),
+            f"Too many examples of the pool of {job.dataset.name} do not fit the window of "
+            f"{job.cell.settings['model']}, and pick asks them as questions. Take the longest out, "
+            "or lower questions_per_seed.",
         )
+        return questions.only(numbers)
 
     def _candidates(self, job: Job) -> Iterator[Demonstrations]:
         """An exported prompt cannot drop a demonstration, so each set fits with every question."""

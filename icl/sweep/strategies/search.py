@@ -27,7 +27,7 @@ from icl.storage.schema import Prediction, Provenance
 from icl.storage.search_result import SearchResult, evidence_of
 from icl.sweep.strategies.strategy import Round, SoFar, Strategy
 from icl.tasks.agreement import AGREEMENT
-from icl.tasks.measure import JUDGED, Measure, Unit
+from icl.tasks.measure import JUDGED, Measure, Pooled, Unit
 from icl.types import GOLD, Demonstration, Example, QuestionSet
 
 Found = TypeVar("Found")
@@ -37,6 +37,8 @@ _BLOCKS_FOR_TOKENS = 20
 
 class Search(Strategy, Generic[Found]):
     """It goes on from where it is, but holds nothing that the same records would not give again."""
+
+    baseline: Hashable  # the prompt that the others are held against; `begin` sets it
 
     @abstractmethod
     def begin(self, typed: Job) -> Steps[Found]:
@@ -105,16 +107,22 @@ class Search(Strategy, Generic[Found]):
     def lines(self, prompt: Hashable, questions: Questions) -> Iterator[Prediction | None]:
         """None for a question that was not asked, or whose answer is not known."""
         job = self.job(prompt, questions.of)
+        # A log-probability is that of the right answer, whatever became of the reply.
+        needs_reply = self.measure.unit is not Unit.NATS
         for number in questions.blocks:
             rows = self.so_far.records.lines(job, number) if job.questions_of(number) else {}
             for row in (rows.get(question.id) for question in job.blocks[number]):
-                yield row if row and row.prediction is not None and not row.is_cut else None
+                is_lost = not row or row.prediction is None or (row.is_cut and needs_reply)
+                yield None if is_lost else row
 
     def scores(self, prompt: Hashable, questions: Questions) -> Floats:
         rows, measure = list(self.lines(prompt, questions)), self.measure
         known = [row for row in rows if row]
         if measure.pooled and known:
-            values = measure.pooled([(row.answers[0], row.prediction or "") for row in known])
+            is_compared = self.baseline in self._step.prompts
+            others = list(self.lines(self.baseline, questions)) if is_compared else rows
+            missed = [other for row, other in zip(rows, others, strict=True) if other and not row]
+            values = _pooled_values(measure.pooled, known, missed)
         else:
             values = [row.further[measure.name] for row in known]
             require(
@@ -228,6 +236,16 @@ def fixed_selection(ids: Sequence[str]) -> dict[str, Any]:
 
 def known(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
+
+
+def _pooled_values(
+    pooled: Pooled, known: Sequence[Prediction], missed: Sequence[Prediction]
+) -> list[float]:
+    """Of the known lines. The missed count in their mean, or a whole class could be lost unseen."""
+    pairs = [(row.answers[0], row.prediction or "") for row in known]
+    values = pooled([*pairs, *((row.answers[0], "") for row in missed)])
+    shift = fmean(values) - fmean(values[: len(known)])
+    return [value + shift for value in values[: len(known)]]
 
 
 def _cluster(question: Example) -> Hashable:

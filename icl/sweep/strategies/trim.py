@@ -2,13 +2,14 @@
 
 import logging
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Set
 from typing import Any
 
 import numpy as np
 
 from icl.cells.job import Job
 from icl.errors import UserError, require
+from icl.prompting.files.parts import messages_without
 from icl.prompting.files.prompt_file import PromptFile
 from icl.prompting.selection import BalancedSelection, FixedSelection, RandomSelection
 from icl.search.steps import Questions, Steps
@@ -17,7 +18,7 @@ from icl.stats.estimate import Floats
 from icl.storage.search_result import CutResult, PartResult, Piece, SearchResult
 from icl.sweep.strategies.search import Search, export_of, fit_check, fixed_selection, known
 from icl.tasks.agreement import AGREEMENT, agree
-from icl.types import QuestionSet
+from icl.types import Demonstration, QuestionSet
 
 log = logging.getLogger(__name__)
 
@@ -31,14 +32,19 @@ class Trim(Search[Trimmed]):
         file = typed.settings.prompt
         if not isinstance(file, PromptFile):
             raise UserError("trim shortens a prompt of your own. Add prompt=file prompt.path=FILE.")
-        self.file, self.selection = file, _one_draw(typed)
+        self.file, self.baseline = file, FULL
+        self.selection, self.shown = _one_draw(typed)
         self.tokens = file.part_tokens(typed.settings.model.prompt_tokens)
+        # Drawn demonstrations take the place of the file's own.
+        replaced = (part.number for part in file.parts if part.is_example and typed.settings.k)
+        self.unsent = {*file.without, *replaced}
         removable = {
             part.number: self.tokens[part.number]
             for part in file.parts
-            if not part.has_variable and part.number not in file.without
-            if not (part.is_example and typed.settings.k)  # the drawn ones take its place
+            if not part.has_variable and part.number not in self.unsent
         }
+        if (last := _last_words(file, removable.keys())) is not None:
+            del removable[last]
         sets = QuestionSet.SEARCH, QuestionSet.CONFIRMATION
         search, confirmation = (self.questions(self.job(FULL, of)) for of in sets)
         require(
@@ -69,8 +75,9 @@ class Trim(Search[Trimmed]):
     def scores(self, prompt: Hashable, questions: Questions) -> Floats:
         if self.measure != AGREEMENT:
             return super().scores(prompt, questions)
-        marks = (mark for _, mark in self._agreeing(prompt, questions))
-        return np.asarray(self.measure.scale * np.array(list(marks), dtype=float))
+        both = zip(self.lines(prompt, questions), self._agreeing(prompt, questions), strict=True)
+        marks = [mark if own else None for own, (_, mark) in both]
+        return np.asarray(self.measure.scale * np.array(marks, dtype=float))
 
     def result_of(self, found: Trimmed) -> SearchResult:
         cut = found.passed.cut if found.passed else FULL
@@ -89,7 +96,6 @@ class Trim(Search[Trimmed]):
         confirmed = [each.model_dump(exclude={"parts", "passed"}) for each in cuts if each.passed]
         failed = next((test for test in found.tests if not test.passed), None)
         needed = known(failed.questions_needed) if failed else None
-        (prompt,) = short.builder.build(short.questions[:1], 0)
         return SearchResult(
             **self.facts(full, short),
             **(confirmed[-1] if confirmed else {}),
@@ -97,7 +103,7 @@ class Trim(Search[Trimmed]):
             baseline="full" if found.repeats_itself else "again",
             look=found.look,
             unknown=deciding.unknown if (deciding := found.passed or failed) else 0,
-            **export_of(short, prompt.head.shown),
+            **export_of(short, self.shown),
             full_cell_id=self.job(FULL, QuestionSet.SEARCH).cell.id,
             parts=tuple(self._parts(found, cut)),
             pieces=tuple(Piece(role=p.role, text=p.text, part=p.part) for p in self.file.pieces),
@@ -117,7 +123,7 @@ class Trim(Search[Trimmed]):
                 measured["cell_id"] = self.job(alone, QuestionSet.SEARCH).cell.id
             reasons = {
                 "variable": part.has_variable,
-                "without": not effect,
+                "without": number in self.unsent,
                 "keep": number in self.file.keep,
                 "missed": number in found.restored,
             }
@@ -130,13 +136,13 @@ class Trim(Search[Trimmed]):
     def _agreeing(
         self, prompt: Hashable, questions: Questions
     ) -> Iterator[tuple[str, bool | None]]:
-        """Each question's id, and whether it got the full prompt's answer; None if unknown."""
+        """By question id, whether it got the full prompt's answer; None if neither has one."""
         job = self.job(FULL, questions.of)
         asked = (question.id for number in questions.blocks for question in job.blocks[number])
         both = zip(asked, self.lines(FULL, questions), self.lines(prompt, questions), strict=True)
         for name, full, own in both:
-            rules = job.cell.settings, job.dataset.normalization
-            yield name, agree(own.prediction, full.prediction, *rules) if full and own else None
+            one, other = (row.prediction if row else None for row in (own, full))
+            yield name, agree(one, other, job.cell.settings, job.dataset.normalization)
 
     def _more_questions(self, needed: float) -> int:
         """In the whole file, of which half is kept aside."""
@@ -164,11 +170,19 @@ class Trim(Search[Trimmed]):
             )
 
 
-def _one_draw(job: Job) -> dict[str, Any]:
-    """The export must hold its demonstrations, so all questions are shown the same."""
+def _last_words(file: PromptFile, removable: Set[int]) -> int | None:
+    """The part that has to stay, if the prompt could otherwise lose its last user message."""
+    end = len(file.written) - 1
+    own = [p.part for p in file.pieces if p.message == end and p.part and p.part in removable]
+    left = messages_without(file.written, file.pieces, {*own, *file.without})
+    return own[-1] if own and len(left) < len(file.messages) else None
+
+
+def _one_draw(job: Job) -> tuple[dict[str, Any], list[Demonstration]]:
+    """The settings that show all questions the same demonstrations, and those for the export."""
     selection, k = job.settings.selection, job.settings.k
     if not k:
-        return {}
+        return {}, []
     require(
         isinstance(selection, RandomSelection | BalancedSelection | FixedSelection)
         and selection.order != "shuffled",
@@ -184,4 +198,5 @@ def _one_draw(job: Job) -> dict[str, Any]:
         f"{job.cell.settings['model']} beside the longest question. Lower k.",
     )
     ids = [job.dataset.pool[place].id for place in places]
-    return {"selection": fixed_selection(ids) | {"order": selection.order}}
+    settings = {"selection": fixed_selection(ids) | {"order": selection.order}}
+    return settings, selection.arrange(shown, 0)
