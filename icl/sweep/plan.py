@@ -59,11 +59,13 @@ class Plan:
         """Check the cells that are new to the plan, and find which of their records stand."""
         new = list({job.cell.id: job for job in jobs if job.cell.id not in self.jobs}.values())
         require_queries_fit(new)
-        stamps = {record.about.cell_id: record.stamp for record in self.records} if new else {}
+        # Those of the plan's own cells were audited, and may have been replaced since.
+        records = [r for r in self.records if r.about.cell_id not in self.jobs] if new else []
+        stamps = {record.about.cell_id: record.stamp for record in records}
         for job in new:
             _check(job, stamps.get(job.cell.id))
             self.jobs[job.cell.id] = job
-        found = audit(new, self.records, may_ask_servers) if new else Audit()
+        found = audit(new, records, may_ask_servers)
         self.finished |= {key for key, how in found.standings.items() if how is not Standing.RUN}
         return found
 
