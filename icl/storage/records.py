@@ -150,12 +150,14 @@ def write_record(
     predictions: Iterable[Prediction],
     totals: Totals,
     prompt_parts: bytes | None = None,
+    change: Change | None = None,
 ) -> Record:
-    """metrics.json comes last, and means "finished"."""
+    """metrics.json comes last, and means "finished". With a `change`, it is out of date at once."""
     is_replacement = (folder / METRICS).exists()
     target = folder.with_suffix(REPLACEMENT) if is_replacement else folder
-    for stale in (METRICS, PROMPTS, PROMPT_PARTS, OUT_OF_DATE):
+    for stale in (METRICS, PROMPTS, PROMPT_PARTS):
         (target / stale).unlink(missing_ok=True)
+    Record(target, about, totals).mark(change)
     write_fields(target / CELL, about.as_stored())
     write_lines(target / PREDICTIONS, (row.as_stored() for row in predictions))
     if prompt_parts:

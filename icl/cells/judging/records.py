@@ -36,9 +36,9 @@ def require_one_judge(records: Sequence[Record], judge: Judge) -> None:
 def drop_other_verdicts(record: Record, judge: Judge) -> Record:
     if record.about.judge is None or not lacks_verdicts(record, judge):
         return record
-    bare = without_verdicts(record)
+    bare, parts = without_verdicts(record), record.prompt_parts()
     return write_record(
-        record.folder, bare.about, bare.predictions(), bare.totals, record.prompt_parts()
+        record.folder, bare.about, bare.predictions(), bare.totals, parts, record.change()
     )
 
 
