@@ -10,11 +10,12 @@ from icl.cells.judging.asking import JudgeAsker
 from icl.cells.judging.judge import Judge
 from icl.cells.judging.records import add_verdicts, lacks_verdicts
 from icl.cells.settings import JobSettings
-from icl.errors import UserError, explain
+from icl.errors import explain
 from icl.storage.cache import PredictionCache
 from icl.storage.records import DamagedRecord, Record, read_record
 from icl.sweep import terminal
 from icl.sweep.cost import Cost
+from icl.sweep.ctrl_c import raise_if_interrupted
 from icl.sweep.rounds import Tally
 from icl.types import Dataset
 
@@ -41,7 +42,8 @@ def judge_records(
         asker = JudgeAsker.of(judge, cache, StudyPurse(settings))
         try:
             return list(add_verdicts(work, asker, advance))
-        except UserError as error:
+        except Exception as error:
+            raise_if_interrupted()
             now = ((record, read_record(record.folder) or record) for record, _ in work)
             cause = f"The judge stopped: {explain(error)}"
             return [(record, cause) for record, latest in now if lacks_verdicts(latest, judge)]
