@@ -50,19 +50,52 @@ def users_modules_behind(modules: Iterable[ModuleType]) -> dict[str, Path]:
     return found
 
 
-@lru_cache(maxsize=256)
 def code_fingerprint(definition: Any) -> str | None:
     """None for icl's own code, whose changes the stored formats account for."""
     definition = inspect.unwrap(definition)
     if not hasattr(definition, "__qualname__"):  # an object that can be called
         definition = type(definition)
+    return _of_definition(definition)
+
+
+def binding_fingerprint(target: str, value: Any) -> str | None:
+    """Of the statements that give a dotted name this value, which `code_fingerprint` cannot find.
+
+    The value may be a lambda, an object, or what a decorator or a factory has returned. None for a
+    function that is defined under its own name.
+    """
+    home = sys.modules.get(getattr(value, "__module__", ""))
+    if getattr(home, getattr(value, "__qualname__", ""), None) is value:
+        return None
+    parts = target.replace(":", ".").split(".")
+    for end in range(len(parts) - 1, 0, -1):
+        if module := sys.modules.get(".".join(parts[:end])):
+            return _of_binding(module, parts[end]) if _has_source(module) else None
+    return None
+
+
+@lru_cache(maxsize=256)  # here and below, since an edit does not change what was imported
+def _of_binding(module: ModuleType, name: str) -> str:
+    return _of_name(module, name)
+
+
+@lru_cache(maxsize=256)
+def _of_definition(definition: Any) -> str | None:
     home = str(definition.__module__)
     if home.partition(".")[0] == "icl":
         return None
     module, name = sys.modules.get(home), definition.__qualname__.partition(".")[0]
-    if module and home != "__main__" and getattr(module, "__file__", "").endswith(".py"):
-        return fingerprint(list(dict.fromkeys(_reached(module, {name}, set()))))
+    if module and _has_source(module):
+        return _of_name(module, name)
     return fingerprint(name, list(_sources_in_memory(definition)))
+
+
+def _has_source(module: ModuleType) -> bool:
+    return module.__name__ != "__main__" and str(getattr(module, "__file__", "")).endswith(".py")
+
+
+def _of_name(module: ModuleType, name: str) -> str:
+    return fingerprint(list(dict.fromkeys(_reached(module, {name}, set()))))
 
 
 def _reached(module: ModuleType, names: set[str], seen: set[tuple[str, int]]) -> Iterator[str]:
@@ -72,7 +105,7 @@ def _reached(module: ModuleType, names: set[str], seen: set[tuple[str, int]]) ->
     except (OSError, SyntaxError):  # it is being edited, so it is not what was imported
         yield module.__name__
         return
-    wanted, chosen = set(names), dict[int, ast.stmt]()
+    wanted, chosen = {*names, "*"}, dict[int, ast.stmt]()  # `import *` may make any name
     while new := {
         place: statement
         for place, statement in statements
@@ -131,6 +164,7 @@ def _imported(
         dotted = "." * node.level + (node.module or "")
         home = importlib.util.resolve_name(dotted, module.__package__)
         used = {each.name for each in node.names if (each.asname or each.name) in wanted}
+        used = wanted if "*" in used else used
         homes = [(home, used), *((f"{home}.{name}", wanted) for name in sorted(used))]
     for name, taken in homes:
         if (other := _users_module(name)) and taken:

@@ -29,6 +29,7 @@ from icl.tasks.measure import Metric
 from icl.tasks.task import Task
 from icl.tracking.destination import given
 from icl.tracking.options import WandbOptions
+from icl.user_code import binding_fingerprint
 
 _LENIENT = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
 _RUN_TWICE = (
@@ -123,10 +124,17 @@ def perturbation_of(node: Mapping[str, Any]) -> Perturbation:
     return Perturbation(function=function, options=options | parts, **common)
 
 
+class _Metric(partial[Any]):
+    binding: str | None  # for `metric_fingerprint`
+
+
 def _metric(name: str, node: Any) -> Callable[..., Any]:
     options = dict(node) if isinstance(node, dict) else {"_target_": node}
-    function = _locate(options.pop("_target_", None), f"metrics.{name}")
-    return partial(function, **_checked(function, f"metrics.{name}.", options, 2, complete=True))
+    target = options.pop("_target_", None)
+    function = _locate(target, f"metrics.{name}")
+    metric = _Metric(function, **_checked(function, f"metrics.{name}.", options, 2, complete=True))
+    metric.binding = binding_fingerprint(str(target), function)
+    return metric
 
 
 def _locate(target: Any, key: str) -> Any:

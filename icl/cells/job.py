@@ -350,7 +350,8 @@ def facts_of(measure: Measure) -> MeasureFacts:
 def metric_fingerprint(metric: Metric) -> str:
     function, options = getattr(metric, "func", metric), getattr(metric, "keywords", {})
     name = getattr(function, "__qualname__", type(function).__qualname__)
-    return fingerprint(name, code_fingerprint(function), repr(options))
+    binding = filter(None, [getattr(metric, "binding", None)])
+    return fingerprint(name, code_fingerprint(function), repr(options), *binding)
 
 
 def _dotted(group: str, settings: dict[str, Any]) -> dict[str, Any]:
