@@ -10,7 +10,7 @@ from icl.analysis.cells import group_by
 from icl.analysis.labels import without
 from icl.cells.answering import Answerer, more_room
 from icl.cells.checked import checked_records
-from icl.cells.job import Job
+from icl.cells.job import Job, columns_read
 from icl.cells.rescoring import Rescorer
 from icl.errors import UserError, require
 from icl.hashing import fingerprint
@@ -126,7 +126,7 @@ def examine(
         return Standing.RUN, Change.LIKELIHOODS
     if about.rules < RULES and _lacked_room(job, about.seed, rows):
         return Standing.RUN, Change.ROOM
-    if _has_other_metrics(job, record):
+    if _has_other_metrics(job, record) or _has_other_columns(job, record):
         return Standing.RESCORE, Change.METRIC
     if rows and Rescorer.of_job(job).reads_otherwise(rows):
         return Standing.RESCORE, Change.READING
@@ -172,6 +172,13 @@ def _has_other_metrics(job: Job, record: Record) -> bool:
         else about.config.get("metrics", {}).get(name, nodes[name]) != nodes[name]
         for name, code in job.metric_code.items()
     )
+
+
+def _has_other_columns(job: Job, record: Record) -> bool:
+    """Whether a column that only the user's metrics can read was edited."""
+    if not (job.metric_code and (stored := record.about.columns_fingerprint)):
+        return False
+    return stored not in columns_read(job.dataset, job.settings.question_set).values()
 
 
 def require_no_loss(job: Job, record: Record) -> None:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import groupby
 from pathlib import Path
 from statistics import fmean
@@ -300,6 +300,7 @@ class Job:
             "settle": settings.settle,
             "likelihood_identity": settings.model.likelihood_identity(),
             **self.checked_against(),
+            **(columns_read(self.dataset, settings.question_set) if settings.metrics else {}),
             "overrides": settings.spec.overrides,
             "config": settings.config,
             "versions": versions(),
@@ -352,6 +353,13 @@ def metric_fingerprint(metric: Metric) -> str:
     name = getattr(function, "__qualname__", type(function).__qualname__)
     binding = filter(None, [getattr(metric, "binding", None)])
     return fingerprint(name, code_fingerprint(function), repr(options), *binding)
+
+
+@lru_cache(maxsize=8)
+def columns_read(dataset: Dataset, question_set: QuestionSet | None) -> Mapping[str, str]:
+    """For cell.json. A user's metric can read columns that the data's fingerprint leaves out."""
+    rows = [question.fields for question in questions_in(dataset, question_set)]
+    return {"columns_fingerprint": fingerprint(rows)}
 
 
 def _dotted(group: str, settings: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Self
 
-from icl.cells.job import Job, facts_of
+from icl.cells.job import Job, columns_read, facts_of
 from icl.cells.scoring import Scorer
 from icl.data.question_sets import questions_in
 from icl.errors import require
@@ -66,6 +66,7 @@ class Rescorer:
             "config": about.config | {"metrics": about.config.get("metrics", {}) | metrics},
             "normalization": self.builder.dataset.normalization,
             "metric_code": {**about.metric_code, **self.metric_code},
+            **(columns_read(self.builder.dataset, self.question_set) if self.metric_code else {}),
         }
         totals = self._scorer.rescored_totals(rows, record.totals)
         return Record(record.folder, about.model_copy(update=updates), totals, tuple(rows))

@@ -96,6 +96,7 @@ class Provenance(Stored):
     rules: int = 0  # the `RULES` that it was last checked against
     model_code: str | None = None  # a fingerprint of the user's own backend
     metric_code: dict[str, str] = {}  # and of each of their metrics
+    columns_fingerprint: str | None = None  # of the questions' whole rows, which those may read
     judge: JudgeFacts | None = None
 
     @property
