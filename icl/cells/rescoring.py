@@ -34,14 +34,14 @@ class Rescorer:
         return _lines(replace(self, measures=own)._rescored(rows)) != _lines(rows)
 
     def rescore(self, record: Record, metrics: dict[str, Any], learnt: Mapping[str, Any]) -> int:
-        """Replace the record if its lines change. Returns how many answers have another score.
+        """Replace the record if its scores change. Returns how many answers have another score.
 
         `metrics` is the configuration of ours, and `learnt` holds further fields for cell.json.
         """
         stored, mended = record.predictions(), self.mended(record, metrics)
         about = mended.about.model_copy(update={**learnt, "metric_code": mended.about.metric_code})
         rows, changed = mended.predictions(), count_changed(record, mended)
-        if _lines(rows) == _lines(stored):
+        if _lines(rows) == _lines(stored) and mended.totals.measures == record.totals.measures:
             record.amend(about.as_stored()).mark(None)
         else:
             write_record(record.folder, about, rows, mended.totals, record.prompt_parts())
