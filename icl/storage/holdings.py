@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -31,6 +32,7 @@ from icl.storage.records import (
 from icl.storage.schema import Provenance
 
 _NO_RECORDS = {SUPERSEDED, "wandb", ".jobs", ".submitit"}  # beside a study's `cells`
+_IS_REPLACEMENT = re.compile(rf"seed-?\d+{re.escape(REPLACEMENT)}").fullmatch
 _held: WeakValueDictionary[str, Record] = WeakValueDictionary()  # by folder
 
 
@@ -128,7 +130,7 @@ def _finished_places(folder: Path) -> Iterator[str]:
     for top, children, files in os.walk(folder):
         if CELLS in children:
             children[:] = set(children) - _NO_RECORDS
-        for name in [name for name in children if name.endswith(REPLACEMENT)]:
+        for name in list(filter(_IS_REPLACEMENT, children)):
             place = Path(top, name).with_suffix("")
             finish_replacing(place)
             children[:] = {*children, place.name} - {name}
