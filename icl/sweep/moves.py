@@ -208,9 +208,10 @@ def _probes(
 
 
 def _kin(jobs: Sequence[Job], record: Record) -> Iterator[Job]:
-    """The jobs as they would be at the record's size, and with its perturbation or with gold."""
-    stored = record.about.settings
-    size: dict[str, Any] = {key: stored.get(key) for key in ("k", "limit", "questions_per_seed")}
+    """The jobs, and then those at the record's size, with its perturbation or with gold."""
+    yield from jobs
+    keys = "k", "limit", "questions_per_seed", "question_set"
+    size: dict[str, Any] = {key: record.about.settings.get(key) for key in keys}
     for job in {job.cell.settings["perturbation"] + job.dataset.name: job for job in jobs}.values():
         yield from (each.changed(size) for each in (job, job.as_gold()))
 
