@@ -1,5 +1,6 @@
 """What requests will cost, less what is cached and what earlier jobs of the sweep will answer."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
@@ -72,7 +73,7 @@ def estimate(
     if job.questions_per_seed:
         most_seeds = most_seeds or max(round(share * len(seeds)), 2)
     some, total = Assignment(job, _spread(seeds, most_seeds or len(seeds))), len(job.questions)
-    count = max(round(share * total / _RUN), _FEWEST_RUNS)
+    count = max(math.ceil(share * total / _RUN), _FEWEST_RUNS)
     runs = [] if job.questions_per_seed else split_into_blocks(job.questions, _RUN)
     if count >= len(runs):
         cost, keys = ledger.quote(job, (lot for seed in some.seeds for lot in job.prompts(seed)))
