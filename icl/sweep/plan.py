@@ -82,14 +82,14 @@ def make_plan(
 ) -> tuple[Plan, Audit]:
     """Raises `UserError` for any mistake in the grid. It loads no weights and changes no file."""
     # Mistakes in the settings are refused before any data, model or large study is read.
-    as_typed = list(map(settings_of, specs))
-    _check_measure_names(as_typed)
-    records = find_records(as_typed[0].output_dir)
     grid = list(map(settings_of, destination.with_destination(specs)))
     first, strategy = grid[0], strategy_for(grid[0])
+    if all(type(each.task) in TASKS.values() for each in grid):  # a user's may have any measure
+        _require_measures(first, {name for each in grid for name in _possible_measures(each)})
     for key in (*SWEEP_WIDE, strategy.key):
         is_shared = all(each.config.get(key) == first.config.get(key) for each in grid)
         require(is_shared, f"{key} is one for the whole sweep and cannot be swept.")
+    records = find_records(first.output_dir)
     stored = list({record.about.cell_id: record.about for record in records}.values())
     jobs, skipped = _applicable(fitted_to_prompt_files(grid, stored), is_multirun)
     if first.judge:
@@ -99,7 +99,8 @@ def make_plan(
     jobs = _with_snapshots(recogniser.continued(jobs), records)
     jobs = strategy.cells(jobs, [record.about for record in records])
     require_known_exclusions((job.settings.dataset, job.dataset) for job in jobs)
-    _check_leading_measure(jobs, first)
+    if jobs:  # the data may have ruled some out
+        _require_measures(first, {name for job in jobs for name in job.measure_names})
     typed = _in_running_order(_merged(jobs))
     plan = Plan(first, strategy, typed, skipped, recogniser.moves, records)
     plan.order = list(dict.fromkeys(job.cell.id for job in jobs))
@@ -210,30 +211,20 @@ def _check(job: Job, stamp: str | None) -> None:
         job.describe(seed, job.builder.build(job.questions[:1], seed)[0], "")
 
 
-def _check_measure_names(grid: Sequence[JobSettings]) -> None:
-    """The data may rule out more. A user's own task may have any measure."""
-    if any(type(each.task) not in TASKS.values() for each in grid):
-        return
-    names, first = {AGREEMENT.name}, grid[0]
-    for each in grid:
-        optional = [LOGPROB] * each.logprob + [JUDGED] * bool(each.judge)
-        names |= {measure.name for measure in (*each.task.scored_by, *optional)} | {*each.metrics}
-    wanted = {key: getattr(first, key) for key in ("settle", "trim", "pick")}
-    for key, name in (wanted | {"report.measure": first.report.measure}).items():
+def _possible_measures(settings: JobSettings) -> list[str]:
+    optional = [LOGPROB] * settings.logprob + [JUDGED] * bool(settings.judge)
+    measures = AGREEMENT, *settings.task.scored_by, *optional
+    return [*(measure.name for measure in measures), *settings.metrics]
+
+
+def _require_measures(settings: JobSettings, names: set[str]) -> None:
+    wanted = {key: getattr(settings, key) for key in ("settle", "trim", "pick")}
+    for key, name in (wanted | {"report.measure": settings.report.measure}).items():
         if name is not None and name not in names:
             hint = " For the log-probability, add logprob=true." * (LOGPROB.name not in names)
             raise UserError(
                 f"{key}={name} is no measure of this grid. {did_you_mean(name, names)}{hint}"
             )
-
-
-def _check_leading_measure(jobs: Sequence[Job], settings: JobSettings) -> None:
-    names = list({name for job in jobs for name in job.measure_names})
-    wanted = settings.report.measure
-    require(
-        wanted is None or wanted in names or not jobs,
-        f"report.measure={wanted} is no measure of this grid. {did_you_mean(str(wanted), names)}",
-    )
 
 
 def _check_model(jobs: Sequence[Job], with_work: Sequence[Job], records: Sequence[Record]) -> None:
