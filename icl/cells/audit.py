@@ -106,32 +106,36 @@ def examine(
         return Standing.RUN, Change.SNAPSHOT
     if about.data_fingerprint != job.dataset.fingerprint:
         return Standing.RUN, Change.DATA
-    rows: list[Prediction] = []
-    if checked is None or record.stamp not in checked:
-        if about.prompts_fingerprint != job.prompts_fingerprint(about.seed):
-            return Standing.RUN, Change.PROMPTS
-        try:
-            rows = record.predictions()
-        except DamagedRecord:
-            return Standing.RUN, None
-        if {row.id for row in rows} != {query.id for query in job.questions_of(about.seed)}:
-            return Standing.RUN, Change.DATA
+    try:
+        change = None if checked and record.stamp in checked else _change_on_rebuilding(job, record)
+    except DamagedRecord:
+        return Standing.RUN, None
+    if change not in (None, Change.READING):
+        return Standing.RUN, change
     lacking = [measure for measure in job.measures if measure.name not in totals.measures]
     if LOGPROB in lacking or (totals.unanswered and job.settings.unanswered == "fail"):
         return Standing.RUN, None
-    has_likelihoods = LOGPROB.name in totals.measures or (
-        rows and rows[0].further.get("choice_scores")
-    )
-    if has_likelihoods and about.likelihood_identity != job.settings.model.likelihood_identity():
-        return Standing.RUN, Change.LIKELIHOODS
-    if about.rules < RULES and _lacked_room(job, about.seed, rows):
-        return Standing.RUN, Change.ROOM
     if _has_other_metrics(job, record) or _has_other_columns(job, record):
         return Standing.RESCORE, Change.METRIC
-    if rows and Rescorer.of_job(job).reads_otherwise(rows):
-        return Standing.RESCORE, Change.READING
-    is_unchecked = lacking or job.metric_code.keys() - about.metric_code.keys()
-    return Standing.RESCORE if is_unchecked else Standing.FINISHED, None
+    is_due = change or lacking or job.metric_code.keys() - about.metric_code.keys()
+    return Standing.RESCORE if is_due else Standing.FINISHED, change
+
+
+def _change_on_rebuilding(job: Job, record: Record) -> Change | None:
+    """What the record's prompts and lines show. The index saves just this."""
+    about = record.about
+    if about.prompts_fingerprint != job.prompts_fingerprint(about.seed):
+        return Change.PROMPTS
+    rows = record.predictions()
+    if {row.id for row in rows} != {query.id for query in job.questions_of(about.seed)}:
+        return Change.DATA
+    is_scored = any(row.further.get("choice_scores") for row in rows)
+    has_likelihoods = is_scored or LOGPROB.name in record.totals.measures
+    if has_likelihoods and about.likelihood_identity != job.settings.model.likelihood_identity():
+        return Change.LIKELIHOODS
+    if about.rules < RULES and _lacked_room(job, about.seed, rows):
+        return Change.ROOM
+    return Change.READING if Rescorer.of_job(job).reads_otherwise(rows) else None
 
 
 def _lacked_room(job: Job, seed: int, rows: Sequence[Prediction]) -> bool:

@@ -10,15 +10,15 @@ from icl.storage.index import Checked
 from icl.types import Dataset
 
 _MEASURED = 50  # questions, whose lengths show a changed tokenizer
-_fingerprints: WeakKeyDictionary[Job, str | None] = WeakKeyDictionary()
+_indexes: WeakKeyDictionary[Job, Checked | None] = WeakKeyDictionary()
 
 
 def checked_records(job: Job) -> Checked | None:
     """The index of the job's cell; None where it cannot know all that goes into a prompt."""
-    if job not in _fingerprints:
-        _fingerprints[job] = _fingerprint(job)
-    against = _fingerprints[job]
-    return Checked(job.settings.output_dir, job.cell.id, against) if against else None
+    if job not in _indexes:
+        folder, against = job.settings.output_dir, _fingerprint(job)
+        _indexes[job] = Checked(folder, job.cell.id, against) if against else None
+    return _indexes[job]
 
 
 def _fingerprint(job: Job) -> str | None:
