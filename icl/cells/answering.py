@@ -57,6 +57,19 @@ class StudyPurse(Purse):
                 self._noted = amount
 
 
+class Listener:
+    """Whoever waits for some answers."""
+
+    def is_cut(self, request: Request, reply: Completion) -> bool:
+        return reply.finish == "reasoning"
+
+    def while_loading(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def on_fresh(self, request: Request, reply: Completion | Failure) -> None:
+        """It is told of each reply that comes from the model itself."""
+
+
 @dataclass
 class Answerer:
     model: Backend
@@ -65,9 +78,6 @@ class Answerer:
     purse: Purse
     snapshot: str | None  # what the server last said that it answers with
     is_worth_caching: Callable[[Request, Completion], bool] = lambda request, reply: True
-    while_loading: Callable[[], AbstractContextManager[object]] = nullcontext
-    # It is told of each reply that comes from the model itself.
-    on_fresh: Callable[[Request, Completion | Failure], None] = lambda request, reply: None
     _known: dict[str, Completion] = field(default_factory=dict)
 
     @classmethod
@@ -92,35 +102,35 @@ class Answerer:
         key = self.key(request)
         return key in self._known or bool(self.cached({key: request}, may_ask_servers=False))
 
-    def answer(
-        self, requests: Iterable[Request], is_cut: Callable[[Request, Completion], bool]
-    ) -> Replies:
+    def answer(self, requests: Iterable[Request], listener: Listener) -> Replies:
         """One reply for each distinct request, as it arrives. One that is cut gets more room.
 
         The model is not touched if every answer is known. A known one has `tokens_computed` of 0.
         """
         cut = {}
-        for request, reply in self._answer_once(requests):
-            if isinstance(reply, Completion) and is_cut(request, reply):
+        for request, reply in self._answer_once(requests, listener):
+            if isinstance(reply, Completion) and listener.is_cut(request, reply):
                 cut[request] = reply
             else:
                 yield request, reply
         for room, own in group_by(cut, lambda request: more_room(self.model, request)).items():
-            for request, reply in self._answer_with_room(own, room) if room else ():
+            for request, reply in self._answer_with_room(own, room, listener) if room else ():
                 yield request, _billed_for_both(cut.pop(request), reply)
         yield from cut.items()
 
-    def _answer_with_room(self, requests: Sequence[Request], room: int) -> Replies:
+    def _answer_with_room(
+        self, requests: Sequence[Request], room: int, listener: Listener
+    ) -> Replies:
         """A server whose window we do not know may refuse so much, which leaves them cut."""
         model, limit = replace(self.model, max_new_tokens=room), {"max_new_tokens": room}
         roomier = replace(self, model=model, identity={**self.identity, **limit})
         try:
-            yield from roomier._answer_once(requests)
+            yield from roomier._answer_once(requests, listener)
         except UserError as error:
             if isinstance(error, ModelError):
                 raise
 
-    def _answer_once(self, requests: Iterable[Request]) -> Replies:
+    def _answer_once(self, requests: Iterable[Request], listener: Listener) -> Replies:
         if len(self._known) > _MOST_REMEMBERED:
             self._known.clear()
         keys = {request: self.key(request) for request in requests}
@@ -133,13 +143,13 @@ class Answerer:
             else:
                 missing[request] = key
         if missing:
-            with self.while_loading():
+            with listener.while_loading():
                 self.model.finish_loading()
         fresh = self.model.complete_within(list(missing), self.purse) if missing else ()
         for request, reply in fresh:
             if not (key := missing.pop(request, "")):
                 continue
-            self.on_fresh(request, reply)
+            listener.on_fresh(request, reply)
             if isinstance(reply, Completion):
                 reply = self._keep(key, request, reply)
             yield request, reply

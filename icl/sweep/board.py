@@ -6,11 +6,13 @@ import shutil
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import count
 from pathlib import Path
 from typing import Any
+
+from pydantic import BaseModel
 
 from icl.cells.job import Assignment, KnownAs
 from icl.credentials import hidden_in
@@ -30,9 +32,9 @@ class State(StrEnum):
     FAILED = "failed"
 
 
-class Status(Stored):
+class Status(BaseModel):
     state: State = State.WAITING
-    done: int = 0  # questions
+    done: float = 0  # questions, also in part
     requests: int = 0  # that the model itself has answered
     written: int = 0  # tokens, in those answers
     under_way: float = 0.0  # the effort spent on those that it has yet to answer
@@ -119,11 +121,7 @@ class Ticker:
     board: Board
     job: int
     model: str
-    done: float = 0
-    requests: int = 0
-    written: int = 0
-    tokens_computed: int = 0
-    under_way: float = 0.0
+    status: Status = field(default_factory=Status)  # the worker counts in it
     _posted: Status | None = None
 
     def post(self) -> None:
@@ -136,6 +134,7 @@ class Ticker:
         self._post(State.RUNNING)
 
     def end(self, error: str) -> None:
+        self.status.under_way = 0.0
         self._post(State.FAILED if error else State.FINISHED, hidden_in(error))
 
     def stop_model(self, reason: str) -> None:
@@ -147,16 +146,8 @@ class Ticker:
             raise ModelError((self.board.folder / f"stop-{self.model}").read_text(encoding="utf-8"))
 
     def _post(self, state: State, error: str = "", is_loading: bool = False) -> None:
-        status = Status(
-            state=state,
-            done=round(self.done),
-            requests=self.requests,
-            written=self.written,
-            under_way=self.under_way if state is State.RUNNING else 0.0,
-            is_loading=is_loading,
-            tokens_computed=self.tokens_computed,
-            error=error,
-        )
+        news = {"state": state, "error": error, "is_loading": is_loading}
+        status = self.status.model_copy(update={**news, "done": round(self.status.done)})
         if status == self._posted:
             return
         try:

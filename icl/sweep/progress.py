@@ -84,8 +84,8 @@ class _Watcher:
             name, size = self._jobs[number]
             if number not in self._cells:
                 self._cells[number] = self.bars.add_task(name, total=size, remark="")
-            self._done[number] = size if status.has_ended else status.done
-            remark = f"{status.done:,} of {size:,}"
+            self._done[number] = size if status.has_ended else round(status.done)
+            remark = f"{status.done:,.0f} of {size:,}"
             self.bars.update(self._cells[number], completed=status.done, remark=remark)
             if status.has_ended:
                 self._open.remove(number)

@@ -12,7 +12,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from dataclasses import dataclass, field
 
 from icl.analysis.cells import group_by
-from icl.cells.answering import Answerer, StudyPurse
+from icl.backends.base import Backend
+from icl.cells.answering import Answerer, Listener, StudyPurse
 from icl.cells.audit import Standing, examine
 from icl.cells.building import settings_of
 from icl.cells.job import CHARACTERS_AT_ONCE, Assignment, Job
@@ -119,6 +120,45 @@ class _Lot:
     replies: dict[Request, Completion | Failure] = field(default_factory=dict)
 
 
+class _Batch(Listener):
+    """Lots that the model answers together."""
+
+    def __init__(self, lots: Sequence[_Lot], model: Backend) -> None:
+        self._runs, self._model = list(dict.fromkeys(lot.run for lot in lots)), model
+        self.waiting: dict[Request, list[_Lot]] = {}
+        for lot in lots:
+            requests = dict.fromkeys(r for prompt in lot.prompts for r in prompt.requests)
+            lot.open = len(requests)
+            for request in requests:
+                self.waiting.setdefault(request, []).append(lot)
+
+    def is_cut(self, request: Request, reply: Completion) -> bool:
+        tasks = (lot.run.job.task for lot in self.waiting[request])
+        return super().is_cut(request, reply) or any(t.is_cut(reply, request) for t in tasks)
+
+    def while_loading(self) -> AbstractContextManager[object]:
+        self.post()
+        run = next((run for run in self._runs if not run.has_ended), None)
+        return run.ticker.loading() if run else nullcontext()
+
+    def on_fresh(self, request: Request, reply: Completion | Failure) -> None:
+        status = self.waiting[request][0].run.ticker.status
+        status.requests += 1
+        status.written += getattr(reply, "tokens_generated", 0)
+
+    def post(self) -> None:
+        """All at once, so that the board shows one moment."""
+        self._runs[0].ticker.raise_if_stopped()
+        for run in self._runs:
+            run.ticker.status.under_way = 0.0
+        for request, effort in self._model.effort_under_way().items():
+            if request in self.waiting:
+                self.waiting[request][0].run.ticker.status.under_way += effort
+        for run in self._runs:
+            if not run.has_ended and (run.ticker.status.done or run.ticker.status.under_way):
+                run.ticker.post()
+
+
 @dataclass
 class Meter:
     """Shares out the model's time among the records whose prompts it answers together.
@@ -151,7 +191,7 @@ class _Worker:
             runs[0].ticker.raise_if_stopped()
             lots = (lot for run in runs for lot in _lots(run))
             for batch in _batches(self._loading_meanwhile(lots)):
-                self._answer(batch)
+                self._answer(_Batch(batch, self.answerer.model))
         except Exception as error:
             raise_if_interrupted()
             if isinstance(error, ModelError):
@@ -173,34 +213,11 @@ class _Worker:
                 break
         yield from lots
 
-    def _answer(self, batch: Sequence[_Lot]) -> None:
-        runs = list(dict.fromkeys(lot.run for lot in batch))
-        waiting: dict[Request, list[_Lot]] = {}
-        for lot in batch:
-            requests = dict.fromkeys(r for prompt in lot.prompts for r in prompt.requests)
-            lot.open = len(requests)
-            for request in requests:
-                waiting.setdefault(request, []).append(lot)
-
-        def is_cut(request: Request, reply: Completion) -> bool:
-            tasks = (lot.run.job.task for lot in waiting[request])
-            return reply.finish == "reasoning" or any(t.is_cut(reply, request) for t in tasks)
-
-        def count(request: Request, reply: Completion | Failure) -> None:
-            ticker = waiting[request][0].run.ticker
-            ticker.requests += 1
-            ticker.written += getattr(reply, "tokens_generated", 0)
-
-        def loading() -> AbstractContextManager[None]:
-            self._post(runs, waiting)
-            tickers = (run.ticker for run in runs if not run.has_ended)
-            return next((ticker.loading() for ticker in tickers), nullcontext())
-
-        self.answerer.on_fresh, self.answerer.while_loading = count, loading
+    def _answer(self, batch: _Batch) -> None:
         meter, started = Meter(), time.monotonic()
-        for request, reply in self.answerer.answer(waiting, is_cut):
+        for request, reply in self.answerer.answer(batch.waiting, batch):
             raise_if_interrupted()
-            lots = waiting[request]
+            lots = batch.waiting[request]
             # What several seeds share is billed to the first.
             tokens = getattr(reply, "tokens_computed", 0)
             work = max(tokens, 1)  # some servers report no tokens
@@ -209,27 +226,15 @@ class _Worker:
             lots[0].pending.tokens_computed += tokens
             for lot in (lot for lot in lots if not lot.run.has_ended):
                 lot.replies[request] = reply
-                lot.run.ticker.done += len(lot.prompts) / lot.open
+                lot.run.ticker.status.done += len(lot.prompts) / lot.open
                 if len(lot.replies) == lot.open:
                     lot.pending.seconds += meter.take(lot.work)
                     with lot.run.failing_alone():
                         self._complete(lot)
             if time.monotonic() >= self._next_post:
-                self._post(runs, waiting)
+                self._next_post = time.monotonic() + _POST_SECONDS
+                batch.post()
             started = time.monotonic()
-
-    def _post(self, runs: Sequence[_CellRun], waiting: Mapping[Request, Sequence[_Lot]]) -> None:
-        """All at once, so that the board shows one moment."""
-        self._next_post = time.monotonic() + _POST_SECONDS
-        runs[0].ticker.raise_if_stopped()
-        for run in runs:
-            run.ticker.under_way = 0.0
-        for request, effort in self.answerer.model.effort_under_way().items():
-            if request in waiting:
-                waiting[request][0].run.ticker.under_way += effort
-        for run in runs:
-            if not run.has_ended and (run.ticker.done or run.ticker.under_way):
-                run.ticker.post()
 
     def _complete(self, lot: _Lot) -> None:
         run, pending, settings = lot.run, lot.pending, lot.run.job.settings
@@ -242,7 +247,7 @@ class _Worker:
         except UserError as problem:
             run.problems.append(f"seed {pending.seed}: {problem}")
         else:
-            run.ticker.tokens_computed += pending.tokens_computed
+            run.ticker.status.tokens_computed += pending.tokens_computed
             _warn_of_odd_answers(run, rows, record.totals)
             # Blocks share a run, a judge has yet to speak, and a metric's scale is the study's.
             if not (run.job.questions_per_seed or settings.judge or settings.metrics):

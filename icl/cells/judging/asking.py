@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from icl.backends.purse import Purse
-from icl.cells.answering import Answerer
+from icl.cells.answering import Answerer, Listener
 from icl.cells.judging.judge import Case, Judge, in_the_judges_words, verdict_of
 from icl.errors import NoLogprob
 from icl.storage.cache import PredictionCache
@@ -57,7 +57,7 @@ class JudgeAsker:
         requests = [request for own in asked.values() for request in own]
         replies: dict[Request, Completion | Failure] = dict(self._too_long(requests))
         fitting = [request for request in requests if request not in replies]
-        for request, reply in self.answerer.answer(fitting, _is_cut):
+        for request, reply in self.answerer.answer(fitting, Listener()):
             replies[request] = reply
             self.tokens_computed += getattr(reply, "tokens_computed", 0)
             on_reply(1 / len(fitting))
@@ -81,12 +81,8 @@ def _ruling(requests: Sequence[Request], replies: Sequence[Completion | Failure]
     return Ruling(failure or verdict_of(requests, completions), completions)
 
 
-def _is_cut(request: Request, reply: Completion) -> bool:
-    return reply.finish == "reasoning"
-
-
 def _is_usable(request: Request, reply: Completion) -> bool:
     """A reply that is no verdict stays out of the cache, so that a resume asks again."""
-    if not request.generate or _is_cut(request, reply):
+    if not request.generate or reply.finish == "reasoning":
         return True
     return not isinstance(verdict_of([request], [reply]), Failure)
