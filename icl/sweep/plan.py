@@ -83,9 +83,10 @@ def make_plan(
     """Raises `UserError` for any mistake in the grid. It loads no weights and changes no file."""
     # Mistakes in the settings are refused before any data, model or large study is read.
     grid = list(map(settings_of, destination.with_destination(specs)))
-    first, strategy = grid[0], strategy_for(grid[0])
+    first = grid[0]
     if all(type(each.task) in TASKS.values() for each in grid):  # a user's may have any measure
         _require_measures(first, {name for each in grid for name in _possible_measures(each)})
+    strategy = strategy_for(first)
     for key in (*SWEEP_WIDE, strategy.key):
         is_shared = all(each.config.get(key) == first.config.get(key) for each in grid)
         require(is_shared, f"{key} is one for the whole sweep and cannot be swept.")
