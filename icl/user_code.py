@@ -13,6 +13,7 @@ import sysconfig
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -174,10 +175,23 @@ def _imported(
 def _users_module(name: str) -> ModuleType | None:
     """It need not have been imported yet, as where a method imports it on first use."""
     module = sys.modules.get(name)
-    if module is None and "." not in name and (spec := importlib.util.find_spec(name)):
+    if module is None and (spec := _spec_of(name)):
         module = ModuleType(name)
         module.__file__ = spec.origin
+        module.__package__ = name if spec.submodule_search_locations else name.rpartition(".")[0]
     return module if users_file(module) else None
+
+
+def _spec_of(name: str) -> ModuleSpec | None:
+    """Unlike `find_spec`, this imports none of the packages that the module lies in."""
+    parent, _, own = name.rpartition(".")
+    if not parent:
+        return importlib.util.find_spec(name)
+    if parent in sys.modules:
+        folders = getattr(sys.modules[parent], "__path__", None)
+    else:
+        folders = getattr(_spec_of(parent), "submodule_search_locations", None)
+    return PathFinder.find_spec(own, list(folders)) if folders else None
 
 
 def _without_docstrings(statement: ast.stmt) -> ast.stmt:
