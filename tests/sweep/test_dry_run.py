@@ -3,6 +3,7 @@ import re
 import pytest
 
 from icl.sweep import dry_run, terminal
+from tests.planted import write_doors
 from tests.scripted import ASKED, run
 
 GRID = ("k=0,2", "perturbation=gold,permute", "seeds=[0,1]")
@@ -30,6 +31,13 @@ def test_the_cost_is_what_a_run_then_asks_and_no_prompt_is_written(tmp_path, quo
     assert cost.requests == len(ASKED) < cost.prompts
     assert cost.tokens_prompt == sum(len(prompt.split()) for prompt in ASKED)
     assert quote(*GRID, "limit=4")[0].requests == 0
+
+
+def test_a_small_sweep_is_counted_in_full_whatever_its_size(tmp_path, quote):
+    grid = [*write_doors(tmp_path, 31), "perturbation=gold,permute", "k=1", "seeds=0"]
+    cost, _ = quote(*grid)
+    run(tmp_path, *grid, "limit=5")
+    assert (cost.requests, quote(*grid)[0].requests) == (31, 26)
 
 
 @pytest.mark.parametrize("design", [(), ("questions_per_seed=2", "seeds=[0,1,2,3,4,5]")])
