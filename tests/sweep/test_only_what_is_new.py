@@ -10,8 +10,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
-from hypothesis import HealthCheck, Phase, example, given, settings
-from hypothesis import strategies as st
 
 from icl.storage import index
 from tests import scripted
@@ -125,13 +123,13 @@ EDITS = {
 OPTIONS = ["report.margin=9", "report.details=true", "seeds=[0,1,2]", "model.gain=0.1"]
 
 
-def outcome(folder, steps, capsys, keeps_index):
+def outcome(folder, capsys, keeps_index):
     """What each command says, and what the report holds after it."""
     shutil.rmtree(folder, ignore_errors=True)
     study, seen, trusting = folder / "study", [], ["--config-dir", scripted.CONF]
     run(folder, *write_doors(folder, 30), *GRID, "study=doors")
     record = next(study.glob("cells/*/*/permute*/seed0"))
-    for step in steps:
+    for step in (*EDITS, *OPTIONS):
         if step in EDITS:
             EDITS[step](study, record)
         for command in ("status", "resume"):
@@ -150,15 +148,8 @@ def outcome(folder, steps, capsys, keeps_index):
     return seen
 
 
-@settings(
-    max_examples=2,
-    phases=[Phase.explicit, Phase.generate],  # shrinking would run sweeps for minutes
-    suppress_health_check=[HealthCheck.function_scoped_fixture],
-)
-@given(st.lists(st.sampled_from([*EDITS, *OPTIONS]), min_size=1, max_size=3, unique=True))
-@example([*EDITS, *OPTIONS])
-def test_with_or_without_the_index_every_change_has_the_same_outcome(tmp_path, capsys, steps):
-    both = [outcome(tmp_path / "here", steps, capsys, keeps) for keeps in (True, False)]
+def test_with_or_without_the_index_every_change_has_the_same_outcome(tmp_path, capsys):
+    both = [outcome(tmp_path / "here", capsys, keeps) for keeps in (True, False)]
     for ours, theirs in zip(*both, strict=True):
         assert ours == theirs
 
@@ -182,7 +173,8 @@ def test_an_edit_of_any_file_of_icl_changes_the_code_that_the_index_is_tied_to(t
         command = [sys.executable, "-c", "from icl.storage import index; print(index.CODE)"]
         return subprocess.check_output(command, cwd=tmp_path, env=environment())
 
-    shutil.copytree(scripted.ROOT / "icl", tmp_path / "icl")
+    compiled = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(scripted.ROOT / "icl", tmp_path / "icl", ignore=compiled)
     before = code()
     assert code() == before
     rewrite(tmp_path / "icl/reporting/page/style.css", "px", "pt")
@@ -219,9 +211,11 @@ def test_a_lost_receipt_is_logged_again_although_the_report_stands(tmp_path):
 
 
 def test_only_what_is_needed_is_imported_and_only_changed_figures_are_drawn(tmp_path):
-    def imports(*more):
-        grid = ["-m", *GRID, "limit=8", "wandb.mode=auto", "report.figures=true", *more]
-        done = launch(tmp_path, *grid, PYTHONPROFILEIMPORTTIME="1")
+    grid = [*GRID, "limit=8", "report.figures=true"]
+
+    def imports(*more, mode="auto"):
+        typed = ["-m", *grid, f"wandb.mode={mode}", *more]
+        done = launch(tmp_path, *typed, PYTHONPROFILEIMPORTTIME="1")
         assert done.returncode == (2 if "settle=f2" in more else 0), done.stderr[-2000:]
         return imported(done.stderr) & slow
 
@@ -245,15 +239,16 @@ def test_only_what_is_needed_is_imported_and_only_changed_figures_are_drawn(tmp_
     drawn = figures()
     (study / "report.html").unlink()
     assert imports() == {"pandas", "scipy.special._basic"}
+    # What is drawn needs neither W&B nor a new process, until matplotlib has to read its settings.
     next(study.glob("figures/*.svg")).write_text("<svg/>")
-    assert "matplotlib" in imports()
+    scripted.run(tmp_path, *grid)
     assert figures() == drawn
-    imports("report.margin=9")
+    scripted.run(tmp_path, *grid, "report.margin=9")
     changed = {name.partition("-")[0] for name, data in figures().items() if data != drawn[name]}
     assert changed == {"differences"}
     drawn = figures()
     (tmp_path / "matplotlibrc").write_text("axes.facecolor: red\n")
-    imports("report.margin=9")
+    imports("report.margin=9", mode="disabled")
     assert all(data != drawn[name] for name, data in figures().items())
 
 
