@@ -24,6 +24,12 @@ def preset_names() -> frozenset[str]:
     return frozenset(option["name"] for option in datasets if option.get("name"))
 
 
+def shipped_settings(group: str) -> set[str]:
+    """The names of the settings that a group's options have."""
+    own = (option for path, option in _options().items() if path.parent.name == group)
+    return {name for option in own for name in option.get(group, option) or ()}
+
+
 def texts_in(value: Any, with_keys: bool = True) -> Iterator[str]:
     if isinstance(value, str):
         yield value

@@ -5,6 +5,9 @@ import sys
 import pytest
 
 import icl
+from icl.storage.holdings import find_records
+from icl.storage.manifest import read_grids
+from icl.tracking.content import view_id
 from tests.planted import icl_study, run, run_ruled, write_doors
 from tests.scripted import CONF, ROOT, defaults, environment, predictions
 
@@ -82,3 +85,13 @@ def test_it_names_the_answers_and_verdicts_that_differ(tmp_path, capsys):
 def test_records_name_the_version(tmp_path):
     run(tmp_path, *write_doors(tmp_path, 2), "k=0")
     assert "icl: 0." in (tmp_path / "study/report.html").read_text()
+
+
+def test_a_rerun_has_a_name_of_its_own_and_keeps_it(tmp_path):
+    run(tmp_path, *write_doors(tmp_path, 2), "k=0", "seeds=0", "study=mine")
+    assert icl_study("rerun", tmp_path / "study", f"output_dir={tmp_path / 'new'}") == 0
+    assert icl_study("resume", tmp_path / "new") == 0
+    (old,), (new,) = (find_records(tmp_path / name) for name in ("study", "new"))
+    assert new.about.study.startswith("mine-rerun-") and view_id(new.about) != view_id(old.about)
+    (grid,) = read_grids(tmp_path / "new")
+    assert grid.study == new.about.study and new.about.cell_id == old.about.cell_id

@@ -14,7 +14,9 @@ from hypothesis import strategies as st
 
 import icl
 from icl import UserError, report
+from icl.cli.configuring.stored_grids import StoredGrids
 from icl.storage import index, records
+from icl.storage.manifest import read_grids
 from icl.tasks import task
 from tests.planted import (
     FUSE,
@@ -333,3 +335,32 @@ def test_a_typed_null_makes_a_resumed_study_forget_its_destination(tmp_path):
     run(tmp_path, *write_doors(tmp_path, 2), "k=0", "wandb.project=paper", "wandb.entity=lab")
     assert icl_study("resume", tmp_path / "study", "wandb.entity=null") == 0
     assert json.loads((tmp_path / "study/wandb.json").read_text()) == {"project": "paper"}
+
+
+def test_settle_keeps_a_later_cap_when_an_override_is_composed(tmp_path):
+    study = tmp_path / "study"
+    run(tmp_path, *write_doors(tmp_path, 400), "k=2", "limit=2", "model.price_in=1")
+    assert icl_study("resume", study, "max_cost=1e-6", "max_requests=900") == 0
+    assert icl_study("rescore", study, *CONTAINS) == 0
+    icl_study("settle", study, "task.budget=8")
+    assert len(ASKED) == 0
+    assert icl_study("settle", study, "task.budget=8", "max_cost=1e9", "max_seeds=4") == 0
+    config = read_grids(study)[-1].specs[0].config
+    assert ASKED and (config["task"]["budget"], config["max_cost"]) == (8, 1e9)
+    assert (config["max_requests"], list(config["metrics"])) == (900, ["has"])
+
+
+def test_resuming_from_elsewhere_makes_only_paths_absolute(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run(tmp_path, *write_doors(tmp_path, 2), "k=0", "seeds=0")
+    write_doors(here := tmp_path / "elsewhere", 2)
+    monkeypatch.chdir(here)
+    (here / "icl").mkdir()
+    (here / "answer").mkdir()
+    typed = ["wandb.notes=icl", "dataset.answer_column=answer"]
+    typed += ["dataset.eval=eval.jsonl", "+perturbation.own=train.jsonl"]
+    ((_, grid),), _ = StoredGrids(tmp_path / "study", typed).loaded()
+    config = grid.specs[0].config
+    assert (config["wandb"]["notes"], config["dataset"]["answer_column"]) == ("icl", "answer")
+    assert config["dataset"]["eval"] == str(here / "eval.jsonl")
+    assert config["perturbation"]["own"] == str(here / "train.jsonl")

@@ -5,6 +5,7 @@ for a study of an earlier release, which stored command lines.
 """
 
 import os
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass
@@ -41,11 +42,16 @@ from icl.storage.schema import Provenance
 from icl.storage.spec import GROUPS, SWEEP_WIDE, CellSpec
 from icl.sweep.run import Sweep
 from icl.tracking import destination
+from icl.tracking.shipped import shipped_settings
 
 LAST_MULTIRUN, LAST_RUN = "multirun.yaml", ".hydra/hydra.yaml"  # Hydra's own files
 _FIXED = {"study", "output_dir", "experiment", *HYDRAS_FOLDERS}
 # Other settings follow from these in the YAML, so an override of one has to be composed.
 _COMPOSED = ("task.", "prompt.", "settle=", "questions_per_seed=", "model.name=", "dataset.name=")
+# The built-in settings that may name a file or a folder.
+_PATHS = {*DATA_PATHS, "dataset.name", "dataset.exclude", "prompt.path", "perturbation.words"}
+_PATHS |= {"model.name", "model.tokenizer", "judge.name", "judge.tokenizer", "judge.rubric"}
+_PATHS |= {"selection.encoder", "hydra.launcher.submitit_folder"}
 
 
 @dataclass
@@ -67,6 +73,8 @@ class StoredGrids:
         if "judge" not in map(key_of, self._judging):  # then they amend the study's own judge
             self._judging = []
         self._added |= set(map(key_of, self._judging))
+        # W&B's groups and views go by a study's name, so a rerun needs its own.
+        self._suffix = time.strftime("-rerun-%Y-%m-%d_%H-%M-%S") if self.afresh_in else ""
         self.config_dirs = [folder.absolute() for folder in self.config_dirs]
         listed = read_grids(self.folder)
         self.stored = [*_unlisted_grids(self.folder, listed), *listed]  # oldest first
@@ -96,9 +104,8 @@ class StoredGrids:
         values |= {"settle": measure, "settle_also": list(also), "max_seeds": MOST_SEEDS}
         values |= {"seeds": None, "limit": None}
         if home.specs:  # `resume` may have changed these since the records were written
-            values |= {
-                key: home.specs[0].config.get(key) for key in ("max_cost", "report", "judge")
-            }
+            later = ("max_cost", "max_requests", "report", "judge")
+            values |= {key: home.specs[0].config.get(key) for key in later}
         typed = [f"settle={measure}", f"settle_also=[{','.join(also)}]", "seeds=null", "limit=null"]
         specs = [
             CellSpec(config=about.config, overrides=tuple(merged(about.overrides, typed)))
@@ -191,6 +198,7 @@ class StoredGrids:
         given = [_with_absolute_path(text) if is_elsewhere else text for text in self.overrides]
         launching = launching_overrides(given)
         own, specs, composer = [text for text in given if text not in launching], [], Composer()
+        study = grid.study + self._suffix
         kept = destination.for_resuming(grid.specs, destination.kept_by(self.folder))
         with self.inside(grid), hydra_session(self._folders(grid)):
             judging = [text for text in own if self._judging and group_of(key_of(text)) == "judge"]
@@ -200,14 +208,16 @@ class StoredGrids:
                 typed = merged(before, job)
                 if any(map(_needs_composing, job)):
                     composer.prompt_texts = _kept_prompt(spec, job)
+                    untyped = _set_by_settling(spec, job) if grid.invocation.open_cells else {}
                     spec = _composed(composer, typed, [*grid.invocation.overrides, *own])
+                    spec = spec.with_values(untyped)
                 values = {
                     f"metrics.{name}": metrics.get(name, node)
                     for name, node in spec.config["metrics"].items()
                 }
                 values |= {
                     **self._relocations(spec),
-                    "study": grid.study,
+                    "study": study,
                     "output_dir": str(self.output_dir),
                     **({"cache_dir": None} if self.afresh_in else {}),
                 }
@@ -218,8 +228,9 @@ class StoredGrids:
                 )
         copies = list(map(str, self._copies)) if self.afresh_in else []
         if self.afresh_in:
-            given = [*given, f"output_dir={quoted(self.afresh_in)}", "cache_dir=null"]
-            grid = grid.model_copy(update={"cells": [], "result": None})
+            place = [f"study={quoted(study)}", f"output_dir={quoted(self.afresh_in)}"]
+            given = [*given, *place, "cache_dir=null"]
+            grid = grid.model_copy(update={"study": study, "cells": [], "result": None})
         return _with(
             grid,
             specs,
@@ -261,6 +272,12 @@ def _composed(composer: Composer, overrides: Sequence[str], typed: Sequence[str]
     return composer.spec(kept)
 
 
+def _set_by_settling(spec: CellSpec, overrides: Sequence[str]) -> dict[str, Any]:
+    """Such a spec has its record's overrides, which lack a cap, judge or metric that came later."""
+    anew = {group_of(key_of(text)) for text in overrides if _needs_composing(text)}
+    return {key: spec.config[key] for key in SWEEP_WIDE if key in spec.config and key not in anew}
+
+
 def _kept_prompt(spec: CellSpec, overrides: Sequence[str]) -> dict[str, str]:
     """The study's copy of a prompt file stands, unless the file is named again."""
     node, is_named = spec.config["prompt"], "prompt.path" in map(key_of, overrides)
@@ -299,10 +316,19 @@ def _with_absolute_path(override: str) -> str:
     """An override that means the same in another working folder."""
     key, parsed = key_of(override), parse(override)
     value = None if parsed.is_sweep_override() else parsed.value()
-    names_path = key.endswith("_dir") or ("." in key and is_relative_path(str(value)))
+    names_path = key.endswith("_dir") or (_takes_path(key) and is_relative_path(str(value)))
     if isinstance(value, str) and names_path and "${" not in value:
         return f"{override.partition('=')[0]}={quoted(Path(value).expanduser().absolute())}"
     return override
+
+
+def _takes_path(key: str) -> bool:
+    """Any setting of the user's own code may."""
+    group, *names = key.split(".")
+    if not names or group not in (*GROUPS, "judge", "metrics"):
+        return key in _PATHS
+    inherited = shipped_settings("model") if group == "judge" else ()
+    return key in _PATHS or names[0] not in {*shipped_settings(group), *inherited}
 
 
 def _unlisted_grids(folder: Path, listed: Sequence[Grid]) -> list[Grid]:
