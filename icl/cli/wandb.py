@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +22,8 @@ from icl.storage.holdings import find_records
 from icl.storage.records import Record
 from icl.tracking import client, destination, entries, receipts, runs
 from icl.tracking.options import WandbOptions
+from icl.tracking.privacy import Censor
+from icl.tracking.receipts import SUMMARY_RECEIPT
 from icl.tracking.report_files import ReportFiles
 from icl.tracking.variables import overruled
 from icl.tracking.workspace import build_views
@@ -52,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def upload(folder: Path, records: Sequence[Record], options: WandbOptions) -> None:
     tracker, study = runs.Tracker(folder), _study(folder, records)
-    report = _current_report(folder, study)
+    report = _current_report(folder, study, records)
     found = entries.study_entries(folder, study, records, report, PassageFinder(folder))
     if study.cells and report.tables:
         name, cells = records[-1].about.study, [record.about for record in records]
@@ -79,7 +82,11 @@ def upload(folder: Path, records: Sequence[Record], options: WandbOptions) -> No
 
 def workspace(folder: Path, records: Sequence[Record], options: WandbOptions) -> None:
     current = [record for record in records if not record.change()]
-    report = ReportFiles.read(folder)
+    report, logged = ReportFiles.read(folder), receipts.Receipt.read(folder / SUMMARY_RECEIPT)
+    texts = options.texts or bool(logged and logged.texts)
+    censor = Censor.of_study([record.about for record in records], texts)
+    if report.has_other_cells(records) or not censor.may_name:
+        report = replace(report, figures=())  # a panel has its figure's name, which has settings
     try:
         with client.environment():
             entity = options.entity or client.default_entity()
@@ -101,14 +108,15 @@ def _study(folder: Path, records: Sequence[Record]) -> Study:
     return with_agreement(study, own_options(study)) if study.cells else study
 
 
-def _current_report(folder: Path, study: Study) -> ReportFiles:
+def _current_report(folder: Path, study: Study, records: Sequence[Record]) -> ReportFiles:
     """A sweep that was killed has left records that its report knows nothing of."""
     from icl.reporting.build import write_report  # pandas is slow to import
 
     report = ReportFiles.read(folder)
-    if not (study.cells and study.grids and report.is_behind(study)):
+    is_behind = bool(study.grids) and report.is_behind(study)
+    if not (study.cells and (is_behind or report.has_other_cells(records))):
         return report
-    print("The report is older than the records, so it is written again.")
+    print("The report does not match the study's records, so it is written again.")
     write_report(study, folder, own_options(study))
     return ReportFiles.read(folder)
 

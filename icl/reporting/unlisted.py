@@ -34,7 +34,7 @@ def has_our_form(path: Path) -> bool:
 
 def unlisted_files(folder: Path, is_study: bool) -> list[str]:
     """Outside a study's own folder, only those that the old page shows to be unedited."""
-    page = _text(folder / PAGE) if has_our_form(folder / PAGE) else ""
+    page = text_of(folder / PAGE) if has_our_form(folder / PAGE) else ""
     names = [name for name in _NAMES if has_our_form(folder / name)]
     if not is_study:
         names = [name for name in names if page and _is_unedited(folder / name, folder, page)]
@@ -46,7 +46,7 @@ def _is_unedited(path: Path, folder: Path, page: str) -> bool:
     """The page holds every table as LaTeX and as Markdown, and was the last file to be written."""
     if path.suffix not in (".tex", ".md"):
         return path.stat().st_mtime <= (folder / PAGE).stat().st_mtime
-    rest = _AROUND_FLOATS.sub("", _text(path))
+    rest = _AROUND_FLOATS.sub("", text_of(path))
     for exports in _EXPORTS.findall(page):
         rest = rest.replace(_AROUND_FLOATS.sub("", json.loads(exports)[path.suffix[1:]]), "")
     return not rest.strip()
@@ -61,18 +61,18 @@ def _figures(folder: Path, page: str | None) -> Iterator[Path]:
     for pdf in pdfs:
         if _MARKED.fullmatch(pdf.stem) and (svg := pdf.with_suffix(".svg")).is_file():
             contents.add(pdf.read_bytes())
-            yield from (path for path in (pdf, svg) if _is_held(path, page))
+            yield from (path for path in (pdf, svg) if is_held(path, page))
     for pdf in pdfs:
         png = pdf.with_suffix(".png")
-        if png.is_file() and pdf.read_bytes() in contents and _is_held(pdf, page):
+        if png.is_file() and pdf.read_bytes() in contents and is_held(pdf, page):
             yield pdf
             if page is None or png.stat().st_mtime <= pdf.stat().st_mtime:  # it was drawn first
                 yield png
 
 
-def _is_held(path: Path, page: str | None) -> bool:
+def is_held(path: Path, page: str | None) -> bool:
     return page is None or f'base64,{base64.b64encode(path.read_bytes()).decode()}"' in page
 
 
-def _text(path: Path) -> str:
+def text_of(path: Path) -> str:
     return path.read_text("utf-8", errors="replace")

@@ -13,6 +13,8 @@ from icl.errors import UserError
 from icl.hashing import fingerprint
 from icl.reporting.folder import own_files
 from icl.reporting.text.quantities import BASELINES
+from icl.reporting.unlisted import PAGE, is_held, text_of
+from icl.storage.records import Record
 from icl.tasks.agreement import AGREEMENT
 from icl.tracking.privacy import TEXT_COLUMNS, Values
 
@@ -40,7 +42,7 @@ class ReportFiles:
         files = {name: folder / name for name in _MAIN_TABLES if (folder / name).exists()}
         files |= {_BESIDE_THE_USERS.sub("", name): folder / name for name in own_files(folder)}
         tables = {Path(n).stem: _read_table(p) for n, p in files.items() if p.suffix == ".csv"}
-        figures = [path for path in files.values() if path.suffix == ".png"]
+        figures = _figures_on(files.get(PAGE, folder / PAGE), files)
         if files.keys().isdisjoint(_SEARCH_TABLES):  # an export outlives its search's result
             return cls(tables, figures)
         exported = [p for x in _EXPORTED for n, p in files.items() if fnmatchcase(n, f"export/{x}")]
@@ -65,6 +67,11 @@ class ReportFiles:
             for name in record.totals.measures
         )
 
+    def has_other_cells(self, records: Sequence[Record]) -> bool:
+        """As after `icl-report A B`. What may be sent is known only of the study's own."""
+        named = {x for table in self.tables.values() for x in table.get("cell_id", ())}
+        return not named <= {record.about.cell_id for record in records}
+
     def findings(self, study: Study) -> dict[CellResult, Values]:
         """Each cell's differences, intervals and verdicts, named as in summary.csv."""
         summary = self.tables.get("summary")
@@ -86,6 +93,13 @@ class ReportFiles:
 def plain_rows(table: "DataFrame") -> list[dict[str, Any]]:
     """By way of JSON, which turns NaN into None and numpy's numbers into Python's."""
     return list(json.loads(table.to_json(orient="records")))
+
+
+def _figures_on(page: Path, files: Mapping[str, Path]) -> list[Path]:
+    """A report without figures leaves the earlier ones on disk. The page has each one's PDF."""
+    twins = {p: files.get(f"{n[:-4]}.pdf") for n, p in files.items() if n.endswith(".png")}
+    text = text_of(page) if twins and page.is_file() else ""
+    return [png for png, pdf in twins.items() if pdf and is_held(pdf, text)]
 
 
 def _read_table(path: Path) -> "DataFrame":

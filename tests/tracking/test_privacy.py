@@ -2,12 +2,14 @@
 
 import json
 import re
+import shutil
 import subprocess
 
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
+from icl import report
 from icl.cells.building import build
 from icl.cli.configuring.composing import Composer, compose, hydra_session
 from icl.cli.wandb import main
@@ -217,3 +219,24 @@ def test_own_code_that_words_a_prompt_keeps_prompts_out(tmp_path, config):
     shipped = {"prompt": {"name": "default"}, "perturbation": {"_target_": MIX, "parts": []}}
     for own, shown in ((shipped, Shown.ALL), (config, Shown.QUESTIONS)):
         assert how_much(about.model_copy(update={"config": about.config | own}), False) is shown
+
+
+def test_another_studys_rows_in_the_report_are_not_uploaded(server, tmp_path):
+    study, other = tmp_path / "study", tmp_path / "other"
+    run(tmp_path, "k=0", "seeds=0", "limit=2")
+    shutil.rmtree(study / "manifest")  # the first release kept none
+    run(other, "k=0", "seeds=0", "limit=2", "prompt.instruction=zqxinstruction")
+    assert report.main([str(study), str(other / "study"), "--no-figures"]) == 0
+    assert main(["upload", str(study)]) == 0
+    assert leaks(sent(server)) == [] and len(server.runs) == 2
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:wandb_workspaces")
+def test_a_view_names_only_the_figures_that_may_be_logged(server, tmp_path):
+    pytest.importorskip("wandb_workspaces")
+    grid = ["k=1", "seeds=0", "limit=2", "prompt.instruction=zqxinstruction,null"]
+    run(tmp_path, *grid, "report.figures=true")
+    assert main(["workspace", str(study := tmp_path / "study")]) == 0
+    assert "zqx" not in json.dumps(server.views)
+    assert main(["upload", str(study), "--texts"]) == main(["workspace", str(study)]) == 0
+    assert "zqx" in json.dumps(server.views)

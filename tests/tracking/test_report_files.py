@@ -1,7 +1,11 @@
 """The summary run gets the report's files, and none of the user's that lie among them."""
 
+from icl.analysis.loading import load_study
+from icl.analysis.options import ReportOptions
+from icl.reporting import build
 from icl.reporting.folder import ReportFolder
 from icl.tracking.report_files import ReportFiles
+from tests.analysis.synthetic import write_cell
 
 SEARCH = {"tables/parts.csv": "part\n1\n", "export/result.json": '{"low": 1}'}
 SEARCH |= {"export/prompt.md": "ours"}
@@ -35,3 +39,12 @@ def test_the_export_of_a_search_that_no_longer_stands_is_no_result(tmp_path):
     write_report(tmp_path, {"summary.csv": "em\n50\n"})
     report = ReportFiles.read(tmp_path)
     assert not (report.result or report.exported)
+
+
+def test_figures_that_the_last_report_only_spared_stay_out(tmp_path):
+    write_cell(tmp_path, n=4, measures=["em"])
+    drawn = build.write_report(load_study([tmp_path]), tmp_path, ReportOptions()).figures
+    assert drawn and sorted(ReportFiles.read(tmp_path).figures) == sorted(drawn)
+    write_cell(tmp_path, n=4, measures=["em"], seeds=[3], score=90)
+    build.write_report(load_study([tmp_path]), tmp_path, ReportOptions(figures=False))
+    assert all(path.exists() for path in drawn) and not ReportFiles.read(tmp_path).figures
