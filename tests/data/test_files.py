@@ -61,6 +61,77 @@ def test_a_lone_column_is_read_without_the_unnamed_ones_beside_it(tmp_path, cont
     assert [row.values["text"] for row in rows] == ["Hi", "Yes, no"]
 
 
+UNLABELLED = {"variables": ("text",), "needs_answers": False}
+
+
+@pytest.mark.parametrize(
+    ("template", "text"),
+    [
+        ("text\nHi\n{}\nBye\n", "send the file, text, or call"),
+        ("text\nHi\n{}\nBye\n", "sort by date, text, answer"),
+        ("text\nHi\n{}\nBye\n", "name,input,output"),
+        ('text\nHi\n"{}"\nBye\n', "My table:\nid,text\n1,a\n2,b"),
+        ('id,text\n0,Hi\n1,"{}"\n2,Bye\n', "a|text|b"),
+        (",text\n0,Hi\n1,{}\n2,Bye\n", "text"),
+        ("Text\n\nid,text\n0,Hi\n1,{}\n2,Bye\n", "under a title"),
+    ],
+)
+def test_a_row_that_holds_a_known_name_is_no_header(tmp_path, template, text):
+    rows = read(tmp_path / "a.csv", template.format(text), **UNLABELLED)
+    assert [row.values["text"] for row in rows] == ["Hi", text, "Bye"]
+
+
+def test_a_row_of_a_sheet_that_holds_a_known_name_is_no_header(tmp_path):
+    rows = [[None, "text", "channel"], [0, "Hi", "text"], [1, "Bye", "mail"]]
+    found = read(workbook(tmp_path / "a.xlsx", log=rows), **UNLABELLED)
+    assert [row.values["text"] for row in found] == ["Hi", "Bye"]
+
+
+@pytest.mark.parametrize(
+    "texts", [["Hi", "send the file, text, or call"], ["Hi", "mail,text,call"], ["mail, text"]]
+)
+def test_a_line_that_may_be_a_row_or_the_header_is_refused(tmp_path, texts):
+    texts = [*texts, "yes, no, maybe"]
+    with pytest.raises(UserError, match=r"line \d could be the header.*columns=\[text\]"):
+        read(tmp_path / "a.csv", "\n".join(["text", *texts]), **UNLABELLED)
+    rows = read(tmp_path / "a.csv", columns=["text"], **UNLABELLED)
+    assert [row.values["text"] for row in rows] == texts
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Questions\nBy Anna\n\nid, question, my notes\n1, Wo?, x\n",
+        "Questions,,\nBy Anna,,\nid,query,topic\n1,Wo?,x\n",
+        "Questions, 2024\nid;question;topic\n1;Wo?;x\n",
+        "Questions,1\nquestion,answer,notes\nWo?,Köln\n",
+    ],
+)
+def test_a_title_that_holds_a_known_name_is_no_header(tmp_path, content):
+    [example] = read(tmp_path / "a.csv", content, needs_answers=False)
+    assert example.question == "Wo?"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'text\n"Two\nlines"\n"Stray\nBye\n',
+        'text\n"Two\nlines" \nBye\n',
+        'text\n"He said "hi"\nand left"\n',
+        'text\tid\n"Two\nlines"\t1\n"Stray\t2\n',
+    ],
+)
+def test_a_stray_quotation_mark_splits_no_cell_into_rows(tmp_path, content):
+    with pytest.raises(UserError, match=r"line \d cannot be read.*lines 2 to 3"):
+        read(tmp_path / "a.csv", content, **UNLABELLED)
+
+
+def test_a_lone_column_is_read_without_quoting_only_with_a_warning(tmp_path, caplog):
+    rows = read(tmp_path / "a.csv", 'text\n"Help" is by?\n"Open\nBye\n', **UNLABELLED)
+    assert [row.values["text"] for row in rows] == ['"Help" is by?', '"Open', "Bye"]
+    assert "line 2" in caplog.text and "each line is read as a row" in caplog.text
+
+
 @pytest.mark.parametrize(
     "text",
     ["007", "NA", "1.10", "TRUE", "nan", "Paris, France", "[1, 2]", "[sic]", '{"a": 1}', '("A")'],

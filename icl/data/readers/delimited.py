@@ -1,15 +1,17 @@
 """CSV, TSV and their kin."""
 
 import csv
+import logging
 import re
 from collections.abc import Iterator
 from itertools import islice
 
+from icl.data.readers.headers import Reading, header_among
 from icl.data.readers.tables import (
     HEADER_WITHIN,
     Records,
+    filled,
     fits_columns,
-    header_among,
     is_also_header,
     no_header,
     table_rows,
@@ -20,6 +22,8 @@ from icl.data.rows.limits import MAX_FIELD
 from icl.data.rows.options import RawRows, ReadOptions
 from icl.data.rows.values import looks_nested, unusable
 from icl.errors import UserError
+
+log = logging.getLogger(__name__)
 
 _SEPARATORS = "\t,;|"
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")  # str.splitlines knows too many breaks
@@ -33,8 +37,10 @@ _EXCEL_ERRORS = {
 def delimited_rows(text: str, name: str, options: ReadOptions) -> RawRows:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD))
     top = [line[:100_000] for line in islice(_lines(text), HEADER_WITHIN)]
-    find = _named_columns if options.columns else _find_header
-    skip, separator, header = find(top, name, options)
+    if options.columns:
+        skip, separator, header = _named_columns(top, name, options)
+    else:
+        skip, separator, header = _find_header(text, top, name, options)
     quoted = separator != "\t" or _is_quoted(text, name, skip, len(header))
     # A variable keeps its leading spaces, unless the file puts a space after each separator.
     is_padded = f"{separator} " in top[max(skip - 1, 0)] or re.search(
@@ -63,7 +69,9 @@ def _aligned(records: Records, header: list[str], options: ReadOptions) -> Recor
             yield where, list(map(_EXCEL_ERRORS.get, cells, cells))
 
 
-def _find_header(top: list[str], name: str, options: ReadOptions) -> tuple[int, str, list[str]]:
+def _find_header(
+    text: str, top: list[str], name: str, options: ReadOptions
+) -> tuple[int, str, list[str]]:
     """How many lines come before the rows, the separator, and the columns' names."""
     candidates = [
         (number, separator, _first_row([line], separator))
@@ -74,7 +82,22 @@ def _find_header(top: list[str], name: str, options: ReadOptions) -> tuple[int, 
         if len(cells) == 2 and looks_nested(cells[1]):  # DPR's question files have no header
             return 0, separator, ["question", "answers"]
     rows = [cells for *_, cells in candidates]
-    if (place := header_among(rows, options)) is not None:
+
+    def reading(place: int, rival: int) -> Reading | None:
+        number, separator, cells = candidates[place]
+        line, its_separator, _ = candidates[rival]
+        # A lone name is a candidate with every separator. One of them is enough.
+        if place != rival and (number == line or (len(cells) == 1 and separator != its_separator)):
+            return None
+        try:
+            records = _records(text, name, number, separator, quoted=True)
+            below = [row for _, row in islice(records, HEADER_WITHIN)]
+        except UserError:
+            below = [_first_row([each], separator) for each in top[number:]]
+        is_spaced = f"{separator} " in top[number - 1]
+        return Reading(f"{name}, line {number}", cells, list(filter(filled, below)), is_spaced)
+
+    if (place := header_among(rows, options, reading)) is not None:
         number, _, cells = candidates[place]
         if len(cells) > 1:
             return candidates[place]
@@ -116,9 +139,29 @@ def _is_quoted(text: str, name: str, skip: int, width: int) -> bool:
                 tabs = [line.count("\t") for line in _lines("\t".join(cells)) if line.strip()]
                 if tabs and min(tabs) > 0 and max(tabs) == width - 1:
                     return False
-    except UserError:
+    except UserError as error:
+        if lines := _cell_of_several_lines(text, skip, width):
+            raise UserError(
+                f"{error} If quotation marks were only text here, lines {lines[0]} to {lines[1]}, "
+                "which look like one quoted cell, would be split into rows."
+            ) from None
+        if width == 1:  # any line passes for a row, so nothing else would show a mistake
+            log.warning("%s So each line is read as a row, with its quotation marks.", error)
         return False
     return True
+
+
+def _cell_of_several_lines(text: str, skip: int, width: int) -> tuple[int, int] | None:
+    """The first and last line of a quoted cell whose lines hold the tabs of only one row."""
+    opened = tabs = 0
+    for number, line in enumerate(islice(_lines(text), skip, None), skip + 1):
+        tabs += line.count("\t")
+        odd = [cell.strip() for cell in line.split("\t") if cell.count('"') % 2]
+        if odd and opened and odd[0].endswith('"') and tabs < width:
+            return opened, number
+        if odd:
+            opened, tabs = number if odd[-1].startswith('"') else 0, line.count("\t")
+    return None
 
 
 def _records(
@@ -137,8 +180,9 @@ def _records(
             yield f"{name}, line {line}", cells
             line = skip + reader.line_num + 1
     except csv.Error as error:
+        fault = str(error).replace("'\t'", "the cell's end")
         raise UserError(
-            f"{name}, line {line} cannot be read: {error}. A cell that opens with a double quote "
+            f"{name}, line {line} cannot be read: {fault}. A cell that opens with a double quote "
             f'must close with one, with "" for each inside, within {MAX_FIELD:,} characters.'
         ) from None
 

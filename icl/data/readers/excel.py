@@ -11,12 +11,13 @@ from decimal import ROUND_HALF_UP, Decimal
 from itertools import chain, dropwhile, islice
 from typing import Any
 
+from icl.data.readers.headers import Reading, header_among
 from icl.data.readers.tables import (
     HEADER_WITHIN,
+    Cells,
     Records,
     filled,
     fits_columns,
-    header_among,
     is_also_header,
     no_header,
     table_rows,
@@ -84,7 +85,7 @@ def _tables(sheets: list[Any], name: str, options: ReadOptions) -> dict[str, Raw
             if not fits_columns(rows[0], header):
                 continue
             skip = int(is_also_header(rows[0], options))
-        elif (place := header_among(rows, options)) is not None:
+        elif (place := _header_place(top, options)) is not None:
             header, skip = rows[place], place + 1
         else:
             continue
@@ -96,6 +97,15 @@ def _tables(sheets: list[Any], name: str, options: ReadOptions) -> dict[str, Raw
     if not tables:
         raise no_header(name, seen, options)
     return whole or tables
+
+
+def _header_place(top: list[tuple[str, Cells]], options: ReadOptions) -> int | None:
+    rows = [cells for _, cells in top]
+
+    def reading(place: int, _: int) -> Reading:
+        return Reading(*top[place], list(filter(filled, rows[place + 1 :])))
+
+    return header_among(rows, options, reading)
 
 
 def _sheets(book: Any, name: str, options: ReadOptions) -> list[Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from string import ascii_uppercase
 
-from icl.data.rows.layout import columns_for, has_input, is_header, missing
+from icl.data.rows.layout import columns_for, is_header, missing
 from icl.data.rows.limits import MAX_COLUMNS
 from icl.data.rows.options import RawRows, ReadOptions
 from icl.data.rows.values import plain_name
@@ -26,26 +26,6 @@ def table_rows(name: str, header: list[str], records: Records) -> RawRows:
     for where, cells in records:
         if "".join(cells).strip() not in ("", _FENCE) and cells != header:
             yield where, dict(zip(names, cells + [""] * (len(names) - len(cells)), strict=False))
-
-
-def header_among(rows: Sequence[Cells], options: ReadOptions) -> int | None:
-    """The place of the first row that names a question and an answer.
-
-    Else that of the fullest row that names a question, since a layout may supply the answer.
-    """
-    places = list(_with_input(rows, options))
-    whole = (place for place in places if is_header(rows[place], options))
-    return next(whole, max(places, key=lambda place: filled(rows[place]), default=None))
-
-
-def _with_input(rows: Sequence[Cells], options: ReadOptions) -> Iterator[int]:
-    widths: set[int] = set()
-    for place, cells in enumerate(rows):
-        # A question among its like is no header, even if its options are "input" and "output".
-        is_data = filled(cells) in widths and len("".join(cells[:1]).split()) > 3
-        if not is_data and has_input(cells, options):
-            yield place
-        widths.add(filled(cells))
 
 
 def fits_columns(cells: Cells, names: Sequence[str]) -> bool:
