@@ -18,7 +18,7 @@ from icl.storage.cache import PredictionCache
 from icl.storage.index import Checked
 from icl.storage.places import SERVER_ADDRESS, data_place, data_reading, model_apart_from_address
 from icl.storage.records import Change, DamagedRecord, Record
-from icl.storage.schema import RULES, Prediction
+from icl.storage.schema import Prediction
 from icl.storage.snapshots import is_other_snapshot
 from icl.tasks.measure import LOGPROB
 from icl.types import Completion
@@ -133,7 +133,7 @@ def _change_on_rebuilding(job: Job, record: Record) -> Change | None:
     has_likelihoods = is_scored or LOGPROB.name in record.totals.measures
     if has_likelihoods and about.likelihood_identity != job.settings.model.likelihood_identity():
         return Change.LIKELIHOODS
-    if about.rules < RULES and _lacked_room(job, about.seed, rows):
+    if about.is_of_first_rules and _lacked_room(job, about.seed, rows):
         return Change.ROOM
     return Change.READING if Rescorer.of_job(job).reads_otherwise(rows) else None
 
@@ -198,7 +198,7 @@ def _look_at(
     job: Job, record: Record, checked: Checked | None, found: Audit, may_ask_servers: bool
 ) -> Standing:
     standing, change = examine(job, record, checked)
-    is_due = may_ask_servers and standing is not Standing.RUN and record.about.rules < RULES
+    is_due = may_ask_servers and standing is not Standing.RUN and record.about.is_of_first_rules
     if is_due and record.totals.served_by and _was_asked_wrongly(job, record):
         standing, change = Standing.RUN, Change.ASKING
     found.standings[job.cell.id, record.about.seed] = standing

@@ -121,7 +121,7 @@ def _current(place: str, neighbour: Record | None) -> Record | None:
     if record is None or record.stamp != stamp:
         record = read_record(Path(place), stamp, neighbour)
         # What an earlier release's record shows depends on the keys that are known by now.
-        if record and record.about.rules:
+        if record and not record.about.is_of_first_rules:
             _held[place] = record
     return record
 

@@ -15,7 +15,7 @@ from icl.types import Cell, Finish, Normalization, QuestionSet
 FORMAT_VERSION = 1
 # Raise this when icl builds prompts, or reads or scores replies, otherwise than before. Whoever
 # opens a record with a lower number then checks it again.
-RULES = 1
+RULES = 2
 
 
 class Stored(BaseModel):
@@ -102,6 +102,11 @@ class Provenance(Stored):
     @property
     def cell(self) -> Cell:
         return Cell(self.cell_id, self.settings)
+
+    @property
+    def is_of_first_rules(self) -> bool:
+        """Only then may it hold keys, or replies that lacked room or were asked amiss."""
+        return self.rules == 0
 
     @property
     def question_set(self) -> QuestionSet | None:

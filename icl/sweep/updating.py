@@ -24,7 +24,8 @@ def update_records(output_dir: Path, records: Sequence[Record], found: Audit) ->
     _mend(found)
     for job, record in found.to_confirm:
         if record.about.rules < RULES:
-            record.amend(job.checked_against())
+            # It may have metrics that this job lacks.
+            record.amend(job.checked_against() | {"metric_code": record.about.metric_code})
     for checked, stamps in found.to_index:
         checked.hold(stamps)
 
@@ -40,7 +41,7 @@ def set_aside_unasked(
 
 
 def _take_keys_out(output_dir: Path, records: Sequence[Record]) -> None:
-    older = (record.about for record in records if record.about.rules < RULES)
+    older = (record.about for record in records if record.about.is_of_first_rules)
     if any(holds_placeholder(about.config) for about in older) and (count := scrub(output_dir)):
         log.warning(
             "%d of the study's files held a key, which was taken out. If the folder, its report or "
