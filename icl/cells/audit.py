@@ -10,18 +10,18 @@ from icl.analysis.cells import group_by
 from icl.analysis.labels import without
 from icl.cells.answering import Answerer, more_room
 from icl.cells.checked import checked_records
-from icl.cells.job import Job, columns_read
-from icl.cells.rescoring import Rescorer
+from icl.cells.job import Job
+from icl.cells.rescoring import Rescorer, has_other_columns
 from icl.errors import UserError, require
 from icl.hashing import fingerprint
 from icl.storage.cache import PredictionCache
 from icl.storage.index import Checked
 from icl.storage.places import SERVER_ADDRESS, data_place, data_reading, model_apart_from_address
-from icl.storage.records import Change, DamagedRecord, Record
+from icl.storage.records import Change, DamagedRecord, Record, leading, metric_causes
 from icl.storage.schema import Prediction
 from icl.storage.snapshots import is_other_snapshot
 from icl.tasks.measure import LOGPROB
-from icl.types import Completion
+from icl.types import Completion, Dataset
 
 
 class Standing(Enum):
@@ -33,11 +33,15 @@ class Standing(Enum):
 @dataclass
 class Audit:
     standings: dict[tuple[str, int], Standing] = field(default_factory=dict)  # by cell id and seed
-    changes: list[tuple[Record, Change | None]] = field(default_factory=list)
+    causes: list[tuple[Record, set[str]]] = field(default_factory=list)  # to be out of date
     to_rescore: list[tuple[Job, Record]] = field(default_factory=list)
     to_confirm: list[tuple[Job, Record]] = field(default_factory=list)  # they stand
     to_replace: list[tuple[Job, Record]] = field(default_factory=list)  # current, but not enough
     to_index: list[tuple[Checked, list[str]]] = field(default_factory=list)  # stamps that stand
+
+    @property
+    def changes(self) -> list[tuple[Record, Change | None]]:
+        return [(record, leading(causes)) for record, causes in self.causes]
 
 
 def audit(jobs: Sequence[Job], records: Sequence[Record], may_ask_servers: bool) -> Audit:
@@ -45,7 +49,7 @@ def audit(jobs: Sequence[Job], records: Sequence[Record], may_ask_servers: bool)
     own = {job.cell.id: job for job in jobs}
     series = {without(job.cell.settings, "k"): job for job in jobs if job.settings.k}
     models = {_model_of(job.cell.settings): fingerprint(job.model_identity) for job in jobs}
-    data = {_data_of(job.cell.settings): job.dataset.fingerprint for job in jobs}
+    data = {_data_of(job.cell.settings): job.dataset for job in jobs}
     codes = {_model_of(job.cell.settings): job.model_code for job in jobs}
     found = Audit()
     for cell_id, seeds in group_by(records, lambda record: record.about.cell_id).items():
@@ -53,39 +57,29 @@ def audit(jobs: Sequence[Job], records: Sequence[Record], may_ask_servers: bool)
         job = own.get(cell_id)
         if job is None and (kin := series.get(without(about.settings, "k"))):
             job = kin.at_k(about.k)
-        identity, content = (
-            models.get(_model_of(about.settings)),
-            data.get(_data_of(about.settings)),
-        )
-        code, checked = codes.get(_model_of(about.settings)), None
+        model, dataset = _model_of(about.settings), data.get(_data_of(about.settings))
+        checked, standing = None, []
         with suppress(UserError):
             checked = checked_records(job) if job else None
-        standing = []
         for record in seeds:
-            if identity not in (None, fingerprint(record.about.model_identity)):
-                found.changes.append((record, Change.MODEL))
-            elif content not in (None, record.about.data_fingerprint):
-                found.changes.append((record, Change.DATA))
-            elif record.about.model_code and code not in (None, record.about.model_code):
-                found.changes.append((record, Change.CODE))
-            elif job and cell_id in own:
-                if _look_at(job, record, checked, found, may_ask_servers) is Standing.FINISHED:
-                    standing.append(record.stamp)
-            elif job:
+            differs = _compared(record, models.get(model), codes.get(model), dataset)
+            is_examined = not any(differs.values())
+            differs |= _metrics_compared(job or jobs[0], dataset, record)
+            marked, how, change = record.causes(), None, None
+            if is_examined and job and cell_id in own:
+                how, change = _look_at(job, record, checked, found, may_ask_servers)
+            elif is_examined and job:
                 with suppress(UserError):  # this k can no longer be built, so nothing can be said
                     how, change = examine(job, record, checked)
-                    found.changes.append((record, change))
-                    standing += [record.stamp] if how is Standing.FINISHED else []
-            elif _has_other_metrics(jobs[0], record):
-                found.changes.append((record, Change.METRIC))
-            elif {
-                Change.MODEL: identity,
-                Change.CODE: identity,
-                Change.DATA: content,
-                Change.METRIC: record.about.metric_code.keys() <= jobs[0].metric_code.keys(),
-                None: None,
-            }.get(record.change()):
-                found.changes.append((record, None))  # what had changed is as it was again
+            if how and change in (None, Change.READING, Change.METRIC):  # its replies stand
+                differs |= dict.fromkeys(Change, False)
+            if change and change is not Change.METRIC:
+                differs[change] = True
+            # A cause stays until a sweep that can see it finds it undone.
+            causes = {cause for cause in (*marked, *differs) if differs.get(cause, True)}
+            if how or causes != marked or any(differs.values()):
+                found.causes.append((record, causes))
+            standing += [record.stamp] if how is Standing.FINISHED else []
         if checked and standing:
             found.to_index.append((checked, standing))
     return found
@@ -98,7 +92,7 @@ def examine(
     about, totals = record.about, record.totals
     if fingerprint(about.model_identity) != fingerprint(job.model_identity):
         return Standing.RUN, Change.MODEL
-    if record.change() is Change.ASKING:  # only the server could tell, and it has
+    if Change.ASKING in record.causes():  # only the server could tell, and it has
         return Standing.RUN, Change.ASKING
     if about.model_code not in (None, job.model_code):
         return Standing.RUN, Change.CODE
@@ -115,7 +109,7 @@ def examine(
     lacking = [measure for measure in job.measures if measure.name not in totals.measures]
     if LOGPROB in lacking or (totals.unanswered and job.settings.unanswered == "fail"):
         return Standing.RUN, None
-    if _has_other_metrics(job, record) or _has_other_columns(job, record):
+    if _stale_metrics(job, job.dataset, record) & job.metric_code.keys():
         return Standing.RESCORE, Change.METRIC
     is_due = change or lacking or job.metric_code.keys() - about.metric_code.keys()
     return Standing.RESCORE if is_due else Standing.FINISHED, change
@@ -167,22 +161,43 @@ def _was_asked_wrongly(job: Job, record: Record) -> bool:
         )
 
 
-def _has_other_metrics(job: Job, record: Record) -> bool:
-    """Whether a metric that both have is another function in the record."""
+def _compared(
+    record: Record, identity: str | None, code: str | None, dataset: Dataset | None
+) -> dict[str, bool]:
+    """Whether each cause holds, as far as the grid has the record's model and data."""
+    about, differs = record.about, dict[str, bool]()
+    if identity:
+        differs[Change.MODEL] = identity != fingerprint(about.model_identity)
+        differs[Change.CODE] = bool(about.model_code) and code not in (None, about.model_code)
+    if dataset:
+        differs[Change.DATA] = dataset.fingerprint != about.data_fingerprint
+    return differs
+
+
+def _metrics_compared(job: Job, dataset: Dataset | None, record: Record) -> dict[str, bool]:
+    """The same for metrics. One is known to stand only if its function and its columns do."""
+    about = record.about
+    has_data = dataset is not None and dataset.fingerprint == about.data_fingerprint
+    known = about.metrics & job.metric_code.keys()
+    standing = metric_causes(known if has_data or not about.columns_fingerprint else ())
+    stale = metric_causes(_stale_metrics(job, dataset, record))
+    return dict.fromkeys(standing, False) | dict.fromkeys(stale, True)
+
+
+def _stale_metrics(job: Job, dataset: Dataset | None, record: Record) -> set[str]:
+    """The record's metrics that are another function in the job, or all if a column was edited."""
     about, nodes = record.about, job.settings.config["metrics"]
-    return any(
-        about.metric_code[name] != code
-        if name in about.metric_code
-        else about.config.get("metrics", {}).get(name, nodes[name]) != nodes[name]
+    if job.metric_code and dataset and has_other_columns(about, dataset):
+        return about.metrics
+    return {
+        name
         for name, code in job.metric_code.items()
-    )
-
-
-def _has_other_columns(job: Job, record: Record) -> bool:
-    """Whether a column that only the user's metrics can read was edited."""
-    if not (job.metric_code and (stored := record.about.columns_fingerprint)):
-        return False
-    return stored not in columns_read(job.dataset, job.settings.question_set).values()
+        if (
+            about.metric_code[name] != code
+            if name in about.metric_code
+            else about.config.get("metrics", {}).get(name, nodes[name]) != nodes[name]
+        )
+    }
 
 
 def require_no_loss(job: Job, record: Record) -> None:
@@ -196,20 +211,19 @@ def require_no_loss(job: Job, record: Record) -> None:
 
 def _look_at(
     job: Job, record: Record, checked: Checked | None, found: Audit, may_ask_servers: bool
-) -> Standing:
+) -> tuple[Standing, Change | None]:
     standing, change = examine(job, record, checked)
     is_due = may_ask_servers and standing is not Standing.RUN and record.about.is_of_first_rules
     if is_due and record.totals.served_by and _was_asked_wrongly(job, record):
         standing, change = Standing.RUN, Change.ASKING
     found.standings[job.cell.id, record.about.seed] = standing
-    found.changes.append((record, change))
     if standing is Standing.RESCORE:
         found.to_rescore.append((job, record))
     elif standing is Standing.FINISHED:
         found.to_confirm.append((job, record))
     elif standing is Standing.RUN and change is None:
         found.to_replace.append((job, record))
-    return standing
+    return standing, change
 
 
 def _model_of(settings: Mapping[str, Any]) -> str:

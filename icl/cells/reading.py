@@ -28,7 +28,7 @@ from icl.reporting.text.notes import some
 from icl.storage.holdings import search
 from icl.storage.manifest import Grid, read_grids
 from icl.storage.places import data_place, find_working_dir, latest_place
-from icl.storage.records import Change, DamagedRecord, Record, study_folder
+from icl.storage.records import Change, DamagedRecord, Record, leading, study_folder
 from icl.storage.schema import RULES, Provenance
 from icl.tasks.task import Task
 from icl.types import LABELLED, Dataset, Example
@@ -154,12 +154,11 @@ def _check_cell(
         checks.skip("the data, which is not at hand", about)
     due: list[Record] = []
     for record in records:
-        change = record.change()
+        marked = record.causes()
+        change = leading(marked - {Change.READING, *([Change.DATA] if dataset else [])})
         if dataset and dataset.fingerprint != record.about.data_fingerprint:
             change = Change.DATA
-        elif change is Change.READING or (dataset and change is Change.DATA):
-            change, due = None, [*due, record]
-        elif not change and (everything or record.about.rules < RULES):
+        elif not change and (marked or everything or record.about.rules < RULES):
             due.append(record)
         checks.changes[record.folder.absolute()] = change
     if not due:

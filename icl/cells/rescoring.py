@@ -10,10 +10,12 @@ from icl.cells.scoring import Scorer
 from icl.data.question_sets import questions_in
 from icl.errors import require
 from icl.prompting.builder import PromptBuilder
-from icl.storage.records import Record, write_record
-from icl.storage.schema import Prediction, Totals
+from icl.storage.records import Change, Record, metric_causes, write_record
+from icl.storage.schema import Prediction, Provenance, Totals
 from icl.tasks.measure import JUDGED, LOGPROB, Measure
 from icl.types import Dataset, Example, QuestionSet
+
+_VOID = ""  # in place of the code of a metric whose values are from before an edit of the columns
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,12 @@ class Rescorer:
         stored, mended = record.predictions(), self.mended(record, metrics)
         about = mended.about.model_copy(update={**learnt, "metric_code": mended.about.metric_code})
         rows, changed = mended.predictions(), count_changed(record, mended)
+        void = metric_causes(name for name, code in about.metric_code.items() if code == _VOID)
+        causes = (record.causes() | void) - {Change.READING} - metric_causes(self.metric_code)
         if _lines(rows) == _lines(stored) and mended.totals.measures == record.totals.measures:
-            record.amend(about.as_stored()).mark(None)
+            record.amend(about.as_stored()).mark(causes)
         else:
-            write_record(record.folder, about, rows, mended.totals, record.prompt_parts())
+            write_record(record.folder, about, rows, mended.totals, record.prompt_parts(), causes)
         return changed
 
     def mended(self, record: Record, metrics: dict[str, Any]) -> Record:
@@ -61,11 +65,14 @@ class Rescorer:
             "be worked out again too. Name that metric, with +metrics.NAME=module.function.",
         )
         facts = {each.name: each for each in (*about.measures, *map(facts_of, self.measures))}
+        codes = about.metric_code
+        if self.metric_code and has_other_columns(about, self.builder.dataset):
+            codes = dict.fromkeys(codes, _VOID)
         updates = {
             "measures": list(facts.values()),
             "config": about.config | {"metrics": about.config.get("metrics", {}) | metrics},
             "normalization": self.builder.dataset.normalization,
-            "metric_code": {**about.metric_code, **self.metric_code},
+            "metric_code": {**codes, **self.metric_code},
             **(columns_read(self.builder.dataset, self.question_set) if self.metric_code else {}),
         }
         totals = self._scorer.rescored_totals(rows, record.totals)
@@ -87,6 +94,13 @@ class Rescorer:
 @lru_cache(maxsize=8)
 def _by_id(dataset: Dataset, question_set: QuestionSet | None) -> dict[str, Example]:
     return {each.id: each for each in questions_in(dataset, question_set)}
+
+
+def has_other_columns(about: Provenance, dataset: Dataset) -> bool:
+    """Whether the data is the record's, but for a column that only the user's metrics can read."""
+    if not about.columns_fingerprint or dataset.fingerprint != about.data_fingerprint:
+        return False
+    return about.columns_fingerprint not in columns_read(dataset, about.question_set).values()
 
 
 def without_verdicts(record: Record) -> Record:

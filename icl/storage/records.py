@@ -46,18 +46,31 @@ class DamagedRecord(UserError):
 
 
 class Change(StrEnum):
-    """What has changed since a record was written, so that it no longer counts."""
+    """What has changed since a record was written, so that it no longer counts.
+
+    Of several, the first leads. So those that a reader can mend or check for itself come last.
+    """
 
     MODEL = "model"
     DATA = "data"
-    PROMPTS = "prompts"
-    READING = "reading"  # how a reply becomes a prediction
-    METRIC = "metric"  # the function behind one of the user's metrics
-    SNAPSHOT = "snapshot"  # the model that a server answers with under one name
-    LIKELIHOODS = "likelihoods"  # the precision in which they are computed
     CODE = "code"  # of the user's own backend
     ASKING = "asking"  # how a server is asked, or its reply is told from its thinking
+    PROMPTS = "prompts"
+    LIKELIHOODS = "likelihoods"  # the precision in which they are computed
     ROOM = "room"  # replies that were cut before their answer now get more
+    METRIC = "metric"  # the function behind one of the user's metrics, or a column that it can read
+    READING = "reading"  # how a reply becomes a prediction
+    SNAPSHOT = "snapshot"  # the model that a server answers with under one name
+
+
+def metric_causes(names: Iterable[str]) -> set[str]:
+    """A cause is a `Change`, but each metric is its own: a grid may have only some of them."""
+    return {f"{Change.METRIC} {name}" for name in names}
+
+
+def leading(causes: Iterable[str]) -> Change | None:
+    kinds = {cause.partition(" ")[0] for cause in causes}
+    return next((change for change in Change if change in kinds), None) if kinds else None
 
 
 @dataclass(frozen=True)
@@ -102,14 +115,20 @@ class Record:
         return (self.folder / METRICS).stat().st_mtime
 
     def change(self) -> Change | None:
-        """Why the last sweep that looked found it out of date; None if none did."""
+        return leading(self.causes())
+
+    def causes(self) -> set[str]:
+        """Each reason that a sweep has found for it to be out of date, and none has seen undone."""
         if not os.access(f"{self.folder}/{OUT_OF_DATE}", os.F_OK):  # quicker than a failed read
-            return None
+            return set()
         with suppress(OSError, ValueError, KeyError, TypeError):
             mark = json.loads((self.folder / OUT_OF_DATE).read_bytes())
             # A newer record may have been copied over the one that was marked.
-            return Change(mark["changed"]) if mark["sources"] == self.about.sources else None
-        return None
+            if mark["sources"] == self.about.sources:
+                change = Change(mark["changed"])
+                alone = metric_causes(self.about.metrics) if change is Change.METRIC else [change]
+                return set(map(str, mark.get("causes", alone)))
+        return set()
 
     def amend(self, fields: Mapping[str, Any]) -> "Record":
         """Write what has been learnt about the record into its cell.json. No answer changes."""
@@ -118,13 +137,12 @@ class Record:
             write_fields(self.folder / CELL, about.as_stored())
         return Record(self.folder, about, self.totals)
 
-    def mark(self, change: Change | None) -> None:
-        if change is None:
+    def mark(self, causes: Collection[str]) -> None:
+        if not causes:
             (self.folder / OUT_OF_DATE).unlink(missing_ok=True)
         else:
-            write_json(
-                self.folder / OUT_OF_DATE, {"changed": change, "sources": self.about.sources}
-            )
+            mark = {"changed": leading(causes), "causes": sorted(causes)}
+            write_json(self.folder / OUT_OF_DATE, {**mark, "sources": self.about.sources})
 
 
 def cell_folder(output_dir: Path, cell: Cell) -> Path:
@@ -150,14 +168,14 @@ def write_record(
     predictions: Iterable[Prediction],
     totals: Totals,
     prompt_parts: bytes | None = None,
-    change: Change | None = None,
+    causes: Collection[str] = (),
 ) -> Record:
-    """metrics.json comes last, and means "finished". With a `change`, it is out of date at once."""
+    """metrics.json comes last, and means "finished". With `causes`, it is out of date at once."""
     is_replacement = (folder / METRICS).exists()
     target = folder.with_suffix(REPLACEMENT) if is_replacement else folder
     for stale in (METRICS, PROMPTS, PROMPT_PARTS):
         (target / stale).unlink(missing_ok=True)
-    Record(target, about, totals).mark(change)
+    Record(target, about, totals).mark(causes)
     write_fields(target / CELL, about.as_stored())
     write_lines(target / PREDICTIONS, (row.as_stored() for row in predictions))
     if prompt_parts:

@@ -109,6 +109,11 @@ class Provenance(Stored):
         return self.rules == 0
 
     @property
+    def metrics(self) -> set[str]:
+        """The names of the user's own."""
+        return {*self.metric_code, *self.config.get("metrics", ())}
+
+    @property
     def question_set(self) -> QuestionSet | None:
         """None unless the cell is a search's."""
         name = self.settings.get("question_set")

@@ -145,7 +145,7 @@ def _note_older_snapshots(plans: Sequence[Plan], gaps: Sequence[Gap], tally: Tal
     """Only an answer shows that a server's alias has moved, so the plan could not know."""
     older = {g.cell.id for g in gaps if isinstance(g, OutOfDate) and g.change is Change.SNAPSHOT}
     for record in of_older_snapshots(find_records(plans[-1].settings.output_dir)) if older else ():
-        record.mark(Change.SNAPSHOT)
+        record.mark({*record.causes(), Change.SNAPSHOT})
     for job in (job for plan in plans for job in plan.jobs.values() if job.cell.id in older):
         tally.fail(
             job.cell,

@@ -52,11 +52,14 @@ def _take_keys_out(output_dir: Path, records: Sequence[Record]) -> None:
 
 def _mark(found: Audit) -> None:
     mendable = {record.folder for _, record in found.to_rescore}
-    changes = [each for each in found.changes if each[0].folder not in mendable]
-    newly = [(record, change) for record, change in changes if change and not record.change()]
-    for record, change in changes:
-        if change != record.change():
-            record.mark(change)
+    newly = [
+        (record, change)
+        for record, change in found.changes
+        if change and not record.change() and record.folder not in mendable
+    ]
+    for record, causes in found.causes:
+        if causes != record.causes():
+            record.mark(causes)
     for change, own in group_by(newly, lambda both: both[1]).items():
         log.warning(
             "%d finished records are out of date, as %s changed (such as %s). They are kept, but "

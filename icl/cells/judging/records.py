@@ -38,7 +38,7 @@ def drop_other_verdicts(record: Record, judge: Judge) -> Record:
         return record
     bare, parts = without_verdicts(record), record.prompt_parts()
     return write_record(
-        record.folder, bare.about, bare.predictions(), bare.totals, parts, record.change()
+        record.folder, bare.about, bare.predictions(), bare.totals, parts, record.causes()
     )
 
 
@@ -109,4 +109,5 @@ def _write(record: Record, rulings: Mapping[tuple[str, str], Ruling], judge: Jud
     }
     measures = [*bare.about.measures, facts_of(JUDGED)]
     about = bare.about.model_copy(update={"judge": judge.facts, "measures": measures})
-    write_record(record.folder, about, rows, Totals.model_validate(totals), record.prompt_parts())
+    parts, causes = record.prompt_parts(), record.causes()
+    write_record(record.folder, about, rows, Totals.model_validate(totals), parts, causes)
