@@ -124,6 +124,13 @@ def stored_builder(about: Provenance, dataset: Dataset, k: int = 0) -> PromptBui
     )
 
 
+def fullest_builder(about: Provenance, dataset: Dataset) -> PromptBuilder:
+    """With the record's demonstrations if they can be had, and else with none."""
+    with suppress(UserError):
+        return stored_builder(about, dataset, about.k if dataset.pool else 0)
+    return stored_builder(about, dataset)
+
+
 def _was_chat(about: Provenance) -> bool:
     if "prompt.content" in about.settings:  # a file
         return is_dialogue(about.example.prompt)
@@ -163,11 +170,9 @@ def _check_cell(
         checks.changes[record.folder.absolute()] = change
     if not due:
         return
-    builder = stored_builder(about, dataset or stored_questions(due))
+    builder = fullest_builder(about, dataset or stored_questions(due))
     rescorer = Rescorer(builder, builder.task.measures(builder.dataset), {}, about.question_set)
-    shown = None
-    with suppress(UserError):
-        shown = stored_builder(about, dataset, about.k) if dataset else None
+    shown = builder if dataset and builder.k == about.k else None
     for record in due:
         with suppress(DamagedRecord):  # the report names it
             _check_record(record, rescorer, shown, checks)

@@ -1,6 +1,7 @@
 """Scoring a record's stored replies again, with no model."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Self
@@ -8,19 +9,19 @@ from typing import Any, Self
 from icl.cells.job import Job, columns_read, facts_of
 from icl.cells.scoring import Scorer
 from icl.data.question_sets import questions_in
-from icl.errors import require
+from icl.errors import UserError, require
 from icl.prompting.builder import PromptBuilder
 from icl.storage.records import Change, Record, metric_causes, write_record
 from icl.storage.schema import Prediction, Provenance, Totals
 from icl.tasks.measure import JUDGED, LOGPROB, Measure
-from icl.types import Dataset, Example, QuestionSet
+from icl.types import Dataset, Demonstration, Example, QuestionSet
 
 _VOID = ""  # in place of the code of a metric whose values are from before an edit of the columns
 
 
 @dataclass(frozen=True)
 class Rescorer:
-    builder: PromptBuilder  # for the task, the data, and each query's stop strings
+    builder: PromptBuilder  # for the task, the data, the stop strings and any demonstrations
     measures: Sequence[Measure]
     metric_code: Mapping[str, str]  # of the user's metrics among them
     question_set: QuestionSet | None = None  # the pool's ids may be the questions' too
@@ -57,6 +58,7 @@ class Rescorer:
         rows = self._rescored(stored)
         if about.judge and _predictions(rows) != _predictions(stored):
             return self.mended(without_verdicts(record), metrics)  # they were of other predictions
+        rows = self._with_copied(rows, stored, about)
         names = {measure.name for measure in (*self.measures, *([JUDGED] if about.judge else []))}
         outdated = [name for name in record.totals.measures if name not in {*names, LOGPROB.name}]
         require(
@@ -79,12 +81,33 @@ class Rescorer:
         return Record(record.folder, about.model_copy(update=updates), totals, tuple(rows))
 
     def _rescored(self, rows: Sequence[Prediction]) -> list[Prediction]:
-        questions = _by_id(self.builder.dataset, self.question_set)
-        queries = (questions.get(row.id) or question_of(row) for row in rows)
         return [
             self._scorer.rescored_row(row, query, self.builder.request([], query))
-            for row, query in zip(rows, queries, strict=True)
+            for row, query in zip(rows, self._queries(rows), strict=True)
         ]
+
+    def _with_copied(
+        self, rows: Sequence[Prediction], stored: Sequence[Prediction], about: Provenance
+    ) -> list[Prediction]:
+        """A line names its demonstrations, but only its prompt has their perturbed answers."""
+        has_other_rules = about.normalization not in (None, self.builder.dataset.normalization)
+        pairs = zip(rows, stored, strict=True)
+        due = [new for new, old in pairs if has_other_rules or new.prediction != old.prediction]
+        shown: dict[str, Sequence[Demonstration]] = {}
+        with suppress(UserError):  # where they cannot be had, nothing is known to be copied
+            prompts = self.builder.build(self._queries(due), about.seed) if due else []
+            shown = {prompt.query.id: prompt.head.shown for prompt in prompts}
+
+        def mended(row: Prediction) -> Prediction:
+            own = (demo for demo in shown.get(row.id, ()) if demo.id in row.demonstrations)
+            return row.model_copy(update={"copied": self._scorer.is_copied(row.prediction, own)})
+
+        changed = {row.id: mended(row) for row in due}
+        return [changed.get(row.id, row) for row in rows]
+
+    def _queries(self, rows: Sequence[Prediction]) -> list[Example]:
+        questions = _by_id(self.builder.dataset, self.question_set)
+        return [questions.get(row.id) or question_of(row) for row in rows]
 
     @cached_property
     def _scorer(self) -> Scorer:
@@ -142,7 +165,7 @@ def say_mended(changed: Sequence[int]) -> str:
 
 
 def _lines(rows: Sequence[Prediction]) -> list[tuple[object, ...]]:
-    return [(row.prediction, row.further, row.control, row.is_cut) for row in rows]
+    return [(row.prediction, row.further, row.control, row.is_cut, row.copied) for row in rows]
 
 
 def _predictions(rows: Sequence[Prediction]) -> list[tuple[str | None, str | None]]:

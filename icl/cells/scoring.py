@@ -12,7 +12,7 @@ from icl.tasks.catalogue import RESERVED_NAMES
 from icl.tasks.measure import LOGPROB, Answer, Measure
 from icl.tasks.task import IS_JSON, Question, Task
 from icl.text import holds_answer, normalize
-from icl.types import Completion, Dataset, Example, Request
+from icl.types import Completion, Dataset, Demonstration, Example, Request
 
 UNANSWERED = ("reasoning", "refused")
 # A user's metric gets a field in both files and a column in the tables, so these names are taken.
@@ -29,7 +29,7 @@ class Scorer:
     measures: Sequence[Measure]
 
     def row(self, prompt: Prompt, completions: Mapping[Request, Completion]) -> Prediction:
-        query, shown, language = prompt.query, prompt.head.shown, self.dataset.language
+        query, shown = prompt.query, prompt.head.shown
 
         def scored_with(head: Head, requests: Sequence[Request]) -> dict[str, Any]:
             question = Question(query, self.dataset, requests, head.page.words)
@@ -46,8 +46,6 @@ class Scorer:
             scored = scored_with(prompt.head, prompt.own_requests)
             if prompt.control_requests:
                 control = Control(**scored_with(prompt.gold_head, prompt.control_requests))
-        rules = language, self.dataset.normalization
-        said = normalize(scored["prediction"] or "", *rules)
         return Prediction(
             id=query.id,
             question=query.question,
@@ -59,7 +57,7 @@ class Scorer:
             changed=prompt.head.changed,
             is_idle=prompt.head.is_idle,
             demonstrations=[demo.id for demo in shown],
-            copied=bool(said) and any(said == normalize(d.answer, *rules) for d in shown),
+            copied=self.is_copied(scored["prediction"], shown),
             in_passage=self._is_in_passage(query, scored["prediction"] or ""),
             passage=passage_key(query),
         )
@@ -110,7 +108,10 @@ class Scorer:
 
         def again(stored: Prediction | Control) -> dict[str, Any]:
             fields = stored.as_stored()
-            reply = Completion(stored.raw, fields.get("finish", "stop"), fields.get(LOGPROB.name))
+            # A control does not store how it ended.
+            finish = fields.get("finish", "length" if stored.is_cut else "stop")
+            reply = Completion(stored.raw, finish, fields.get(LOGPROB.name))
+            fields.pop("is_cut", None)
             scored = self._scored(self.task.answer_again(question, reply, fields))
             scored |= self._cut_mark(reply, request)
             return fields | {key: value for key, value in scored.items() if key != "raw"}
@@ -132,6 +133,11 @@ class Scorer:
         fields.update(self._facts(answered))
         fields.update(cut=sum(row.is_cut for row in answered))
         return Totals(**fields)
+
+    def is_copied(self, prediction: str | None, shown: Iterable[Demonstration]) -> bool:
+        rules = self.dataset.language, self.dataset.normalization
+        said = normalize(prediction or "", *rules)
+        return bool(said) and any(said == normalize(demo.answer, *rules) for demo in shown)
 
     def _facts(self, answered: Sequence[Prediction]) -> dict[str, Any]:
         if not answered:

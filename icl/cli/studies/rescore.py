@@ -10,7 +10,7 @@ from icl.cells.building import build, metrics_of, settings_of
 from icl.cells.job import metric_fingerprint
 from icl.cells.judging.records import drop_other_verdicts
 from icl.cells.passages import PassageFinder
-from icl.cells.reading import find_data, open_study, stored_builder, stored_questions
+from icl.cells.reading import find_data, fullest_builder, open_study, stored_questions
 from icl.cells.rescoring import Rescorer, say_mended
 from icl.cells.settings import JobSettings, require_metric_names
 from icl.cli.configuring.overrides import key_of
@@ -106,7 +106,7 @@ def _rescorer(
             if any(key_of(text).split(".")[:2] == ["metrics", name] for text in typed):
                 raise
             log.warning("The metric %s cannot be imported, so it keeps its stored values.", name)
-    builder = stored_builder(about, dataset)
+    builder = fullest_builder(about, dataset)
     own = builder.task.measures(dataset)
     require_metric_names(metrics, own)
     codes = {name: metric_fingerprint(metric) for name, metric in metrics.items()}
