@@ -61,6 +61,7 @@ class KnownAs(Stored):
     model_identity: dict[str, Any] | None = None
     lacks_logprob: bool = False  # the server gives none, although its settings would allow them
     snapshot: str | None = None  # what the server answered with last
+    judge_snapshot: str | None = None  # and the judge's
 
 
 @dataclass(frozen=True, eq=False)

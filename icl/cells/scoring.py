@@ -8,6 +8,7 @@ from typing import Any
 from icl.hashing import fingerprint
 from icl.prompting.builder import Head, Prompt
 from icl.storage.schema import Control, Prediction, Totals
+from icl.storage.snapshots import who_served
 from icl.tasks.catalogue import RESERVED_NAMES
 from icl.tasks.measure import LOGPROB, Answer, Measure
 from icl.tasks.task import IS_JSON, Question, Task
@@ -64,7 +65,7 @@ class Scorer:
 
     def totals(self, rows: Sequence[Prediction], completions: Sequence[Completion]) -> Totals:
         answered = [row for row in rows if row.prediction is not None]
-        served = sorted((each for each in completions if each.served_by), key=_when_answered)
+        served_by, answered_at = who_served(completions)
         return Totals(
             n=len(answered),
             **self._means(answered),
@@ -81,8 +82,8 @@ class Scorer:
             tokens_cached=sum(each.tokens_cached for each in completions),
             tokens_generated=sum(each.tokens_generated for each in completions),
             sampled=fmean(each.sampled for each in completions),
-            served_by=list(dict.fromkeys(str(each.served_by) for each in served[::-1]))[::-1],
-            answered_at=served[-1].answered_at if served else 0.0,
+            served_by=served_by,
+            answered_at=answered_at,
         )
 
     def warnings(
@@ -176,7 +177,3 @@ def passage_key(query: Example) -> str:
 
 def _share(marks: Iterable[bool]) -> float:
     return fmean(list(marks) or [False])
-
-
-def _when_answered(completion: Completion) -> tuple[float, str | None]:
-    return completion.answered_at, completion.served_by

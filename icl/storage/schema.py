@@ -144,6 +144,8 @@ class Totals(Scores):
     sampled: float = 0.0
     served_by: list[str] = []  # the one that answered last comes last
     answered_at: float = 0.0  # when it did, in seconds since 1970
+    judge_served_by: list[str] = []  # the same two for the judge
+    judge_answered_at: float = 0.0
     tokens_computed: int = 0
     seconds: float = 0.0
 

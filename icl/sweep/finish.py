@@ -21,7 +21,7 @@ from icl.storage.garbage import without_collecting
 from icl.storage.holdings import find_records, search
 from icl.storage.manifest import damaged_grids, read_grids
 from icl.storage.records import Change
-from icl.storage.snapshots import of_older_snapshots
+from icl.storage.snapshots import answers, of_older_snapshots
 from icl.sweep import terminal
 from icl.sweep.plan import Plan
 from icl.sweep.rounds import Tally
@@ -144,11 +144,12 @@ def describe_failures(tally: Tally) -> list[str]:
 def _note_older_snapshots(plans: Sequence[Plan], gaps: Sequence[Gap], tally: Tally) -> None:
     """Only an answer shows that a server's alias has moved, so the plan could not know."""
     older = {g.cell.id for g in gaps if isinstance(g, OutOfDate) and g.change is Change.SNAPSHOT}
-    for record in of_older_snapshots(find_records(plans[-1].settings.output_dir)) if older else ():
+    records = find_records(plans[-1].settings.output_dir) if older else []
+    for record in of_older_snapshots(records, [answers]):  # a mark would keep a judge away
         record.mark({*record.causes(), Change.SNAPSHOT})
     for job in (job for plan in plans for job in plan.jobs.values() if job.cell.id in older):
         tally.fail(
             job.cell,
-            "answered by a snapshot that the server has since replaced. Run the same command again "
-            "to ask the new one, or pin a snapshot in model.name.",
+            "answered or judged by a snapshot that the server has since replaced. Run the same "
+            "command again to ask the new one, or pin a snapshot in model.name or judge.name.",
         )

@@ -24,29 +24,35 @@ _SAMPLE = 200  # questions, for a dry run
 
 def unjudged(assignments: Sequence[Assignment]) -> Iterator[tuple[Record, Dataset]]:
     for job, seeds in assignments:
-        for seed in seeds if job.settings.judge else ():
+        judge, snapshot = job.settings.judge, job.known_as.judge_snapshot
+        for seed in seeds if judge else ():
             with suppress(DamagedRecord):  # the report names it
                 record = read_record(job.folder(seed))
-                if record and job.settings.judge and lacks_verdicts(record, job.settings.judge):
+                if record and judge and lacks_verdicts(record, judge, snapshot):
                     yield record, job.dataset
 
 
 def judge_records(
-    work: Sequence[tuple[Record, Dataset]], settings: JobSettings, tally: Tally
+    work: Sequence[tuple[Record, Dataset]],
+    settings: JobSettings,
+    snapshot: str | None,
+    tally: Tally,
 ) -> list[tuple[Record, str]]:
     """The records that stay without verdicts, each with the cause."""
     if not (work and (judge := settings.judge)):
         return []
     lines = sum(record.totals.n for record, _ in work)
     with PredictionCache(settings.cache_dir) as cache, terminal.bar("Judging", lines) as advance:
-        asker = JudgeAsker.of(judge, cache, StudyPurse(settings))
+        asker = JudgeAsker.of(judge, cache, StudyPurse(settings), snapshot)
         try:
             return list(add_verdicts(work, asker, advance))
         except Exception as error:
             raise_if_interrupted()
             now = ((record, read_record(record.folder) or record) for record, _ in work)
             cause = f"The judge stopped: {explain(error)}"
-            return [(record, cause) for record, latest in now if lacks_verdicts(latest, judge)]
+            return [
+                (each, cause) for each, latest in now if lacks_verdicts(latest, judge, snapshot)
+            ]
         finally:
             tally.tokens_computed += asker.tokens_computed
 

@@ -13,7 +13,7 @@ from icl.cells.audit import Audit, Standing, audit, require_no_loss
 from icl.cells.building import settings_of
 from icl.cells.checked import checked_records
 from icl.cells.job import Assignment, Job
-from icl.cells.judging.records import require_one_judge
+from icl.cells.judging.records import newest_snapshot, require_one_judge
 from icl.cells.prompt_files import fitted_to_prompt_files, keep_copies
 from icl.cells.settings import JobSettings
 from icl.data.source import require_known_exclusions
@@ -95,6 +95,8 @@ def make_plan(
     jobs, skipped = _applicable(fitted_to_prompt_files(grid, stored), is_multirun)
     if first.judge:
         require_one_judge(records, first.judge)
+        if snapshot := newest_snapshot(records, first.judge):
+            jobs = [job.continued(judge_snapshot=snapshot) for job in jobs]
     jobs = fitted_to_servers(jobs, records, may_ask_servers)
     recogniser = Recogniser(records, known_moves(first.output_dir), may_ask_servers)
     jobs = _with_snapshots(recogniser.continued(jobs), records)

@@ -174,7 +174,8 @@ class _Loop:
         if work := list(unjudged(due)):
             self._record(round_, is_last=False)
             self._has_written = True
-        failures = judge_records(work, self.plan.settings, self.tally)
+        snapshot = due[0].job.known_as.judge_snapshot if due else None
+        failures = judge_records(work, self.plan.settings, snapshot, self.tally)
         for record, cause in failures:
             self.tally.fail(record.about.cell, cause)
         return {record.about.cell_id for record, _ in failures}

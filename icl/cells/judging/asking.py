@@ -25,11 +25,17 @@ class JudgeAsker:
     tokens_computed: int = 0
 
     @classmethod
-    def of(cls, judge: Judge, cache: PredictionCache, purse: Purse | None = None) -> Self:
+    def of(
+        cls,
+        judge: Judge,
+        cache: PredictionCache,
+        purse: Purse | None = None,
+        snapshot: str | None = None,
+    ) -> Self:
         with in_the_judges_words():
             model = judge.model
             identity = cache.identity_with_code(model.identity(), code_fingerprint(type(model)))
-        return cls(judge, Answerer(model, identity, cache, purse or Purse(), None, _is_usable))
+        return cls(judge, Answerer(model, identity, cache, purse or Purse(), snapshot, _is_usable))
 
     def rulings(
         self, cases: Iterable[Case], on_progress: Callable[[float], object], work: float = 1

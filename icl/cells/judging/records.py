@@ -12,15 +12,22 @@ from icl.data.question_sets import questions_in
 from icl.errors import require
 from icl.storage.records import Record, write_record
 from icl.storage.schema import Control, Prediction, Totals
+from icl.storage.snapshots import is_other_snapshot, newest_snapshots, verdicts, who_served
 from icl.tasks.measure import JUDGED
 from icl.types import Dataset, Failure
 
 _LINES_AT_ONCE = 4096
 
 
-def lacks_verdicts(record: Record, judge: Judge) -> bool:
+def newest_snapshot(records: Sequence[Record], judge: Judge) -> str | None:
+    return newest_snapshots(records, verdicts).get(judge.facts.fingerprint)
+
+
+def lacks_verdicts(record: Record, judge: Judge, snapshot: str | None) -> bool:
+    """`snapshot` is what the judge's server answered with last."""
     known = record.about.judge
-    return known is None or known.fingerprint != judge.facts.fingerprint
+    is_older = any(is_other_snapshot(name, snapshot) for name in record.totals.judge_served_by)
+    return known is None or known.fingerprint != judge.facts.fingerprint or is_older
 
 
 def require_one_judge(records: Sequence[Record], judge: Judge) -> None:
@@ -34,7 +41,7 @@ def require_one_judge(records: Sequence[Record], judge: Judge) -> None:
 
 
 def drop_other_verdicts(record: Record, judge: Judge) -> Record:
-    if record.about.judge is None or not lacks_verdicts(record, judge):
+    if record.about.judge is None or not lacks_verdicts(record, judge, None):
         return record
     bare, parts = without_verdicts(record), record.prompt_parts()
     return write_record(
@@ -70,8 +77,8 @@ def add_verdicts(
         rulings = asker.rulings(asked, on_progress, size)
         for (record, _), own in zip(lot, cases, strict=True):
             found = {line: rulings[case] for line, case in own.items()}
-            verdicts = (each.verdict for each in found.values())
-            if failures := [each.reason for each in verdicts if isinstance(each, Failure)]:
+            given = (each.verdict for each in found.values())
+            if failures := [each.reason for each in given if isinstance(each, Failure)]:
                 yield record, f"The judge failed on {len(failures)} answers: {failures[0]}."
                 continue
             _write(record, found, judge)
@@ -107,6 +114,9 @@ def _write(record: Record, rulings: Mapping[tuple[str, str], Ruling], judge: Jud
         "judge_tokens": read + written,
         "judge_money": judge.model.price(read, written),
     }
+    served_by, answered_at = who_served(replies)
+    if served_by:
+        totals |= {"judge_served_by": served_by, "judge_answered_at": answered_at}
     measures = [*bare.about.measures, facts_of(JUDGED)]
     about = bare.about.model_copy(update={"judge": judge.facts, "measures": measures})
     parts, causes = record.prompt_parts(), record.causes()

@@ -8,7 +8,7 @@ from pathlib import Path
 from icl.analysis.cells import group_by
 from icl.cells.building import build, metrics_of, settings_of
 from icl.cells.job import metric_fingerprint
-from icl.cells.judging.records import drop_other_verdicts
+from icl.cells.judging.records import drop_other_verdicts, lacks_verdicts, newest_snapshot
 from icl.cells.passages import PassageFinder
 from icl.cells.reading import find_data, fullest_builder, open_study, stored_questions
 from icl.cells.rescoring import Rescorer, say_mended
@@ -131,11 +131,13 @@ def _judge(
 ) -> list[str]:
     """Another judge's verdicts all go first, so that a kill leaves no mix of the two."""
     assert settings.judge
-    work = []
-    for record in find_records(folder):
+    records, work = find_records(folder), []
+    snapshot = newest_snapshot(records, settings.judge)
+    for record in records:
         with suppress(DamagedRecord):
             record = drop_other_verdicts(record, settings.judge)
-            if not (record.change() or record.about.judge) and record.predictions():
+            is_due = lacks_verdicts(record, settings.judge, snapshot) and not record.change()
+            if is_due and record.predictions():
                 work.append((record, datasets[record.about.cell_id]))
-    failures = judge_records(work, settings, tally)
+    failures = judge_records(work, settings, snapshot, tally)
     return list(dict.fromkeys(f"{record.about.cell}: {cause}" for record, cause in failures))
