@@ -43,12 +43,17 @@ def users_modules_behind(modules: Iterable[ModuleType]) -> dict[str, Path]:
         if module.__name__ in (*found, "__main__") or not (path := users_file(module)):
             continue
         found[module.__name__] = path
-        with suppress(OSError, SyntaxError):
-            tree = ast.parse(path.read_bytes())
-            names = _used_by(tree)
-            waiting += (m for node in ast.walk(tree) for m, _ in _imported(node, module, names))
-        waiting += filter(None, [sys.modules.get(module.__name__.rpartition(".")[0])])
+        waiting += imported_by(module, path)
     return found
+
+
+def imported_by(module: ModuleType, path: Path) -> Iterator[ModuleType]:
+    """The user's modules that its file names, and then its package."""
+    with suppress(OSError, SyntaxError):
+        tree = ast.parse(path.read_bytes())
+        names = _used_by(tree)
+        yield from (m for node in ast.walk(tree) for m, _ in _imported(node, module, names))
+    yield from filter(None, [sys.modules.get(module.__name__.rpartition(".")[0])])
 
 
 def code_fingerprint(definition: Any) -> str | None:

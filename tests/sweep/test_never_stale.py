@@ -125,3 +125,18 @@ def test_a_search_goes_on_where_its_server_has_moved(tmp_path):
         for server in (first, second):
             run(tmp_path, *grid, *server.overrides())
     assert 0 < len(second.calls) <= 4
+
+
+@pytest.mark.parametrize("is_namespace", [False, True])
+def test_an_edited_helper_in_a_subpackage_reaches_its_importers(tmp_path, is_namespace):
+    top = f"depot{is_namespace:d}"
+    (tmp_path / top / "inner").mkdir(parents=True)
+    for folder in () if is_namespace else (top, f"{top}/inner"):
+        (tmp_path / folder / "__init__.py").touch()
+    (tmp_path / top / "between.py").write_text("from .inner import helper\nLEVEL = helper.LEVEL")
+    source = f"from {top} import between\ndef own(p, e):\n    return between.LEVEL"
+    (tmp_path / f"{top}_user.py").write_text(source)
+    for level in (0.25, 0.75):
+        (tmp_path / top / "inner/helper.py").write_text(f"LEVEL = {level}")
+        with importing_from([tmp_path]):
+            assert metrics_of({"own": f"{top}_user.own"})["own"]("", None) == level

@@ -2,7 +2,7 @@
 
 import importlib
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -11,7 +11,7 @@ from omegaconf import DictConfig
 
 from icl.cells.trust import is_guarded
 from icl.hashing import fingerprint
-from icl.user_code import users_file
+from icl.user_code import imported_by, users_file
 
 _SEEN = "__icl_source__"  # on a user's module: a fingerprint of its file, when icl last used it
 
@@ -53,10 +53,25 @@ def _forget_outdated(places: Sequence[Path]) -> None:
             outdated.add(path.parent)
             # Python trusts its compiled copy after an edit of the same size in the same second.
             Path(getattr(module, "__cached__", None) or path.with_suffix(".pyc")).unlink(True)
-    for module, path in seen:
-        if path.parent in outdated:  # its neighbours may hold names from it
-            sys.modules.pop(module.__name__, None)
+    # Its neighbours may hold names from it, and so may whatever imports one of these.
+    new, gone = {module.__name__ for module, path in seen if path.parent in outdated}, set[str]()
+    while new:
+        gone |= new
+        new = {m.__name__ for m, path in seen if m.__name__ not in gone and _imports(m, path, new)}
+    for name in gone:
+        package, _, own = name.rpartition(".")
+        # `from package import own` would find it there.
+        if package not in gone and package in sys.modules:
+            vars(sys.modules[package]).pop(own, None)
+        sys.modules.pop(name, None)
     importlib.invalidate_caches()
+
+
+def _imports(module: ModuleType, path: Path, names: Set[str]) -> bool:
+    """Most files need not be parsed to tell."""
+    text = module.__name__.encode() + (path.read_bytes() if path.exists() else b"")
+    is_named = any(name.rpartition(".")[2].encode() in text for name in names)
+    return is_named and any(other.__name__ in names for other in imported_by(module, path))
 
 
 def _users_modules() -> Iterator[tuple[ModuleType, Path]]:
