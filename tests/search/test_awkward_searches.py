@@ -7,6 +7,7 @@ import pytest
 
 from icl import Completion
 from icl.errors import UserError
+from icl.storage.manifest import read_grids
 from tests.planted import ASKED, Ruled, run_ruled, write_doors
 from tests.search.router import result_of
 
@@ -102,3 +103,20 @@ def test_lost_answers_give_no_score_below_zero_and_no_advice(tmp_path, monkeypat
     run_ruled(tmp_path, rule, *grid, "pick=em", "max_requests=120", "unanswered=exclude")
     said = capsys.readouterr().out
     assert "is 0.0 against 75.0: −75.0" in said and "will do" not in said
+
+
+@pytest.mark.parametrize("measure", ["em", "logprob"])
+def test_a_set_that_is_refused_on_every_question_is_not_picked(tmp_path, monkeypatch, measure):
+    def is_refused(name):
+        return int(name[-1]) % 2
+
+    def rule(seen):
+        shown = seen.prompt.partition("?")[0]
+        return REFUSED if is_refused(shown) else seen.reply(True, logprob=-1.0 - seen.door % 2)
+
+    monkeypatch.setattr(Ruled, "gives_logprob", lambda self: True)
+    grid = [*write_doors(tmp_path, 4), "k=1", "max_requests=120", "questions_per_seed=4"]
+    run_ruled(tmp_path, rule, *grid, f"pick={measure}", "logprob=true", "unanswered=exclude")
+    (planned,) = read_grids(tmp_path / "study")
+    ranks = [is_refused(each.ids[0]) for each in planned.result.candidates]
+    assert ranks == sorted(ranks) and set(ranks) == {0, 1}

@@ -12,7 +12,7 @@ from icl.hashing import generator
 from icl.prompting.files.prompt_file import PromptFile
 from icl.prompting.selection import BalancedSelection, RandomSelection, Selection
 from icl.search.picking import DRAWS, OWN, USUAL_BUDGET, Demonstrations, Picked, Picking
-from icl.search.steps import Budget, Questions, Steps
+from icl.search.steps import Budget, Questions, Step, Steps
 from icl.stats.estimate import Floats
 from icl.storage.search_result import Candidate, ChosenExample, SearchResult
 from icl.sweep.strategies.search import Search, export_of, fit_check, fixed_selection, known
@@ -26,6 +26,7 @@ _MOST_MISSES = 200  # draws in a row that were tried already, or that do not fit
 class Pick(Search[Picked]):
     key = "pick"
     baseline: str
+    _worst = 0.0  # of all scores so far, which a log-probability takes below 0
 
     def begin(self, typed: Job) -> Steps[Picked]:
         settings, dataset, selection = typed.settings, typed.dataset, typed.settings.selection
@@ -61,15 +62,14 @@ class Pick(Search[Picked]):
             return {"selection": fixed_selection(prompt)}
         return {"k": 0} if prompt == OWN else {}
 
-    def scores(self, prompt: Hashable, questions: Questions) -> Floats:
-        """In the search, a question that a set left unanswered counts against it."""
-        scores, job = super().scores(prompt, questions), self.job(prompt, questions.of)
+    def scores_of(self, step: Step) -> Floats:
+        """In the search, a question that a set left unanswered gets the worst score of any set."""
+        scores, questions = super().scores_of(step), step.questions
         if questions.of is not QuestionSet.POOL:
             return scores
-        asked = {each.id for number in questions.blocks for each in job.questions_of(number)}
-        is_asked = [each.id in asked for number in questions.blocks for each in job.blocks[number]]
-        worst = np.nanmin([*scores, 0.0])
-        return np.where(np.isnan(scores) & is_asked, worst, scores)
+        self._worst = float(np.nanmin(scores, initial=self._worst))
+        is_asked = [_is_asked(self.job(prompt, questions.of), questions) for prompt in step.prompts]
+        return np.where(np.isnan(scores) & is_asked, self._worst, scores)
 
     def result_of(self, found: Picked) -> SearchResult:
         baseline, winner = (
@@ -144,6 +144,12 @@ class Pick(Search[Picked]):
             f"Hardly any {k} demonstrations of {dataset.name} fit the window of "
             f"{job.cell.settings['model']} beside its longest question. Lower k.",
         )
+
+
+def _is_asked(job: Job, questions: Questions) -> list[bool]:
+    """A set is not asked its own demonstrations."""
+    asked = {each.id for number in questions.blocks for each in job.questions_of(number)}
+    return [each.id in asked for number in questions.blocks for each in job.blocks[number]]
 
 
 def _ways_to_draw(job: Job) -> list[Selection]:

@@ -80,9 +80,9 @@ class Search(Strategy, Generic[Found]):
     def next_round(self, so_far: SoFar) -> Round:
         self.so_far = so_far
         while not (self._result or so_far.failed) and list(so_far.asked) == self._assignments:
-            scores = [self.scores(prompt, self._step.questions) for prompt in self._step.prompts]
+            scores = self.scores_of(self._step)
             try:
-                self._take(self._steps.send(np.array(scores)))
+                self._take(self._steps.send(scores))
             except StopIteration as end:
                 self._result = self.result_of(end.value)
         purpose = f"{len(self._step.questions):,} questions, {self._step.purpose}"
@@ -114,6 +114,9 @@ class Search(Strategy, Generic[Found]):
             for row in (rows.get(question.id) for question in job.blocks[number]):
                 is_lost = not row or row.prediction is None or (row.is_cut and needs_reply)
                 yield None if is_lost else row
+
+    def scores_of(self, step: Step) -> Floats:
+        return np.array([self.scores(prompt, step.questions) for prompt in step.prompts])
 
     def scores(self, prompt: Hashable, questions: Questions) -> Floats:
         rows, measure = list(self.lines(prompt, questions)), self.measure
