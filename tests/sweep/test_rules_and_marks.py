@@ -1,13 +1,18 @@
 """Records of earlier rules, marks with several causes, and a judge whose alias moves."""
 
+import json
+import re
 
 import pytest
 
 import icl
+from icl import Completion
+from icl.errors import UserError
 from icl.storage.holdings import find_records
 from icl.storage.schema import RULES
 from icl.tasks.reasoning import Reasoning
-from tests.planted import run, write_doors
+from icl.tasks.short_answer import ShortAnswer
+from tests.planted import ASKED, icl_study, run, run_ruled, write_doors
 from tests.server import Server
 
 pytestmark = pytest.mark.slow
@@ -55,3 +60,89 @@ def test_the_report_leaves_out_a_record_of_rules_1_whose_prompts_changed(tmp_pat
         run(tmp_path, *grid)
     as_of_rules_1(tmp_path)
     assert list(icl.load(tmp_path / "study").summary.k) == [0]
+
+
+@pytest.fixture
+def sweep(tmp_path, monkeypatch):
+    """Runs one seed without a report, and returns the marks by each record's perturbation."""
+    monkeypatch.setattr("icl.sweep.run.finish", lambda *given: lambda name: None)
+    data = write_doors(tmp_path, 1)
+
+    def marks_after(*overrides, **metrics):
+        own = (f"+metrics.{name}={__name__}.{each.__name__}" for name, each in metrics.items())
+        run(tmp_path, *data, "seeds=0", "k=2", *overrides, *own)
+        return {record.about.perturbation: record.change() for record in records(tmp_path)}
+
+    return marks_after
+
+
+def edit(path, **columns):
+    path.write_text(json.dumps(json.loads(path.read_text()) | columns))
+
+
+def test_undoing_a_second_change_leaves_the_first(sweep, monkeypatch):
+    sweep("perturbation=gold,permute", own=never)
+    assert sweep(own=always)["permute"] == "metric"
+    with monkeypatch.context() as meanwhile:
+        meanwhile.setenv("PLANTED_WEIGHTS", "other")
+        assert sweep()["permute"] == "model"
+    assert sweep()["permute"] == "metric"
+    assert sweep(own=never)["permute"] is None
+
+
+def test_an_edited_column_marks_cells_outside_the_grid_until_it_is_undone(sweep, tmp_path):
+    edit(tmp_path / "eval.jsonl", weight=0.25)
+    sweep("perturbation=gold,permute", own=weight)
+    for value, mark in [(0.5, "metric"), (0.5, "metric"), (0.25, None)]:
+        edit(tmp_path / "eval.jsonl", weight=value)
+        assert sweep(own=weight) == {"gold": None, "permute": mark}
+
+
+def test_each_metric_is_out_of_date_until_it_is_worked_out_again(sweep, tmp_path):
+    edit(tmp_path / "eval.jsonl", weight=0.25)
+    sweep(one=weight, other=weight)
+    edit(tmp_path / "eval.jsonl", weight=0.5)
+    assert sweep(one=weight) == sweep() == {"gold": "metric"}
+    assert sweep(other=weight) == {"gold": None}
+    (record,) = records(tmp_path)
+    assert record.totals.further["one"] == record.totals.further["other"] == 50
+
+
+def test_rescore_keeps_the_mark_of_a_metric_that_it_cannot_import(sweep, tmp_path, monkeypatch):
+    sweep("perturbation=gold,permute", own=never)
+    sweep(own=always)
+    with monkeypatch.context() as meanwhile:
+        meanwhile.delitem(globals(), "always")
+        icl_study("rescore", tmp_path / "study")
+    assert [record.change() for record in records(tmp_path)] == [None, "metric"]
+
+
+def test_rescoring_mends_is_cut_and_copied(tmp_path, monkeypatch):
+    def rule(seen):
+        shown = re.search(r"Answer: (.+)", seen.prompt)[1]
+        return Completion(f" {shown}\n", "length")
+
+    grid = [*write_doors(tmp_path, 1), "k=1", "seeds=0", "perturbation=random_string"]
+    with monkeypatch.context() as earlier:
+        earlier.setattr(ShortAnswer, "is_cut", lambda *given: True)
+        earlier.setattr(ShortAnswer, "read", lambda *given: "misread")
+        run_ruled(tmp_path, rule, *grid)
+    assert (icl_study("rescore", tmp_path / "study"), ASKED) == (0, [])
+    (record,) = records(tmp_path)
+    (row,) = record.predictions()
+    assert (row.is_cut, record.totals.cut, row.copied) == (False, 0, True)
+
+
+@pytest.mark.parametrize("command", ["resume", "rescore"])
+def test_verdicts_of_two_snapshots_are_never_compared(tmp_path, command):
+    with Server(lambda prompt: "yes") as server:
+        grid = [*write_doors(tmp_path, 1), "seeds=0", "judge=openai", "judge.name=kind"]
+        grid.append(f"judge.base_url={server.url}")
+        server.served_by = "kind-may"
+        run_ruled(tmp_path, lambda seen: seen.reply(seen.k), *grid, "k=0")
+        server.served_by, server.answer = "kind-june", lambda prompt: "no"
+        with pytest.raises(UserError, match="snapshot"):
+            run_ruled(tmp_path, lambda seen: seen.reply(seen.k), *grid, "k=0,1")
+        assert list(icl.load(tmp_path / "study").summary.k) == [1]
+        assert (icl_study(command, tmp_path / "study"), ASKED, len(server.calls)) == (0, [], 3)
+    assert [record.totals.further["judged"] for record in records(tmp_path)] == [0, 0]
