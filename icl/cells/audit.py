@@ -58,14 +58,16 @@ def audit(jobs: Sequence[Job], records: Sequence[Record], may_ask_servers: bool)
         if job is None and (kin := series.get(without(about.settings, "k"))):
             job = kin.at_k(about.k)
         model, dataset = _model_of(about.settings), data.get(_data_of(about.settings))
-        checked, standing = None, []
+        checked: Checked | None = None
+        standing: list[str] = []
         with suppress(UserError):
             checked = checked_records(job) if job else None
         for record in seeds:
             differs = _compared(record, models.get(model), codes.get(model), dataset)
             is_examined = not any(differs.values())
             differs |= _metrics_compared(job or jobs[0], dataset, record)
-            marked, how, change = record.causes(), None, None
+            how: Standing | None = None
+            change: Change | None = None
             if is_examined and job and cell_id in own:
                 how, change = _look_at(job, record, checked, found, may_ask_servers)
             elif is_examined and job:
@@ -76,6 +78,7 @@ def audit(jobs: Sequence[Job], records: Sequence[Record], may_ask_servers: bool)
             if change and change is not Change.METRIC:
                 differs[change] = True
             # A cause stays until a sweep that can see it finds it undone.
+            marked = record.causes()
             causes = {cause for cause in (*marked, *differs) if differs.get(cause, True)}
             if how or causes != marked or any(differs.values()):
                 found.causes.append((record, causes))

@@ -31,26 +31,26 @@ def who_served(completions: Iterable[Completion]) -> tuple[list[str], float]:
     return names[::-1], served[-1][0] if served else 0.0
 
 
-class Served(NamedTuple):
+class Serving(NamedTuple):
     alias: str
     names: Sequence[str]
     answered_at: float
 
 
-Source = Callable[[Record], Served | None]
+Source = Callable[[Record], Serving | None]
 
 
-def answers(record: Record) -> Served | None:
+def answers(record: Record) -> Serving | None:
     if not (names := record.totals.served_by):
         return None
-    return Served(alias_of(record.about.model_identity), names, record.totals.answered_at)
+    return Serving(alias_of(record.about.model_identity), names, record.totals.answered_at)
 
 
-def verdicts(record: Record) -> Served | None:
+def verdicts(record: Record) -> Serving | None:
     """A judge's alias is its fingerprint."""
     if not ((judge := record.about.judge) and (names := record.totals.judge_served_by)):
         return None
-    return Served(judge.fingerprint, names, record.totals.judge_answered_at)
+    return Serving(judge.fingerprint, names, record.totals.judge_answered_at)
 
 
 def newest_snapshots(records: Iterable[Record], source: Source = answers) -> dict[str, str]:
