@@ -7,7 +7,7 @@ import icl
 summary = icl.run(
     "perturbation=gold,shout",
     "k=0,2",
-    "limit=10",
+    "limit=5",
     "wandb.mode=disabled",
     config_dir=Path(__file__).parent,
 )

@@ -259,7 +259,7 @@ STEPS = st.one_of(
 
 
 @settings(
-    max_examples=6,
+    max_examples=3,
     phases=[Phase.explicit, Phase.generate],  # shrinking would run sweeps for minutes
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )

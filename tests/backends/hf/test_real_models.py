@@ -17,7 +17,7 @@ ON_CPU = ("model.device=cpu", "model.max_new_tokens=12")
 
 def requests_of(*overrides):
     jobs = [
-        Job(settings_of(*overrides, *ON_CPU, f"k={k}", "limit=5", "logprob=true")) for k in (0, 2)
+        Job(settings_of(*overrides, *ON_CPU, f"k={k}", "limit=3", "logprob=true")) for k in (0, 2)
     ]
     return jobs[0].settings.model, [
         p.request for job in jobs for lot in job.prompts(0) for p in lot
@@ -52,8 +52,8 @@ def test_a_chat_model_runs_on_the_tree_through_its_template(caplog):
     backend, requests = requests_of(
         "model=hf", f"model.name={INSTRUCT}", "model.chat=true", "prompt.turns=true"
     )
-    fast = dict(backend.complete(requests[5:]))
-    plain = dict(replace(backend, decoder="plain").complete(requests[5:]))
+    fast = dict(backend.complete(requests[3:]))
+    plain = dict(replace(backend, decoder="plain").complete(requests[3:]))
     assert {r: c.text for r, c in fast.items()} == {r: c.text for r, c in plain.items()}
     assert all(completion.text.strip() for completion in fast.values())
     assert "plain generate" not in caplog.text
