@@ -1,10 +1,10 @@
-"""Print the tables of docs/study.md and draw its figures, from the files in docs/study."""
+"""Print the study's tables and draw its figures, from the files in docs/study."""
 
 import argparse
 from pathlib import Path
 
 from benchmarks.study.figures import draw_carry_over, draw_claims
-from benchmarks.study.markdown import all_tables
+from benchmarks.study.markdown import claims_tables, labels_tables
 from benchmarks.study.tables import PUBLISHED, Tables, collect
 from icl.reporting.figures.drawing import drawing
 
@@ -16,7 +16,7 @@ if __name__ == "__main__":
     if given.outputs:
         collect(given.outputs, given.folder)
     tables = Tables(given.folder)
-    print(*all_tables(tables), sep="\n\n")
+    print(*claims_tables(tables), *labels_tables(tables), sep="\n\n")
     with drawing():
         draw_carry_over(tables, given.folder / "carry-over.png")
         draw_claims(tables, given.folder / "claims.png")

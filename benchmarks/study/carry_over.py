@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from benchmarks.study.claims import CLAIMS
 from benchmarks.study.tables import Effect, Tables
 
 CLASSIFICATION = ("sst2", "trec", "poem_sentiment")
@@ -20,18 +21,16 @@ class Pair(NamedTuple):
 
 def with_labels(tables: Tables, model: str, dataset: str, method: str) -> Pair:
     measure = "macro_f1" if dataset in CLASSIFICATION else "accuracy"
-    scoring = {"task.method": method}
+    panel = {"model": model, "dataset": dataset, "task.method": method}
     return Pair(
-        tables.effect(model, dataset, "gold", "no_demos", measure, **scoring),
-        tables.effect(model, dataset, "random_label", "gold", measure, **scoring),
+        tables.effect("labels", "gold", "no_demos", measure, **panel),
+        tables.effect("labels", "random_label", "gold", measure, **panel),
     )
 
 
 def with_answers(tables: Tables, model: str, dataset: str) -> Pair:
-    return Pair(
-        tables.effect(model, dataset, "gold", "no_demos", "f1"),
-        tables.effect(model, dataset, "permute", "gold", "f1"),
-    )
+    gain, cost = (part for part in CLAIMS[1] + CLAIMS[2] if part.dataset == dataset)
+    return Pair(gain.effect(tables, model), cost.effect(tables, model))
 
 
 def with_classes(tables: Tables, model: str, method: str) -> Pair:

@@ -1,6 +1,6 @@
 """The study's two figures: the carry-over, and the effect behind each claim."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from matplotlib.axes import Axes
@@ -8,39 +8,43 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from benchmarks.study.carry_over import METHODS, MIN_ET_AL, with_answers, with_classes, with_labels
-from benchmarks.study.claims import CLAIMS
-from benchmarks.study.tables import DATASETS, MODELS, Effect, Tables
+from benchmarks.study.claims import CLAIMS, Outcome, judge_part
+from benchmarks.study.tables import DATASETS, MODELS, SMALL_MODELS, Effect, Tables
 from icl.reporting.figures.drawing import FORMATS
 
-COLOURS = dict(zip(MODELS, ("#0072B2", "#D55E00"), strict=True))
-MARKERS = dict(zip(MODELS, "os", strict=True))
-SHIFTS = dict(zip(MODELS, (-0.14, 0.14), strict=True))
+COLOURS = dict(zip(MODELS, ("#000000", "#0072B2", "#D55E00"), strict=True))
+MARKERS = dict(zip(MODELS, "Dos", strict=True))
+GAP = 0.24  # between the models of one row
 WIDTH = 6.75  # inches: both columns of a paper
 
 
 def draw_carry_over(tables: Tables, path: Path) -> None:
     rows = {
         **{
-            f"Classification, {method}\nmacro-F1": [with_classes(tables, m, method) for m in MODELS]
-            for method in METHODS
-        },
-        **{
-            f"Multiple choice, {method}\naccuracy": [
-                with_labels(tables, model, "arc_easy", method) for model in MODELS
+            f"Classification, {method}\nmacro-F1": [
+                with_classes(tables, m, method) for m in SMALL_MODELS
             ]
             for method in METHODS
         },
         **{
-            f"Generation, {DATASETS[name]}\nF1": [with_answers(tables, m, name) for m in MODELS]
+            f"Multiple choice, {method}\naccuracy": [
+                with_labels(tables, model, "arc_easy", method) for model in SMALL_MODELS
+            ]
+            for method in METHODS
+        },
+        **{
+            f"Generation, {DATASETS[name]}\nF1": [
+                with_answers(tables, m, name) for m in SMALL_MODELS
+            ]
             for name in ("nq", "squad")
         },
     }
     figure = Figure(figsize=(WIDTH, 3.3), layout="constrained")
     costs, gains = figure.subplots(1, 2, sharey=True, width_ratios=(3, 2))
     for row, (name, pairs) in enumerate(rows.items()):
-        for model, pair in zip(MODELS, pairs, strict=True):
-            _interval(costs, row, model, pair.cost)
-            _interval(gains, row, model, pair.gain)
+        for model, pair in zip(SMALL_MODELS, pairs, strict=True):
+            _interval(costs, row, model, SMALL_MODELS, pair.cost)
+            _interval(gains, row, model, SMALL_MODELS, pair.gain)
         if theirs := MIN_ET_AL.get(name.partition(",")[0]):
             costs.vlines(theirs, row - 0.5, row + 0.5, color="black", linestyle=":", linewidth=1.3)
     _frame(costs, list(rows), "Wrong answers minus gold, in points")
@@ -48,23 +52,24 @@ def draw_carry_over(tables: Tables, path: Path) -> None:
     for plot in (costs, gains):
         plot.axhspan(1.5, 3.5, color="#f3f3f3", zorder=0)
     theirs_key = Line2D([], [], color="black", linestyle=":", label="Min et al., mean of 12 models")
-    _save(figure, path, theirs_key)
+    _save(figure, path, SMALL_MODELS, theirs_key)
 
 
 def draw_claims(tables: Tables, path: Path) -> None:
-    figure = Figure(figsize=(WIDTH, 3.3), layout="constrained")
+    figure = Figure(figsize=(WIDTH, 3.9), layout="constrained")
     for plot, dataset in zip(figure.subplots(1, 2), ("nq", "squad"), strict=True):
         parts = [(n, part) for n in CLAIMS for part in CLAIMS[n] if part.dataset == dataset]
         for row, (_, part) in enumerate(parts):
             for model in MODELS:
-                _interval(plot, row, model, part.effect(tables, model))
-        names = [f"{number}. {part.name}" for number, part in parts]
+                if judge_part(part, tables, model) not in (Outcome.UNTESTABLE, Outcome.NOT_RUN):
+                    _interval(plot, row, model, MODELS, part.effect(tables, model))
+        names = [f"{number}. {part.name('gpt2')}" for number, part in parts]
         _frame(plot, names, f"Points of F1 on {DATASETS[dataset]}")
-    _save(figure, path)
+    _save(figure, path, MODELS)
 
 
-def _interval(plot: Axes, row: int, model: str, effect: Effect) -> None:
-    y, colour = row + SHIFTS[model], COLOURS[model]
+def _interval(plot: Axes, row: int, model: str, models: Collection[str], effect: Effect) -> None:
+    y, colour = row + GAP * (list(models).index(model) - (len(models) - 1) / 2), COLOURS[model]
     plot.plot([effect.low, effect.high], [y, y], color=colour, linewidth=1.2, solid_capstyle="butt")
     plot.plot(effect.difference, y, color=colour, marker=MARKERS[model], markersize=4)
 
@@ -77,10 +82,12 @@ def _frame(plot: Axes, names: Sequence[str], axis: str) -> None:
     plot.grid(axis="x")
 
 
-def _save(figure: Figure, path: Path, *more_keys: Line2D) -> None:
+def _save(figure: Figure, path: Path, models: Collection[str], *more_keys: Line2D) -> None:
     keys = [
-        Line2D([], [], color=COLOURS[model], marker=MARKERS[model], markersize=4, label=name)
-        for model, name in MODELS.items()
+        Line2D(
+            [], [], color=COLOURS[model], marker=MARKERS[model], markersize=4, label=MODELS[model]
+        )
+        for model in models
     ]
     figure.legend(handles=[*keys, *more_keys], loc="outside lower center", ncols=3, frameon=False)
     figure.savefig(path, **FORMATS[path.suffix])

@@ -1,4 +1,4 @@
-"""The tables of docs/study.md."""
+"""The tables of docs/study.md and docs/study-labels.md."""
 
 from collections.abc import Iterable, Sequence
 
@@ -11,47 +11,82 @@ from benchmarks.study.carry_over import (
     with_classes,
     with_labels,
 )
-from benchmarks.study.claims import CLAIMS, STATEMENTS, Outcome, judge_claim, judge_part
-from benchmarks.study.tables import DATASETS, MODELS, Effect, Tables
+from benchmarks.study.claims import CLAIMS, RANDOM, STATEMENTS, Outcome, judge_claim, judge_part
+from benchmarks.study.tables import DATASETS, LARGE, MODELS, SMALL_MODELS, Effect, Tables
+
+MEASURES = {"f1": "F1", "em": "EM"}
+PAPERS_K = (1, 2, 4, 8, 16)
 
 
-def all_tables(tables: Tables) -> list[str]:
+def claims_tables(tables: Tables) -> list[str]:
+    own_tables = {"large_squad_shuffle": shuffle, "large_and_small": beside_gpt2}
     return [
         verdicts(tables),
-        *(effects(tables, model) for model in MODELS),
-        beside_min_et_al(tables),
-        random_labels(tables),
+        effects(tables),
+        *(table(tables) for study, table in own_tables.items() if tables.has(study)),
+        scores_by_k(tables),
     ]
 
 
+def labels_tables(tables: Tables) -> list[str]:
+    return [beside_min_et_al(tables), random_labels(tables)]
+
+
 def verdicts(tables: Tables) -> str:
+    columns = [(LARGE, measure) for measure in MEASURES] + [(m, "f1") for m in SMALL_MODELS]
     rows = []
     for number, parts in CLAIMS.items():
-        outcomes = [judge_claim([judge_part(p, tables, m) for p in parts]) for m in MODELS]
+        outcomes = [judge_claim([judge_part(p, tables, *each) for p in parts]) for each in columns]
         texts = (_bold(o.capitalize(), o in (Outcome.HOLDS, Outcome.FAILS)) for o in outcomes)
         rows.append([f"{number}. {STATEMENTS[number]}", *texts])
-    return _table(["Claim", *MODELS.values()], rows)
+    return _table(["Claim", *(f"{MODELS[m]}, {MEASURES[measure]}" for m, measure in columns)], rows)
 
 
-def effects(tables: Tables, model: str) -> str:
+def effects(tables: Tables) -> str:
     rows = []
     for number, parts in CLAIMS.items():
-        for part in parts:
-            f1, em, logprob = (part.effect(tables, model, name) for name in ("f1", "em", "logprob"))
-            about = [str(number), DATASETS[part.dataset], part.name, str(f1.seeds)]
-            figures = [
-                _effect(f1),
-                judge_part(part, tables, model),
-                _effect(em),
-                _effect(logprob, 2),
-            ]
-            rows.append(about + figures)
-    header = ["Claim", "Data", "Difference", "Seeds", "F1", "Outcome", "EM", "Log-probability"]
+        for part in (part for part in parts if tables.has(part.study(LARGE))):
+            f1, em, logprob = (part.effect(tables, LARGE, name) for name in (*MEASURES, "logprob"))
+            in_f1, in_em = (judge_part(part, tables, LARGE, name) for name in MEASURES)
+            outcome = in_f1 if in_f1 is in_em else f"{in_f1}; in EM, {in_em}"
+            about = [str(number), DATASETS[part.dataset], part.name(LARGE), str(f1.seeds)]
+            rows.append([*about, _effect(f1), _effect(em), outcome, _effect(logprob, 2)])
+    header = ["Claim", "Data", "Difference", "Seeds", "F1", "EM", "Outcome", "Log-probability"]
     return _table(header, rows)
 
 
+def shuffle(tables: Tables) -> str:
+    studies = {"No answer stays": "large_squad_answers", "A plain shuffle": "large_squad_shuffle"}
+    rows = []
+    for name, study in studies.items():
+        f1, em = (tables.effect(study, "permute", "gold", measure) for measure in MEASURES)
+        rows.append([name, str(f1.seeds), _effect(f1), _effect(em)])
+    return _table(["permute − gold", "Seeds", *MEASURES.values()], rows)
+
+
+def beside_gpt2(tables: Tables) -> str:
+    study, rows = "large_and_small", []
+    for difference in (("gold", "no_demos"), ("permute", "gold")):
+        for measure, name in (MEASURES | {"judged": "Judged"}).items():
+            own = [tables.effect(study, *difference, measure, model=m) for m in (LARGE, "gpt2")]
+            between = tables.between(study, *difference, measure)
+            rows.append([" − ".join(difference), name, *map(_effect, (*own, between))])
+    return _table(["Difference", "Measure", "GPT-2 Large", "GPT-2", "Large − GPT-2"], rows)
+
+
+def scores_by_k(tables: Tables) -> str:
+    lines = [("nq", name, PAPERS_K) for name in ("gold", "permute", *RANDOM)]
+    rows = []
+    for dataset, name, shown in (("squad", "gold", PAPERS_K[:3]), *lines):
+        if tables.has(study := f"large_{dataset}_k"):
+            cells = [tables.cell(study, LARGE, name, k) for k in shown]
+            scores = [f"{cell.em:.1f} [{cell.em_low:.1f}, {cell.em_high:.1f}]" for cell in cells]
+            rows.append([DATASETS[dataset], name, *scores, *[""] * (len(PAPERS_K) - len(shown))])
+    return _table(["Data", "EM of", *(f"k={k}" for k in PAPERS_K)], rows)
+
+
 def beside_min_et_al(tables: Tables) -> str:
-    settings = [(model, method) for model in MODELS for method in METHODS]
+    settings = [(model, method) for model in SMALL_MODELS for method in METHODS]
     classes = [with_classes(tables, model, method) for model, method in settings]
     choices = [with_labels(tables, model, "arc_easy", method) for model, method in settings]
     rows = [
@@ -65,9 +100,11 @@ def random_labels(tables: Tables) -> str:
     rows = []
     for dataset in (*CLASSIFICATION, "arc_easy"):
         for method in METHODS:
-            pairs = [with_labels(tables, model, dataset, method) for model in MODELS]
+            pairs = [with_labels(tables, model, dataset, method) for model in SMALL_MODELS]
             rows.append([DATASETS[dataset], method, *(_effect(e) for pair in pairs for e in pair)])
-    columns = [f"{name}: {c}" for name in MODELS.values() for c in ("gold − none", "random − gold")]
+    columns = [
+        f"{name}: {c}" for name in SMALL_MODELS.values() for c in ("gold − none", "random − gold")
+    ]
     return _table(["Data", "Method", *columns], rows)
 
 
@@ -78,7 +115,7 @@ def _over_models(pairs: Sequence[Pair]) -> Pair:
 def _effect(effect: Effect, digits: int = 1) -> str:
     mean, low, high = (_signed(x, digits) for x in (effect.difference, effect.low, effect.high))
     text = f"{mean} [{low}, {high}]"
-    if effect.verdict in ("helps", "hurts", "equivalent"):
+    if effect.verdict in ("helps", "hurts", "higher", "lower", "equivalent"):
         return f"**{text} {effect.verdict}**"
     return text + " within the margin" * effect.is_within_margin
 

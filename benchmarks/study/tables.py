@@ -10,9 +10,19 @@ from icl.analysis.notes import Remark
 from icl.reporting.text.notes import REMARKS
 
 PUBLISHED = Path(__file__).parents[2] / "docs" / "study"
-STUDIES = ("nq_gpt2", "nq_smol", "squad_gpt2", "squad_smol", "squad_k", "labels")
-FILES = ("summary.csv", "tables/headlines.csv", "tables/k_effects.csv")
-MODELS = {"gpt2": "GPT-2", "smollm2_360m": "SmolLM2-360M"}
+STUDIES = (
+    *("large_squad_answers", "large_squad_shuffle", "large_squad_inputs", "large_squad_k"),
+    *("large_nq_permute", "large_nq_random", "large_nq_k", "large_and_small"),
+    *("nq_gpt2", "nq_smol", "squad_gpt2", "squad_smol", "squad_k", "labels"),
+)
+# These hold no question and no answer.
+FILES = (
+    "summary.csv",
+    *(f"tables/{name}.csv" for name in ("headlines", "k_effects", "between", "mistakes")),
+)
+LARGE = "gpt2_large"
+SMALL_MODELS = {"gpt2": "GPT-2", "smollm2_360m": "SmolLM2-360M"}
+MODELS = {LARGE: "GPT-2 Large", **SMALL_MODELS}
 DATASETS = {
     "nq": "NQ",
     "squad": "SQuAD",
@@ -40,39 +50,50 @@ class Effect:
 
 
 def collect(outputs: Path, folder: Path) -> None:
-    """Copy the tables of each study in `outputs`. No question or answer is in them."""
+    """Copy the tables of each study in `outputs`, except those without rows."""
     found = [study for study in STUDIES if (outputs / study).is_dir()]
     if not found:
         raise FileNotFoundError(f"{outputs} holds none of the studies {', '.join(STUDIES)}.")
     for study in found:
+        tables = [outputs / study / name for name in FILES]
+        with_rows = [table for table in tables if len(pd.read_csv(table))]
         (folder / study).mkdir(parents=True, exist_ok=True)
-        for name in FILES:
-            shutil.copy(outputs / study / name, folder / study)
+        for table in with_rows:
+            shutil.copy(table, folder / study)
 
 
 class Tables:
+    """Studies share cells but not their seeds or corrections, so each lookup names its study."""
+
     def __init__(self, folder: Path) -> None:
-        self.cells = _joined(folder, "summary.csv")
-        self.effects = _joined(folder, "headlines.csv", "k_effects.csv").fillna({"note": ""})
+        self._folder = folder
+
+    def has(self, study: str) -> bool:
+        return (self._folder / study).is_dir()
 
     def effect(
-        self, model: str, dataset: str, perturbation: str, baseline: str, measure: str, **more: str
+        self, study: str, perturbation: str, baseline: str, measure: str, **more: str
     ) -> Effect:
+        table = "k_effects" if baseline.startswith("k=") else "headlines"
         given = {"perturbation": perturbation, "baseline": baseline, "measure": measure, **more}
-        row = _only_row(self.effects, model=model, dataset=dataset, **given)
-        return Effect(row.difference, row.low, row.high, row.verdict, row.note, int(row.seeds))
+        return _effect_of(self._row(study, table, **given))
 
-    def demonstrations_shown(self, model: str, dataset: str, k: int) -> float:
-        row = _only_row(self.cells, model=model, dataset=dataset, perturbation="gold", k=k)
-        return float(row.k_shown)
+    def between(self, study: str, perturbation: str, baseline: str, measure: str) -> Effect:
+        """How much larger GPT-2 Large's effect is than the other model's."""
+        given = {"perturbation": perturbation, "baseline": baseline, "measure": measure}
+        return _effect_of(self._row(study, "between", variant=LARGE, **given))
+
+    def cell(self, study: str, model: str, perturbation: str, k: int) -> pd.Series:
+        return self._row(study, "summary", model=model, perturbation=perturbation, k=k)
+
+    def _row(self, study: str, table: str, **values: object) -> pd.Series:
+        path = self._folder / study / f"{table}.csv"
+        frame = pd.read_csv(path).fillna({"note": ""})
+        rows = frame[(frame[list(values)] == pd.Series(values)).all(axis="columns")]
+        if len(rows) != 1:
+            raise LookupError(f"{path} has {len(rows)} rows for {values}, and not one.")
+        return rows.iloc[0]
 
 
-def _joined(folder: Path, *names: str) -> pd.DataFrame:
-    return pd.concat(pd.read_csv(folder / study / name) for study in STUDIES for name in names)
-
-
-def _only_row(frame: pd.DataFrame, **values: object) -> pd.Series:
-    rows = frame[(frame[list(values)] == pd.Series(values)).all(axis="columns")]
-    if len(rows) != 1:
-        raise LookupError(f"The tables have {len(rows)} rows for {values}, and not one.")
-    return rows.iloc[0]
+def _effect_of(row: pd.Series) -> Effect:
+    return Effect(row.difference, row.low, row.high, row.verdict, row.note, int(row.seeds))

@@ -4,12 +4,12 @@ import pytest
 
 from benchmarks.study.carry_over import mean_of_dependent, mean_of_independent
 from benchmarks.study.claims import Outcome, barely_loses, does_not_gain, gains, judge_claim, loses
-from benchmarks.study.markdown import all_tables
+from benchmarks.study.markdown import claims_tables, labels_tables
 from benchmarks.study.tables import FILES, PUBLISHED, Effect, Tables, collect
 from icl.analysis.notes import Remark
 from icl.reporting.text.notes import REMARKS
 
-HOLDS, FAILS, OPEN, UNTESTABLE = Outcome
+HOLDS, FAILS, OPEN, UNTESTABLE, NOT_RUN = Outcome
 
 
 @pytest.mark.parametrize(
@@ -38,6 +38,8 @@ def test_a_loss_that_is_shown_to_be_within_the_margin_barely_hurts():
         ([HOLDS, UNTESTABLE], OPEN),
         ([HOLDS, OPEN, FAILS], FAILS),
         ([UNTESTABLE], UNTESTABLE),
+        ([HOLDS, NOT_RUN], OPEN),
+        ([FAILS, NOT_RUN], FAILS),
     ],
 )
 def test_a_claim_needs_all_its_parts_and_fails_with_any(parts, claim):
@@ -53,11 +55,11 @@ def test_only_independent_errors_shrink_in_a_mean():
 def test_only_a_studys_tables_are_published_and_never_its_answers(tmp_path):
     study, published = tmp_path / "outputs" / "labels", tmp_path / "published"
     (study / "tables").mkdir(parents=True)
-    for name in (*FILES, "records.jsonl", "report.html"):
-        (study / name).write_text(name)
+    for name in (*FILES, "tables/flips.csv", "report.html"):
+        (study / name).write_text("header\n" + "row\n" * (name != "tables/between.csv"))
     collect(study.parent, published)
     names = sorted(path.name for path in (published / "labels").iterdir())
-    assert names == ["headlines.csv", "k_effects.csv", "summary.csv"]
+    assert names == ["headlines.csv", "k_effects.csv", "mistakes.csv", "summary.csv"]
 
 
 def test_a_folder_without_the_studies_is_named(tmp_path):
@@ -65,6 +67,9 @@ def test_a_folder_without_the_studies_is_named(tmp_path):
         collect(tmp_path, tmp_path / "published")
 
 
-def test_the_manual_has_the_tables_that_the_published_files_give():
-    page = PUBLISHED.with_suffix(".md").read_text(encoding="utf-8")
-    assert [table for table in all_tables(Tables(PUBLISHED)) if table not in page] == []
+@pytest.mark.parametrize(
+    ("name", "tables_of"), [("study.md", claims_tables), ("study-labels.md", labels_tables)]
+)
+def test_the_manual_has_the_tables_that_the_published_files_give(name, tables_of):
+    page = PUBLISHED.with_name(name).read_text(encoding="utf-8")
+    assert [table for table in tables_of(Tables(PUBLISHED)) if table not in page] == []
