@@ -20,12 +20,9 @@ PAPERS_K = (1, 2, 4, 8, 16)
 
 def claims_tables(tables: Tables) -> list[str]:
     own_tables = {"large_squad_shuffle": shuffle, "large_and_small": beside_gpt2}
-    return [
-        verdicts(tables),
-        effects(tables),
-        *(table(tables) for study, table in own_tables.items() if tables.has(study)),
-        scores_by_k(tables),
-    ]
+    found = [table(tables) for study, table in own_tables.items() if tables.has(study)]
+    has_k = tables.has("large_squad_k") or tables.has("large_nq_k")
+    return [verdicts(tables), effects(tables), *found, *([scores_by_k(tables)] if has_k else [])]
 
 
 def labels_tables(tables: Tables) -> list[str]:
