@@ -88,7 +88,7 @@ class Tables:
 
     def _row(self, study: str, table: str, **values: object) -> pd.Series:
         path = self._folder / study / f"{table}.csv"
-        frame = pd.read_csv(path).fillna({"note": ""})
+        frame = pd.read_csv(path, dtype={"note": str}).fillna({"note": ""})
         rows = frame[(frame[list(values)] == pd.Series(values)).all(axis="columns")]
         if len(rows) != 1:
             raise LookupError(f"{path} has {len(rows)} rows for {values}, and not one.")
