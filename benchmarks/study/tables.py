@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -67,6 +68,7 @@ class Tables:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._read = cache(_read)
 
     def has(self, study: str) -> bool:
         return (self._folder / study).is_dir()
@@ -88,11 +90,15 @@ class Tables:
 
     def _row(self, study: str, table: str, **values: object) -> pd.Series:
         path = self._folder / study / f"{table}.csv"
-        frame = pd.read_csv(path, dtype={"note": str}).fillna({"note": ""})
+        frame = self._read(path)
         rows = frame[(frame[list(values)] == pd.Series(values)).all(axis="columns")]
         if len(rows) != 1:
             raise LookupError(f"{path} has {len(rows)} rows for {values}, and not one.")
         return rows.iloc[0]
+
+
+def _read(path: Path) -> pd.DataFrame:
+    return pd.read_csv(path, dtype={"note": str}).fillna({"note": ""})
 
 
 def _effect_of(row: pd.Series) -> Effect:
