@@ -51,7 +51,7 @@ class Effect:
 
 
 def collect(outputs: Path, folder: Path) -> None:
-    """Copy the tables of each study in `outputs`, except those without rows."""
+    """Replace the tables of each study that `outputs` holds. One without rows is left out."""
     found = [study for study in STUDIES if (outputs / study).is_dir()]
     if not found:
         raise FileNotFoundError(f"{outputs} holds none of the studies {', '.join(STUDIES)}.")
@@ -59,6 +59,8 @@ def collect(outputs: Path, folder: Path) -> None:
         tables = [outputs / study / name for name in FILES]
         with_rows = [table for table in tables if len(pd.read_csv(table))]
         (folder / study).mkdir(parents=True, exist_ok=True)
+        for table in tables:
+            (folder / study / table.name).unlink(missing_ok=True)
         for table in with_rows:
             shutil.copy(table, folder / study)
 

@@ -57,6 +57,8 @@ def test_only_a_studys_tables_are_published_and_never_its_answers(tmp_path):
     (study / "tables").mkdir(parents=True)
     for name in (*FILES, "tables/flips.csv", "report.html"):
         (study / name).write_text("header\n" + "row\n" * (name != "tables/between.csv"))
+    (published / "labels").mkdir(parents=True)
+    (published / "labels" / "between.csv").write_text("header\nan earlier run's row\n")
     collect(study.parent, published)
     names = sorted(path.name for path in (published / "labels").iterdir())
     assert names == ["headlines.csv", "k_effects.csv", "mistakes.csv", "summary.csv"]
