@@ -9,12 +9,11 @@ from datetime import timedelta
 from rich import progress
 
 from icl.reporting.console import stderr
+from icl.sweep import terminal
 from icl.sweep.board import Board, State
 from icl.sweep.forecast import Forecast
-from icl.sweep.terminal import note
 
 _POLL_SECONDS = 0.5
-_LINE_SECONDS = 30  # how often a log file hears of a running sweep
 
 
 @contextmanager
@@ -97,7 +96,7 @@ class _Watcher:
             self._bar, completed=passed, remark=", ".join(filter(None, [answers, left]))
         )
         # A local model answers several cells at once, so one cell's count would mislead.
-        if self._open and now - self._last_line > _LINE_SECONDS:
+        if self._open and now - self._last_line > terminal.LINE_SECONDS:
             self._line(answers, left)
 
     def _line(self, text: str, left: str) -> None:
@@ -106,4 +105,4 @@ class _Watcher:
         if self._open and left:
             text += f" ({self._whole}: {left})"
         if not stderr.is_terminal:
-            note(f"[{len(self._jobs) - len(self._open)}/{len(self._jobs)}] {text}")
+            terminal.note(f"[{len(self._jobs) - len(self._open)}/{len(self._jobs)}] {text}")

@@ -1,10 +1,10 @@
 """What the user reads: notes and warnings on standard error, tables on standard output."""
 
 import logging
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from rich.progress import Progress, track
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from icl.sweep.cost import Admission, Cost
 
 Item = TypeVar("Item")
+LINE_SECONDS = 30  # how often a log file hears of running work
 
 
 class _WarnOnce(logging.Handler):
@@ -61,9 +62,19 @@ def counting(items: Sequence[Item], activity: str) -> Iterable[Item]:
 
 @contextmanager
 def bar(activity: str, total: float) -> Iterator[Callable[[float], None]]:
-    """Gives the function that advances it."""
-    with Progress(console=stderr, transient=True, disable=not stderr.is_terminal) as progress:
-        yield partial(progress.advance, progress.add_task(activity, total=total))
+    """Gives the function that advances it. Without a terminal, progress comes as lines."""
+    progress = Progress(console=stderr, transient=True, disable=not stderr.is_terminal)
+    task, last_line = progress.add_task(activity, total=total), time.monotonic()
+
+    def advance(amount: float) -> None:
+        nonlocal last_line
+        progress.advance(task, amount)
+        if not stderr.is_terminal and time.monotonic() - last_line > LINE_SECONDS:
+            last_line = time.monotonic()
+            note(f"{activity}: {progress.tasks[0].percentage:.0f}%")
+
+    with progress:
+        yield advance
 
 
 def show_grid(skipped: Sequence[str], asked: Sequence["Assignment"]) -> None:

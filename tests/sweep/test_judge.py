@@ -9,6 +9,7 @@ import pytest
 import icl
 from icl.cli import judge as judge_command
 from icl.errors import UserError
+from icl.sweep import terminal
 from tests.planted import ASKED, headline, icl_study, run, run_ruled, write_doors
 from tests.server import Server
 
@@ -71,6 +72,28 @@ def test_a_reply_that_is_no_verdict_fails_the_cell_and_is_asked_again(tmp_path):
         server.answer = fair
         assert (icl_study("resume", tmp_path / "study"), ASKED) == (0, [])
         assert len(server.calls) == 11
+
+
+def test_a_log_hears_how_far_the_judge_is(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(terminal, "LINE_SECONDS", -1)
+    with Server(answer=fair) as server:
+        run(tmp_path, *write_doors(tmp_path, 4), "k=0", "seeds=0", *judge_at(server))
+    assert re.findall(r"Judging: (\d+)%", capsys.readouterr().err) == ["25", "50", "75", "100"]
+
+
+@pytest.mark.parametrize("had_another", [False, True])
+def test_settling_amends_a_later_judge_beside_an_override_that_composes(tmp_path, had_another):
+    grid = [*write_doors(tmp_path, 40), "perturbation=permute", "k=2", "seeds=0"]
+    with Server(answer=lambda prompt: "yes") as kind:
+        run(tmp_path, *grid, *(judge_at(kind, "kind") if had_another else ()))
+    with Server(answer=fair) as server:
+        assert icl_study("rescore", tmp_path / "study", *judge_at(server)) == 0
+        server.calls.clear()
+        given = ["judge.concurrency=1", "questions_per_seed=5", "max_seeds=4"]
+        assert icl_study("settle", tmp_path / "study", *given) == 0
+        assert server.calls
+    summary = icl.load(tmp_path / "study").summary
+    assert list(summary.judged) == list(summary.em)
 
 
 def test_a_reply_stays_data_in_the_judges_prompt(tmp_path):

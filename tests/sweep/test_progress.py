@@ -3,7 +3,7 @@ import re
 import pytest
 
 from icl.errors import UserError
-from icl.sweep import progress
+from icl.sweep import progress, terminal
 from tests.scripted import run
 
 
@@ -11,7 +11,7 @@ from tests.scripted import run
 def test_a_log_counts_the_answers_and_says_what_the_time_left_is_of(
     tmp_path, capsys, monkeypatch, more, whole
 ):
-    monkeypatch.setattr(progress, "_LINE_SECONDS", -1)
+    monkeypatch.setattr(terminal, "LINE_SECONDS", -1)
     monkeypatch.setattr(progress, "_POLL_SECONDS", 0.02)
     run(tmp_path, "k=1,2", "model.delay=0.002", "max_seeds=4", more)
     said = capsys.readouterr().err

@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +70,7 @@ class StoredGrids:
         # An earlier release's specs may lack a setting of the report or of W&B.
         added = (t for t in self.overrides if t.startswith(("+", "report.", "wandb.")))
         self._added = set(map(key_of, added))
-        self._judging = [text for text in self.overrides if group_of(key_of(text)) == "judge"]
+        self._judging = list(filter(_is_judging, self.overrides))
         if "judge" not in map(key_of, self._judging):  # then they amend the study's own judge
             self._judging = []
         self._added |= set(map(key_of, self._judging))
@@ -108,7 +109,10 @@ class StoredGrids:
             values |= {key: home.specs[0].config.get(key) for key in later}
         typed = [f"settle={measure}", f"settle_also=[{','.join(also)}]", "seeds=null", "limit=null"]
         specs = [
-            CellSpec(config=about.config, overrides=tuple(merged(about.overrides, typed)))
+            CellSpec(
+                config=about.config,
+                overrides=tuple(merged(_with_judge_of(home, about.overrides), typed)),
+            )
             for about in cells
         ]
         grid = home.model_copy(update={"asked_at": 0, "cells": []})
@@ -201,10 +205,10 @@ class StoredGrids:
         study = grid.study + self._suffix
         kept = destination.for_resuming(grid.specs, destination.kept_by(self.folder))
         with self.inside(grid), hydra_session(self._folders(grid)):
-            judging = [text for text in own if self._judging and group_of(key_of(text)) == "judge"]
+            judging = [text for text in own if self._judging and _is_judging(text)]
             judge = {"judge": Composer().spec(judging).config.get("judge")} if judging else {}
             for spec, job in ((spec, job) for spec in grid.specs for job in expand({}, own)):
-                before = [t for t in spec.overrides if not judge or group_of(key_of(t)) != "judge"]
+                before = [t for t in spec.overrides if not (judge and _is_judging(t))]
                 typed = merged(before, job)
                 if any(map(_needs_composing, job)):
                     composer.prompt_texts = _kept_prompt(spec, job)
@@ -221,7 +225,7 @@ class StoredGrids:
                     "output_dir": str(self.output_dir),
                     **({"cache_dir": None} if self.afresh_in else {}),
                 }
-                plain = [text for text in job if not judge or group_of(key_of(text)) != "judge"]
+                plain = [text for text in job if not (judge and _is_judging(text))]
                 values |= kept | judge | _plain_values(spec, plain, self._added)
                 specs.append(
                     spec.with_values(values).model_copy(update={"overrides": tuple(typed)})
@@ -273,9 +277,16 @@ def _composed(composer: Composer, overrides: Sequence[str], typed: Sequence[str]
 
 
 def _set_by_settling(spec: CellSpec, overrides: Sequence[str]) -> dict[str, Any]:
-    """Such a spec has its record's overrides, which lack a cap, judge or metric that came later."""
+    """Such a spec has its record's overrides, which lack a cap or metric that came later."""
     anew = {group_of(key_of(text)) for text in overrides if _needs_composing(text)}
     return {key: spec.config[key] for key in SWEEP_WIDE if key in spec.config and key not in anew}
+
+
+def _with_judge_of(grid: Grid, overrides: Sequence[str]) -> Sequence[str]:
+    """A record's overrides lack a judge that came later, or name one that has been replaced."""
+    if not grid.specs:
+        return overrides
+    return [*filterfalse(_is_judging, overrides), *filter(_is_judging, grid.specs[0].overrides)]
 
 
 def _kept_prompt(spec: CellSpec, overrides: Sequence[str]) -> dict[str, str]:
@@ -305,6 +316,10 @@ def _needs_composing(text: str) -> bool:
     key = key_of(text)
     is_option = key in GROUPS or key.endswith(("_target_", ".parts")) or text.startswith("~")
     return is_option or text.lstrip("+").startswith(_COMPOSED)
+
+
+def _is_judging(text: str) -> bool:
+    return group_of(key_of(text)) == "judge"
 
 
 def _is_dotted(text: str) -> bool:
