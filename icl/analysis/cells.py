@@ -16,7 +16,7 @@ from icl.analysis.labels import CellSettings, Label, has_settings
 from icl.analysis.notes import Concern, Gap, Loss, Lost, Note, Remark
 from icl.analysis.options import margin_key, parse_selector
 from icl.errors import did_you_mean, require
-from icl.stats.estimate import Estimate, Sample, counting_repeats, estimate
+from icl.stats.estimate import Estimate, Sample, allowing_for_skew, counting_repeats, estimate
 from icl.stats.looks import allowing_for_looks
 from icl.storage.manifest import Grid, Stop
 from icl.storage.records import Record
@@ -257,8 +257,9 @@ class CellResult:
             sample = Sample(
                 values, seeds_of(own.keys), questions_of(own.keys), own.passages, own.originals
             )
-            found[measure] = estimate_over([self], sample, measure, measure.range)
-        return {measure: value for measure, value in found.items() if value}
+            if score := estimate_over([self], sample, measure, measure.range):
+                found[measure] = allowing_for_skew(score, sample)
+        return found
 
     def fits(self, wanted: Mapping[str, str]) -> bool:
         studies = {record.about.study for record in self.records.values()}

@@ -84,6 +84,7 @@ class Estimate:
     # Where some answers are not known: the lowest and the highest estimate that they allow.
     extremes: "tuple[Estimate, Estimate] | None" = None
     is_partial: bool = False  # a part of what is measured has no answer in the sample
+    lopsided: int = 0  # the number of distinct questions, if nearly all score one of the bounds
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -94,8 +95,12 @@ class Estimate:
         reach = max(float(scipy.special.stdtrit(df, level)) * error for error, df in self.tests)
         low, high = self.bounds
         if not low <= self.mean <= high:  # a user's metric that does not keep to 0..1
-            low, high = -math.inf, math.inf
-        return max(self.mean - reach, low), min(self.mean + reach, high)
+            return self.mean - reach, self.mean + reach
+        ends = [self.mean - reach, self.mean + reach]
+        if self.lopsided:
+            shares = _wilson((self.mean - low) / (high - low), self.lopsided, level)
+            ends += [low + share * (high - low) for share in shares]
+        return max(min(ends), low), min(max(ends), high)
 
     def p_different(self) -> float:
         """Student's two-sided test of "the true mean is 0"."""
@@ -183,6 +188,31 @@ def counting_repeats(found: Estimate, sample: Sample) -> Estimate:
     return replace(found, by_questions=found.by_questions - by_answers, by_answers=by_answers)
 
 
+def allowing_for_skew(score: Estimate, sample: Sample) -> Estimate:
+    """Where nearly all answers are wrong, or right, the score's interval also holds Wilson's.
+
+    A sample with too few of the rare answers has too small a spread as well.
+    """
+    median, differing, questions = _around_median(sample)
+    is_share = math.isfinite(score.bounds[1] - score.bounds[0])
+    is_lopsided = is_share and median in score.bounds and differing < _FEW_QUESTIONS
+    return replace(score, lopsided=questions) if is_lopsided else score
+
+
+def _wilson(share: float, count: int, level: float) -> tuple[float, float]:
+    added = float(scipy.special.ndtri(level)) ** 2 / count
+    centre, reach = share + added / 2, math.sqrt(added * share * (1 - share) + added**2 / 4)
+    return (centre - reach) / (1 + added), (centre + reach) / (1 + added)
+
+
+def _around_median(sample: Sample) -> tuple[float, int, int]:
+    """The median, the number of distinct questions that differ from it, and that of all."""
+    median = float(np.median(sample.values))
+    differing = np.bincount(sample.distinct, np.abs(sample.values - median) > 1e-9)
+    questions = np.bincount(sample.distinct)
+    return median, int(np.count_nonzero(differing)), int(np.count_nonzero(questions))
+
+
 def _renumbered(numbers: Ints) -> Ints:
     """The same groups, numbered without gaps."""
     return np.asarray(np.cumsum(np.bincount(numbers) > 0)[numbers] - 1)
@@ -243,9 +273,7 @@ def _least_variance(sample: Sample, unit: float) -> float:
     If all n are equal, the interval of Wilson (1927) reaches z² / (n + z²), which a standard error
     of z / (n + z²) gives. The floor fades out as more questions differ from the rest.
     """
-    differs = np.abs(sample.values - np.median(sample.values)) > 1e-9
-    differing = np.count_nonzero(np.bincount(sample.distinct, differs))
-    questions = np.count_nonzero(np.bincount(sample.distinct))
+    _, differing, questions = _around_median(sample)
     z = float(scipy.special.ndtri(1 - ALPHA / 2))
     wilson = (unit * z / (questions + z**2)) ** 2
     return max(float(wilson * (1 - differing / _FEW_QUESTIONS)), 1e-18)

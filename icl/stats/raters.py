@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icl.stats.estimate import Estimate, Sample, estimate
+from icl.stats.estimate import Estimate, Sample, allowing_for_skew, estimate
 
 
 class Match(NamedTuple):
@@ -21,7 +21,8 @@ def against_labels(said: Sequence[bool], labels: Sequence[bool], questions: Sequ
     same, lines = ours == theirs, np.arange(len(ours))
     by_chance = float(ours.mean() * theirs.mean() + (~ours).mean() * (~theirs).mean())
     clusters = np.unique(np.array(questions, dtype=object), return_inverse=True)[1]
-    found = estimate(Sample(100.0 * same, np.zeros_like(lines), lines, clusters, lines))
+    sample = Sample(100.0 * same, np.zeros_like(lines), lines, clusters, lines)
+    found = estimate(sample)
     assert found
     kappa = (float(same.mean()) - by_chance) / (1 - by_chance) if by_chance < 1 else math.nan
-    return Match(replace(found, bounds=(0.0, 100.0)), kappa)
+    return Match(allowing_for_skew(replace(found, bounds=(0.0, 100.0)), sample), kappa)

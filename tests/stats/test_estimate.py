@@ -147,3 +147,25 @@ def test_blocks_that_start_over_add_no_certainty_about_the_questions():
 def test_mixes_of_true_and_null_effects_rarely_give_a_false_verdict():
     rates = measure(World(5, 30, 1.5, effect=12, hurting=5, ks=2), studies=80)
     assert rates["false: icl"] <= 6 < rates["false: none"]
+
+
+def score_interval(right, questions):
+    values = 100.0 * (np.arange(questions) < right)
+    sample = Sample.crossed(values[None], np.arange(questions))
+    found = replace(module.estimate(sample), bounds=(0.0, 100.0))
+    return module.allowing_for_skew(found, sample).interval
+
+
+@pytest.mark.parametrize("questions", [50, 100, 280, 1000])
+def test_the_interval_of_a_rare_score_covers_it(questions):
+    rights = np.arange(45)
+    low, high = np.array([score_interval(right, questions) for right in rights]).T
+    for score in np.linspace(0.1, 15, 150) * 100 / questions:
+        chances = stats.binom.pmf(rights, questions, score / 100)
+        assert chances[(low <= score) & (score <= high)].sum() > 0.94
+
+
+def test_a_rare_score_reaches_wilsons_bound_at_either_end():
+    wilson = stats.binomtest(2, 280).proportion_ci(method="wilson")
+    assert score_interval(2, 280) == pytest.approx((0, 100 * wilson.high))
+    assert score_interval(278, 280) == pytest.approx((100 - 100 * wilson.high, 100))
