@@ -11,7 +11,15 @@ from benchmarks.study.carry_over import (
     with_classes,
     with_labels,
 )
-from benchmarks.study.claims import CLAIMS, RANDOM, STATEMENTS, Outcome, judge_claim, judge_part
+from benchmarks.study.claims import (
+    CLAIMS,
+    MOST_THAT_FIT,
+    RANDOM,
+    STATEMENTS,
+    Outcome,
+    judge_claim,
+    judge_part,
+)
 from benchmarks.study.tables import DATASETS, LARGE, MODELS, SMALL_MODELS, Effect, Tables
 
 MEASURES = {"f1": "F1", "em": "EM"}
@@ -72,14 +80,17 @@ def beside_gpt2(tables: Tables) -> str:
 
 
 def scores_by_k(tables: Tables) -> str:
-    lines = [("nq", name, PAPERS_K) for name in ("gold", "permute", *RANDOM)]
+    lines = [("squad", "gold", [k for k in PAPERS_K if k <= MOST_THAT_FIT])]
+    lines += [("nq", name, list(PAPERS_K)) for name in ("gold", "permute", *RANDOM)]
     rows = []
-    for dataset, name, shown in (("squad", "gold", PAPERS_K[:3]), *lines):
-        if tables.has(study := f"large_{dataset}_k"):
-            cells = [tables.cell(study, LARGE, name, k) for k in shown]
-            scores = [f"{cell.em:.1f} [{cell.em_low:.1f}, {cell.em_high:.1f}]" for cell in cells]
-            rows.append([DATASETS[dataset], name, *scores, *[""] * (len(PAPERS_K) - len(shown))])
-    return _table(["Data", "EM of", *(f"k={k}" for k in PAPERS_K)], rows)
+    for measure, label in MEASURES.items():
+        for dataset, name, shown in lines:
+            cells = [tables.cell(f"large_{dataset}_k", LARGE, name, k) for k in shown]
+            columns = [measure, f"{measure}_low", f"{measure}_high"]
+            scores = ["{:.1f} [{:.1f}, {:.1f}]".format(*cell[columns]) for cell in cells]
+            blanks = [""] * (len(PAPERS_K) - len(shown))
+            rows.append([label, DATASETS[dataset], name, *scores, *blanks])
+    return _table(["", "Data", "Answers", *(f"k={k}" for k in PAPERS_K)], rows)
 
 
 def beside_min_et_al(tables: Tables) -> str:
