@@ -101,9 +101,27 @@ def test_a_line_that_may_be_a_row_or_the_header_is_refused(tmp_path, texts):
 @pytest.mark.parametrize(
     "content",
     [
+        "prompt,type,grade\nRefund,complaint,B\nWhere,question,A\nThanks,praise,C\n",
+        "prompt,type,grade\nWhere,question,A\nThanks,praise,C\n",
+        "prompt, type, grade\nWhere is it, question, A\nThanks, praise, C\n",
+        "id;prompt;type;tier\nT1;Hi;other;low\nT2;Where;question;gold\nT3;Bye;other;low\n",
+        ",prompt,type\nT1,Hi,other\nT2,Where,question\nT3,Bye,other\n",
+        "Questions, 2024\nid,question\n1,Wo?\n",
+    ],
+)
+def test_two_headers_of_one_width_are_refused(tmp_path, content):
+    with pytest.raises(UserError, match=r"line \d could be the header"):
+        read(tmp_path / "a.csv", content, needs_answers=False)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
         "Questions\nBy Anna\n\nid, question, my notes\n1, Wo?, x\n",
         "Questions,,\nBy Anna,,\nid,query,topic\n1,Wo?,x\n",
         "Questions, 2024\nid;question;topic\n1;Wo?;x\n",
+        "Questions, 2024\nid;question\n1;Wo?\n",
+        "Questions, 2024, final\nid\tquestion\n1\tWo?\n",
         "Questions,1\nquestion,answer,notes\nWo?,Köln\n",
     ],
 )

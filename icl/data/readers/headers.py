@@ -20,6 +20,11 @@ class Reading(NamedTuple):
     rows: list[Cells]  # none is blank
     is_spaced: bool = False  # the header has a space after a separator, as a sentence has
 
+    @property
+    def has_table(self) -> bool:
+        """Whether most rows are as wide as the header."""
+        return sum(len(row) >= filled(self.header) for row in self.rows) > len(self.rows) / 2
+
 
 def header_among(
     rows: Sequence[Cells], options: ReadOptions, reading: Callable[[int, int], Reading | None]
@@ -31,7 +36,13 @@ def header_among(
     """
     places = list(_with_input(rows, options))
     whole = [place for place in places if is_header(rows[place], options)]
-    for place in (*whole, *sorted(places, key=lambda place: -filled(rows[place]))):
+
+    def rank(place: int) -> tuple[bool, int, bool]:
+        # A comma in a title splits it, but not the rows under it, and has a space after it.
+        own = reading(place, place) if filled(rows[place]) > 1 else None
+        return not (own and own.has_table), -filled(rows[place]), bool(own and own.is_spaced)
+
+    for place in (*whole, *sorted(places, key=rank)):
         uppers = (reading(earlier, place) for earlier in places if earlier < place)
         if not any(
             upper and (lower := reading(place, place)) and _is_row(lower, upper, options)
@@ -59,20 +70,21 @@ def _is_row(lower: Reading, upper: Reading, options: ReadOptions) -> bool:
         return all(len(row) >= len(upper.header) for row in upper.rows)
     if len(upper.header) > 1 and lower.header[0].isdigit():  # under pandas' unnamed index
         return True
-    has_table = sum(len(row) >= filled(lower.header) for row in lower.rows) > len(lower.rows) / 2
     best = columns_for("question", [*upper.header, *lower.header], options)
     names = {plain_name(cell) for cell in upper.header if cell.strip()}
     repeats = not names.isdisjoint(map(plain_name, lower.header))
     # As `question` is under the title "Questions".
     is_better = not repeats and bool(best) and best[0][0] in lower.header
     is_prose = lower.is_spaced and any(" " in cell.strip() for cell in lower.header)
-    if is_prose and not (has_table or is_better):
+    if is_prose and not (lower.has_table or is_better):
         return True
     is_next = upper.rows[0] == lower.header
     is_plain = is_next and not lower.is_spaced if repeats else not is_prose
-    # A wrong guess would lose the rows above, so one sign of a header is not enough.
+    # A wrong guess would lose the rows above, so one sign of a header is not enough. None is,
+    # where the upper one names every column too.
+    is_rival = filled(upper.header[1:]) >= len(lower.header) - 1 > 0
     require(
-        has_table + is_better + is_plain > 1,
+        lower.has_table + is_better + is_plain > 1 and not is_rival,
         f"{lower.where} could be the header, {lower.header!r:.200}, or a row under the header "
         f"{upper.header!r:.200}. If it is the header, delete the rows above it. If it is a row, "
         f"set 'dataset.columns=[{','.join(upper.header):.200}]'.",
