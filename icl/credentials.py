@@ -130,7 +130,10 @@ def _is_key(name: str, text: str) -> bool:
 
 def _is_key_of_digits(value: object, path: str) -> bool:
     """Hydra and YAML read such a key as a number."""
-    return type(value) is int and bool(_SURELY_A_KEY.search(path))
+    if type(value) is not int:
+        return False
+    is_long = len(str(value)) >= _SHORTEST
+    return bool(_SURELY_A_KEY.search(path)) or (is_long and str(value) in _keys_of_environment())
 
 
 def _keys_of_environment() -> Iterator[str]:

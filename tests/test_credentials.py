@@ -61,6 +61,16 @@ def test_a_key_of_digits_is_hidden_though_it_was_read_as_a_number():
     assert typed == f"+model.extra.extra_headers.api-key={stored['api-key']}"
 
 
+@pytest.mark.parametrize("name", ["extra_query.key", "extra_headers.X-Token", "pin"])
+def test_digits_that_a_key_variable_holds_are_hidden_under_any_name(monkeypatch, name):
+    monkeypatch.setenv("MY_KEY", "839201748392017")
+    assert revealed(stored := hidden(839201748392017, f"model.extra.{name}")) == "839201748392017"
+    assert without_keys([f"+model.extra.{name}=839201748392017"]) == [
+        f"+model.extra.{name}={stored}"
+    ]
+    assert stored.startswith("hidden-key-")
+
+
 def test_a_key_from_the_environment_is_hidden_under_any_name(monkeypatch):
     monkeypatch.setenv("MY_KEY", "correct-horse")
     assert "horse" not in repr(hidden({"model": {"greeting": "hello correct-horse"}}))
