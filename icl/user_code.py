@@ -168,7 +168,10 @@ def _imported(
         homes = [(each.name, wanted) for each in node.names]
     elif isinstance(node, ast.ImportFrom):
         dotted = "." * node.level + (node.module or "")
-        home = importlib.util.resolve_name(dotted, module.__package__)
+        try:
+            home = importlib.util.resolve_name(dotted, module.__package__)
+        except ImportError:  # as it did for the module, which has another import to fall back on
+            return
         used = {each.name for each in node.names if (each.asname or each.name) in wanted}
         used = wanted if "*" in used else used
         homes = [(home, used), *((f"{home}.{name}", wanted) for name in sorted(used))]

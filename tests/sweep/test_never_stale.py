@@ -88,6 +88,10 @@ METRICS = {
     ),
     "late": "def own(prediction, example):\n    from kit import LEVEL\n    return LEVEL",
     "star": "from helping import *\ndef own(prediction, example):\n    return LEVEL",
+    "fallback": (
+        "try:\n    from .helping import LEVEL\nexcept ImportError:\n    from helping import LEVEL\n"
+        "def own(prediction, example):\n    return LEVEL"
+    ),
 }
 
 
