@@ -134,6 +134,8 @@ class Trimming:
         found = yardstick.estimate(full - without, questions, looks)
         if (np.isnan(full) == np.isnan(without)).all():
             return found
+        if yardstick.is_pooled:  # only the worst case is known, so the other can be anything
+            return replace(found, extremes=(Estimate(math.nan, 0, 0, 0), found))
         lowest = yardstick.estimate(yardstick.worst_case(full, without), questions, looks)
         highest = yardstick.estimate(-yardstick.worst_case(without, full), questions, looks)
         return replace(found, extremes=(lowest, highest))

@@ -19,6 +19,7 @@ class Yardstick:
     is_bounded: bool = True  # each score lies between 0 and `unit`
     # Variance from the choice of questions that the scores cannot show.
     unseen: Callable[[Questions], float] = lambda questions: 0.0
+    is_pooled: bool = False  # all scores have moved as if the lost answers were wrong
 
     def filled(self, scores: Floats, baseline: Floats) -> tuple[Floats, Floats]:
         """Both, where an answer that only one prompt gave counts against the new one."""

@@ -51,6 +51,8 @@ def test_a_cut_that_has_a_whole_class_refused_loses_that_class(tmp_path):
         rewrite(tmp_path / f"{name}.jsonl", lambda n, row: row | {"answer": label(n)})
     run_ruled(tmp_path, rule, *grid, "task=choice", "trim=macro_f1", "report.margin=25")
     assert (tmp_path / "study/export/prompt.md").read_text() == PROMPT  # the cut loses 33 points
+    # Had the refused answers been right, the part would do nothing.
+    assert pd.read_csv(tmp_path / "study/tables/parts.csv").verdict[0] == "inconclusive"
 
 
 def test_a_log_probability_stands_though_the_reply_was_cut(tmp_path, monkeypatch):

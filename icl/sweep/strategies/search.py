@@ -149,7 +149,8 @@ class Search(Strategy, Generic[Found]):
             return measure.scale**2 * measure.unseen_variance([*golds, *unasked])
 
         is_bounded = measure.unit is Unit.POINTS and not measure.pooled
-        return Yardstick(self.settings.report.margin_of(measure), measure.scale, is_bounded, unseen)
+        margin = self.settings.report.margin_of(measure)
+        return Yardstick(margin, measure.scale, is_bounded, unseen, bool(measure.pooled))
 
     def look_at(self, test: Hashable) -> int:
         """The same test on the same questions is the same look. Any other is one more."""
