@@ -11,7 +11,7 @@ from icl.analysis.labels import without
 from icl.cells.answering import Answerer, more_room
 from icl.cells.checked import checked_records
 from icl.cells.job import Job
-from icl.cells.rescoring import Rescorer, has_other_columns
+from icl.cells.rescoring import Rescorer, has_other_columns, marked_metrics
 from icl.errors import UserError, require
 from icl.hashing import fingerprint
 from icl.storage.cache import PredictionCache
@@ -114,7 +114,9 @@ def examine(
         return Standing.RUN, None
     if _stale_metrics(job, job.dataset, record) & job.metric_code.keys():
         return Standing.RESCORE, Change.METRIC
-    is_due = change or lacking or job.metric_code.keys() - about.metric_code.keys()
+    own = job.metric_code.keys()
+    is_unchecked = own - about.metric_code.keys() or (own and not about.columns_fingerprint)
+    is_due = change or lacking or is_unchecked or marked_metrics(record) - own
     return Standing.RESCORE if is_due else Standing.FINISHED, change
 
 

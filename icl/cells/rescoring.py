@@ -1,6 +1,6 @@
 """Scoring a record's stored replies again, with no model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -126,24 +126,46 @@ def has_other_columns(about: Provenance, dataset: Dataset) -> bool:
     return about.columns_fingerprint not in columns_read(dataset, about.question_set).values()
 
 
+def marked_metrics(record: Record) -> set[str]:
+    """Those of its metrics that are known to be out of date."""
+    return {name for name in record.about.metrics if metric_causes([name]) <= record.causes()}
+
+
+def drop_metrics(record: Record, names: Set[str]) -> Record:
+    """Replace the record with one that lacks these metrics, so that its other scores count."""
+    bare, about = _without(record, names.__contains__), record.about
+    nodes = {k: v for k, v in about.config.get("metrics", {}).items() if k not in names}
+    codes = {k: v for k, v in about.metric_code.items() if k not in names}
+    updates = {"config": about.config | {"metrics": nodes}, "metric_code": codes}
+    return write_record(
+        *(record.folder, bare.about.model_copy(update=updates), bare.predictions(), bare.totals),
+        *(record.prompt_parts(), record.causes() - metric_causes(names)),
+    )
+
+
 def without_verdicts(record: Record) -> Record:
     """The record as it was before a judge saw it. No file changes."""
     if record.about.judge is None:
         return record
+    bare = _without(record, lambda name: name == JUDGED.name or name.startswith("judge_"))
+    return replace(bare, about=bare.about.model_copy(update={"judge": None}))
+
+
+def _without(record: Record, goes: Callable[[str], bool]) -> Record:
+    """`goes` tells by its name whether a measure or a field is to go."""
 
     def bare(fields: Mapping[str, Any]) -> dict[str, Any]:
-        return {k: v for k, v in fields.items() if k != JUDGED.name and not k.startswith("judge_")}
+        return {k: v for k, v in fields.items() if not goes(k)}
 
     def line(row: Prediction) -> Prediction:
         control = row.control and bare(row.control.as_stored())
         return Prediction.model_validate(bare(row.as_stored()) | {"control": control})
 
     rows = tuple(map(line, record.predictions()))
-    names = [name for name in record.totals.measures if name != JUDGED.name]
-    facts = [each for each in record.about.measures if each.name != JUDGED.name]
-    about = record.about.model_copy(update={"judge": None, "measures": facts})
+    names = [name for name in record.totals.measures if not goes(name)]
+    facts = [each for each in record.about.measures if not goes(each.name)]
     totals = Totals.model_validate(bare(record.totals.as_stored()) | {"measures": names})
-    return Record(record.folder, about, totals, rows)
+    return Record(record.folder, record.about.model_copy(update={"measures": facts}), totals, rows)
 
 
 def count_changed(stored: Record, mended: Record) -> int:

@@ -144,12 +144,13 @@ def describe_failures(tally: Tally) -> list[str]:
 def _note_older_snapshots(plans: Sequence[Plan], gaps: Sequence[Gap], tally: Tally) -> None:
     """Only an answer shows that a server's alias has moved, so the plan could not know."""
     older = {g.cell.id for g in gaps if isinstance(g, OutOfDate) and g.change is Change.SNAPSHOT}
-    records = find_records(plans[-1].settings.output_dir) if older else []
+    folder = plans[-1].settings.output_dir
+    records, path = find_records(folder) if older else [], shlex.quote(str(folder))
     for record in of_older_snapshots(records, [answers]):  # a mark would keep a judge away
         record.mark({*record.causes(), Change.SNAPSHOT})
     for job in (job for plan in plans for job in plan.jobs.values() if job.cell.id in older):
         tally.fail(
             job.cell,
-            "answered or judged by a snapshot that the server has since replaced. Run the same "
-            "command again to ask the new one, or pin a snapshot in model.name or judge.name.",
+            "answered or judged by a snapshot that the server has since replaced. Pin a snapshot "
+            f"in model.name or judge.name, or ask the new one: icl-study resume {path}",
         )

@@ -98,14 +98,38 @@ def test_an_edited_column_marks_cells_outside_the_grid_until_it_is_undone(sweep,
         assert sweep(own=weight) == {"gold": None, "permute": mark}
 
 
-def test_each_metric_is_out_of_date_until_it_is_worked_out_again(sweep, tmp_path):
+def test_a_metric_of_an_edited_column_goes_unless_it_is_worked_out_again(sweep, tmp_path, caplog):
+    def scores():
+        (record,) = records(tmp_path)
+        assert set(record.predictions()[0].further) >= record.about.metrics
+        return {k: v for k, v in record.totals.further.items() if k in ("one", "other")}
+
     edit(tmp_path / "eval.jsonl", weight=0.25)
     sweep(one=weight, other=weight)
     edit(tmp_path / "eval.jsonl", weight=0.5)
-    assert sweep(one=weight) == sweep() == {"gold": "metric"}
-    assert sweep(other=weight) == {"gold": None}
-    (record,) = records(tmp_path)
-    assert record.totals.further["one"] == record.totals.further["other"] == 50
+    assert (sweep(one=weight), scores(), ASKED) == ({"gold": None}, {"one": 50}, [])
+    assert "The values of other are out of date" in caplog.text
+    kept = (tmp_path / "study/superseded").rglob("metrics.json")
+    assert 25 in [json.loads(path.read_text()).get("other") for path in kept]
+    assert (sweep(other=weight), scores()) == ({"gold": None}, {"one": 50, "other": 50})
+
+
+def test_a_cell_counts_again_once_its_stale_metric_is_given_up(tmp_path):
+    grid = [*write_doors(tmp_path, 6), "seeds=0"]
+    run(tmp_path, *grid, "k=0,2", f"+metrics.own={__name__}.never")
+    run(tmp_path, *grid, "k=0", f"+metrics.own={__name__}.always")
+    summary = run(tmp_path, *grid, "k=0,2", table="summary")
+    assert (list(summary.k), list(summary.own.fillna(-1)), ASKED) == ([0, 2], [100, -1], [])
+
+
+def test_an_older_record_learns_which_columns_its_metric_read(sweep, tmp_path):
+    edit(tmp_path / "eval.jsonl", weight=0.25)
+    sweep(own=weight)
+    records(tmp_path)[0].amend({"columns_fingerprint": None})
+    sweep(own=weight)
+    edit(tmp_path / "eval.jsonl", weight=0.5)
+    sweep(own=weight)
+    assert records(tmp_path)[0].totals.further["own"] == 50
 
 
 def test_rescore_keeps_the_mark_of_a_metric_that_it_cannot_import(sweep, tmp_path, monkeypatch):
@@ -141,7 +165,7 @@ def test_verdicts_of_two_snapshots_are_never_compared(tmp_path, command):
         server.served_by = "kind-may"
         run_ruled(tmp_path, lambda seen: seen.reply(seen.k), *grid, "k=0")
         server.served_by, server.answer = "kind-june", lambda prompt: "no"
-        with pytest.raises(UserError, match="snapshot"):
+        with pytest.raises(UserError, match=r"snapshot.*icl-study resume"):
             run_ruled(tmp_path, lambda seen: seen.reply(seen.k), *grid, "k=0,1")
         assert list(icl.load(tmp_path / "study").summary.k) == [1]
         assert (icl_study(command, tmp_path / "study"), ASKED, len(server.calls)) == (0, [], 3)
