@@ -17,7 +17,6 @@ class Outcome(StrEnum):
     FAILS = "fails"
     OPEN = "open"
     UNTESTABLE = "untestable"
-    NOT_RUN = "not run"
 
 
 def _outcome(holds: bool, fails: bool) -> Outcome:
@@ -99,8 +98,6 @@ CLAIMS = {
 def judge_part(part: Part, tables: Tables, model: str, measure: str = "f1") -> Outcome:
     if part.baseline == "k=2" and not _window_shows_half(part, tables, model):
         return Outcome.UNTESTABLE
-    if not tables.has(part.study(model)):
-        return Outcome.NOT_RUN
     return part.rule(part.effect(tables, model, measure))
 
 

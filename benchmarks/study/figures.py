@@ -61,7 +61,7 @@ def draw_claims(tables: Tables, path: Path) -> None:
         parts = [(n, part) for n in CLAIMS for part in CLAIMS[n] if part.dataset == dataset]
         for row, (_, part) in enumerate(parts):
             for model in MODELS:
-                if judge_part(part, tables, model) not in (Outcome.UNTESTABLE, Outcome.NOT_RUN):
+                if judge_part(part, tables, model) is not Outcome.UNTESTABLE:
                     _interval(plot, row, model, MODELS, part.effect(tables, model))
         names = [f"{number}. {part.name('gpt2')}" for number, part in parts]
         _frame(plot, names, f"Points of F1 on {DATASETS[dataset]}")

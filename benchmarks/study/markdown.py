@@ -27,10 +27,7 @@ PAPERS_K = (1, 2, 4, 8, 16)
 
 
 def claims_tables(tables: Tables) -> list[str]:
-    own_tables = {"large_squad_shuffle": shuffle, "large_and_small": beside_gpt2}
-    found = [table(tables) for study, table in own_tables.items() if tables.has(study)]
-    has_k = tables.has("large_squad_k") or tables.has("large_nq_k")
-    return [verdicts(tables), effects(tables), *found, *([scores_by_k(tables)] if has_k else [])]
+    return [table(tables) for table in (verdicts, effects, scores_by_k, shuffle, beside_gpt2)]
 
 
 def labels_tables(tables: Tables) -> list[str]:
@@ -50,7 +47,7 @@ def verdicts(tables: Tables) -> str:
 def effects(tables: Tables) -> str:
     rows = []
     for number, parts in CLAIMS.items():
-        for part in (part for part in parts if tables.has(part.study(LARGE))):
+        for part in parts:
             f1, em, logprob = (part.effect(tables, LARGE, name) for name in (*MEASURES, "logprob"))
             in_f1, in_em = (judge_part(part, tables, LARGE, name) for name in MEASURES)
             outcome = in_f1 if in_f1 is in_em else f"{in_f1}; in EM, {in_em}"

@@ -72,9 +72,6 @@ class Tables:
         self._folder = folder
         self._read = cache(_read)
 
-    def has(self, study: str) -> bool:
-        return (self._folder / study).is_dir()
-
     def effect(
         self, study: str, perturbation: str, baseline: str, measure: str, **more: str
     ) -> Effect:

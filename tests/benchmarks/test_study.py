@@ -9,7 +9,7 @@ from benchmarks.study.tables import FILES, PUBLISHED, Effect, Tables, collect
 from icl.analysis.notes import Remark
 from icl.reporting.text.notes import REMARKS
 
-HOLDS, FAILS, OPEN, UNTESTABLE, NOT_RUN = Outcome
+HOLDS, FAILS, OPEN, UNTESTABLE = Outcome
 
 
 @pytest.mark.parametrize(
@@ -38,8 +38,6 @@ def test_a_loss_that_is_shown_to_be_within_the_margin_barely_hurts():
         ([HOLDS, UNTESTABLE], OPEN),
         ([HOLDS, OPEN, FAILS], FAILS),
         ([UNTESTABLE], UNTESTABLE),
-        ([HOLDS, NOT_RUN], OPEN),
-        ([FAILS, NOT_RUN], FAILS),
     ],
 )
 def test_a_claim_needs_all_its_parts_and_fails_with_any(parts, claim):
