@@ -11,7 +11,7 @@ from icl.analysis.labels import without
 from icl.cells.answering import Answerer, more_room
 from icl.cells.checked import checked_records
 from icl.cells.job import Job
-from icl.cells.rescoring import Rescorer, has_other_columns, marked_metrics
+from icl.cells.rescoring import Rescorer, has_other_columns, metrics_to_drop
 from icl.errors import UserError, require
 from icl.hashing import fingerprint
 from icl.storage.cache import PredictionCache
@@ -116,7 +116,7 @@ def examine(
         return Standing.RESCORE, Change.METRIC
     own = job.metric_code.keys()
     is_unchecked = own - about.metric_code.keys() or (own and not about.columns_fingerprint)
-    is_due = change or lacking or is_unchecked or marked_metrics(record) - own
+    is_due = change or lacking or is_unchecked or metrics_to_drop(job, record)
     return Standing.RESCORE if is_due else Standing.FINISHED, change
 
 

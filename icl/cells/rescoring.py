@@ -126,9 +126,11 @@ def has_other_columns(about: Provenance, dataset: Dataset) -> bool:
     return about.columns_fingerprint not in columns_read(dataset, about.question_set).values()
 
 
-def marked_metrics(record: Record) -> set[str]:
-    """Those of its metrics that are known to be out of date."""
-    return {name for name in record.about.metrics if metric_causes([name]) <= record.causes()}
+def metrics_to_drop(job: Job, record: Record) -> set[str]:
+    """The record's metrics that are marked as out of date, and that the job cannot work out."""
+    unasked = record.about.metrics - job.metric_code.keys()
+    causes = record.causes() if unasked else set()
+    return {name for name in unasked if metric_causes([name]) <= causes}
 
 
 def drop_metrics(record: Record, names: Set[str]) -> Record:

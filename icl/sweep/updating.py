@@ -6,7 +6,7 @@ from pathlib import Path
 
 from icl.analysis.cells import group_by
 from icl.cells.audit import Audit
-from icl.cells.rescoring import Rescorer, drop_metrics, marked_metrics, say_mended
+from icl.cells.rescoring import Rescorer, drop_metrics, metrics_to_drop, say_mended
 from icl.credentials import holds_placeholder
 from icl.reporting.text.notes import CHANGES
 from icl.storage.manifest import read_grids
@@ -74,7 +74,7 @@ def _mend(found: Audit) -> None:
     for job, own in group_by(found.to_rescore, lambda both: both[0]).items():
         rescorer, metrics = Rescorer.of_job(job), job.settings.config["metrics"]
         for _, record in own:
-            if unasked := marked_metrics(record) - job.metric_code.keys():
+            if unasked := metrics_to_drop(job, record):
                 log.warning(
                     "The values of %s are out of date, and this sweep has no such metric. So its "
                     "cells go on without them. superseded/ keeps the old ones.",

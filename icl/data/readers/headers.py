@@ -35,14 +35,17 @@ def header_among(
     `reading` gives the table under one place, to compare with another, or None if it is no rival.
     """
     places = list(_with_input(rows, options))
-    whole = [place for place in places if is_header(rows[place], options)]
 
     def rank(place: int) -> tuple[bool, int, bool]:
         # A comma in a title splits it, but not the rows under it, and has a space after it.
         own = reading(place, place) if filled(rows[place]) > 1 else None
         return not (own and own.has_table), -filled(rows[place]), bool(own and own.is_spaced)
 
-    for place in (*whole, *sorted(places, key=rank)):
+    def best_first() -> Iterator[int]:
+        yield from (place for place in places if is_header(rows[place], options))
+        yield from sorted(places, key=rank)  # only if none will do, as ranking reads the table
+
+    for place in best_first():
         uppers = (reading(earlier, place) for earlier in places if earlier < place)
         if not any(
             upper and (lower := reading(place, place)) and _is_row(lower, upper, options)
